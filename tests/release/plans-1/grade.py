@@ -1,0 +1,2 @@
+def grade(case, answer):
+    return answer.text == case.expected
