@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .api import report, resume, rows, run, verify
+    from .common.errors import GridledgerError, InputError
     from .config.case import Case
-    from .config.errors import GridledgerError, InputError
     from .grading.types import Answer, Grade, Item
-    from .ledger.verify import Verification
-    from .shapes import Report, Row
+    from .ledger.audit.verify import Verification
+    from .result_types import Report, Row
 
 __all__ = [
     "Answer",
@@ -33,10 +33,10 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("report", "resume", "rows", "run", "verify"), ".api"),
     **dict.fromkeys(("Answer", "Grade", "Item"), ".grading.types"),
-    **dict.fromkeys(("GridledgerError", "InputError"), ".config.errors"),
-    **dict.fromkeys(("Report", "Row"), ".shapes"),
+    **dict.fromkeys(("GridledgerError", "InputError"), ".common.errors"),
+    **dict.fromkeys(("Report", "Row"), ".result_types"),
     "Case": ".config.case",
-    "Verification": ".ledger.verify",
+    "Verification": ".ledger.audit.verify",
 }
 
 

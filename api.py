@@ -6,16 +6,16 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, cast
 
-from .config.errors import InputError
-from .config.money import parse_amount
+from .common.errors import InputError
+from .common.usd import parse_amount
 from .config.settings import broker_url, database_url
-from .ledger.source import read_source
+from .ledger.audit.open_run_or_bundle import read_source
+from .ledger.audit.verify import Verification
 from .ledger.store import Ledger
-from .ledger.verify import Verification
-from .shapes import Report, Row
+from .result_types import Report, Row
 
 if TYPE_CHECKING:
-    from .scheduler.sitting import Sitting
+    from .scheduler.runs.follow import Sitting
 
 Grid = str | os.PathLike[str] | Mapping[str, Any]
 Amount = Decimal | int | float | str
@@ -39,7 +39,7 @@ def run(
 
     Raises InputError, with nothing sent, for a bad grid. A KeyboardInterrupt drains the run and is then raised again.
     """
-    from .scheduler.runner import GridOptions, Runner
+    from .scheduler.runs.run_and_resume import GridOptions, Runner
 
     if limit is not None and limit < 1:
         raise InputError(f"limit must be 1 or more, not {limit}.")
@@ -58,7 +58,7 @@ def resume(
     quiet: bool = False,
 ) -> Report:
     """Go on with a run, by default the latest. `budget` is the new total; `reask` names failed outcomes."""
-    from .scheduler.runner import Runner
+    from .scheduler.runs.run_and_resume import Runner
 
     outcomes = [outcome.strip() for outcome in reask.split(",")] if isinstance(reask, str) else reask
     watcher = _Lines(quiet)
@@ -70,7 +70,7 @@ def resume(
 
 def report(name: Target = None, *, db: str | None = None) -> Report:
     """What `report --json` prints, for a run or a bundle."""
-    from .report.results import build_report
+    from .reporting.build import build_report
 
     with read_source(database_url(db), _text(name)) as (ledger, books):
         return cast(Report, build_report(ledger.database, books))
@@ -78,7 +78,7 @@ def report(name: Target = None, *, db: str | None = None) -> Report:
 
 def rows(name: Target = None, *, db: str | None = None) -> list[Row]:
     """A row for every job, as `export` writes them. `pandas.json_normalize(rows)` gives a column for each score."""
-    from .report.rows import rows as job_rows
+    from .reporting.job_rows import rows as job_rows
 
     with read_source(database_url(db), _text(name)) as (_, books):
         return cast(list[Row], list(job_rows(books)))
@@ -88,7 +88,7 @@ def verify(
     name: Target = None, *, checkpoint: str | None = None, regrade: Grid | None = None, db: str | None = None
 ) -> Verification:
     """Audit a run or a bundle. The result is true if it passed, and otherwise names the first bad place."""
-    from .scheduler.regrading import audit
+    from .scheduler.runs.regrade import audit
 
     return audit(database_url(db), _text(name), checkpoint, regrade)
 
@@ -111,7 +111,7 @@ class _Lines:
             say(message)
 
     def look(self, ledger: Ledger, run: str) -> None:
-        from .report.status import status
+        from .reporting.status.snapshot import status
 
         if not self._quiet and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
             self._shown_at = time.monotonic()
@@ -122,8 +122,8 @@ class _Lines:
 
 
 def _conclude(sitting: "Sitting", db: str | None, broker: str | None, watcher: _Lines) -> Report:
-    from .cli.ending import Commands, advice
-    from .report.results import build_report
+    from .cli.terminal.run_summary import Commands, advice
+    from .reporting.build import build_report
 
     with Ledger(database_url(db)) as ledger, ledger.read(sitting.run) as books:
         found = build_report(ledger.database, books)

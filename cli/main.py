@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from ..config.errors import GridledgerError
-from . import audit, results, running, serve, services, simulate, starting, watching
+from ..common.errors import GridledgerError
+from .commands import audit, cluster, results, run, serve, setup, simulate, status
 from .output import say
 
 app = typer.Typer(
@@ -22,15 +22,15 @@ app = typer.Typer(
 )
 
 for command in (
-    starting.demo,
-    starting.init,
-    starting.plan,
-    running.run,
-    running.submit,
-    running.resume,
-    running.stop,
-    watching.runs,
-    watching.status,
+    setup.demo,
+    setup.init,
+    setup.plan,
+    run.run,
+    run.submit,
+    run.resume,
+    run.stop,
+    status.runs,
+    status.status,
     results.report,
     results.compare,
     results.show,
@@ -39,12 +39,12 @@ for command in (
     results.export,
     audit.verify,
     serve.serve,
-    services.scheduler,
-    services.worker,
-    services.grader,
-    services.health,
+    cluster.scheduler,
+    cluster.worker,
+    cluster.grader,
+    cluster.health,
     simulate.simulate,
-    starting.schema,
+    setup.schema,
 ):
     app.command()(command)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ..config.printable import printable
+from ..common.display_text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -1,1 +1,1 @@
-"""Grid files, case files, templates, prices and settings."""
+"""What the user writes: grid files, case files, providers, prices and settings."""

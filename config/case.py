@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
-from . import jsontext
+from ..common import exact_json
 
 
 class Message(TypedDict):
@@ -18,9 +18,9 @@ class Case:
     fields: dict[str, Any]  # everything but the id and the expected answer
 
     def to_bytes(self) -> bytes:
-        return jsontext.dump_bytes({"id": self.id, "expected": self.expected, "fields": self.fields})
+        return exact_json.dump_bytes({"id": self.id, "expected": self.expected, "fields": self.fields})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        stored = jsontext.loads(data)
+        stored = exact_json.loads(data)
         return cls(stored["id"], stored["expected"], stored["fields"])

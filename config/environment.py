@@ -18,9 +18,9 @@ def _read_dotenv(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
     from dotenv.variables import parse_variables
 
+    from ..common.problems import fault
+    from .formats.encoding import read_text, shown_path
     from .limits import MAX_GRID_BYTES, mebibytes
-    from .problems import fault
-    from .textfile import read_text, shown_path
 
     values: dict[str, str] = {}
     known = ChainMap(dict(os.environ), values)

@@ -25,7 +25,7 @@ def spool_folder() -> Path | None:
 def lease_seconds() -> float:
     from pydantic import Field, TypeAdapter, ValidationError
 
-    from .errors import InputError
+    from ..common.errors import InputError
 
     text = _variable("GRIDLEDGER_LEASE_SECONDS")
     if text is None:

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 PYTHON = "python"
 BUILT_IN = {
-    "exact": (".text", "Exact"),
-    "contains": (".text", "Contains"),
-    "regex": (".text", "Regex"),
-    "number": (".number", "Number"),
-    "choice": (".choice", "Choice"),
-    "json": (".document", "Json"),
+    "exact": (".graders.text", "Exact"),
+    "contains": (".graders.text", "Contains"),
+    "regex": (".graders.text", "Regex"),
+    "number": (".graders.number", "Number"),
+    "choice": (".graders.choice", "Choice"),
+    "json": (".graders.json_answer", "Json"),
 }
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
-from ..config import jsontext
+from ..common import exact_json
 from .base import InvalidAnswer, OptionError
 
 MAX_DEPTH = 100
@@ -27,7 +27,7 @@ def read_answer(text: str, fence: str = "none") -> Any:
 
 def read_expected(expected: Any) -> Any:
     """An expected answer, given as a JSON value or as JSON in a string. Raises InvalidAnswer."""
-    return _parse(expected.strip() if isinstance(expected, str) else jsontext.dumps(expected))
+    return _parse(expected.strip() if isinstance(expected, str) else exact_json.dumps(expected))
 
 
 def has_keys(value: Any, *keys: str) -> bool:

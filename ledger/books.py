@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from ..config.errors import GridledgerError
-from ..config.spec import GraderSpec, ModelSpec
+from ..common.errors import GridledgerError
+from ..config.specs import GraderSpec, ModelSpec
 from .chain import digest
-from .jobs import IN_FLIGHT, PENDING, Stage, case_of, lane_of
+from .job_numbers import IN_FLIGHT, PENDING, Stage, case_of, lane_of
 from .pacing import Pacing
-from .plan import Plan
+from .plan_format import Plan
 from .receipt import Result
-from .sql import Sql, new_row
+from .storage.row_io import Sql, new_row
 from .tables import Attempt, Blob, CaseRow, Entry, GradeRow, Job, Lane, Run, ViewRow
 
 S = TypeVar("S", bound=BaseModel)

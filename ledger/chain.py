@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import orjson
 
-from ..config.errors import InputError
+from ..common.errors import InputError
 from .tables import Run
 
 FORMAT = 1

@@ -13,7 +13,7 @@ from typing import Self
 
 import orjson
 
-from ..config.spec import ModelSpec
+from ..config.specs import ModelSpec
 
 _SLACK = 0.1  # seconds of lateness that a paced lane may make up
 _BACK_OFF = 0.85

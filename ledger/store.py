@@ -8,11 +8,11 @@ from typing import Self
 
 from sqlalchemy import bindparam, insert, select
 
-from ..config.errors import InputError
-from . import schema
+from ..common.errors import InputError
 from .books import Books
-from .database import Database
-from .sql import Sql, new_row, table_of
+from .storage import migrate
+from .storage.database import Database
+from .storage.row_io import Sql, new_row, table_of
 from .tables import Run
 
 _runs = table_of(Run)
@@ -37,7 +37,7 @@ class Ledger:
                 raise NoSuchRun(f"There is no ledger at {where}. Start one with `gridledger run GRID`, or give --db.")
             if path is not None and not path.parent.exists():
                 _make_folder(path.parent)
-            schema.migrate(self.database)
+            migrate.migrate(self.database)
         except BaseException:
             self.close()
             raise
@@ -46,7 +46,7 @@ class Ledger:
         if self.database.path is not None and not self.database.path.exists():
             return False
         with self.database.reading() as sql:
-            return schema.revision(self.database, sql) is not None
+            return migrate.revision(self.database, sql) is not None
 
     def __enter__(self) -> Self:
         return self

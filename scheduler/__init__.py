@@ -1,1 +1,1 @@
-"""Plans a grid, feeds the queue, finds lost work, and ends and resumes runs."""
+"""Decides what is queued when. Its folders plan runs, drive them, and host the processes."""

@@ -6,17 +6,18 @@ import threading
 import time
 from typing import NamedTuple
 
-from ..config.queue import ASK, BrokerAway, Publisher
-from ..ledger import calls, control, workers
 from ..ledger.books import Books
 from ..ledger.chain import Checkpoint
-from ..ledger.database import LedgerAway
-from ..ledger.outage import Outage
+from ..ledger.liveness import worker_leases
+from ..ledger.storage.database import LedgerAway
+from ..ledger.storage.outage import Outage
 from ..ledger.store import Ledger
 from ..ledger.tables import Worker
-from .feeder import Feeder, Message
-from .shares import fair_shares
-from .watch import Repair, Watch, slots_of
+from ..ledger.writes import calls, run_control
+from .cluster_health import Repair, Watch, slots_of
+from .queue.celery_app import ASK, BrokerAway, Publisher
+from .queue_feeder import Feeder, Message
+from .slot_shares import fair_shares
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ class Scheduler:
             if not self._engine and self._watch.note_contact():
                 self._outage.passed()
             runs = [books for books in live_runs if self._competes(books)]
-            staff = workers.live(sql, now) if runs and not self._engine else []
+            staff = worker_leases.live(sql, now) if runs and not self._engine else []
             slots = self._engine or Slots(slots_of(staff, "worker"), slots_of(staff, "grader"))
             shares = fair_shares(_wants(runs), slots.asking)
             mine = [books for books in runs if self._run in (None, books.run.name)]
@@ -101,7 +102,7 @@ class Scheduler:
                 messages += feeding.messages
                 wake_at = min(wake_at, feeding.wake_at)
                 if not feeding.messages and self._may_end(books):
-                    repairs.append((books.run.name, control.conclude if self._run else _conclude_aloud))
+                    repairs.append((books.run.name, run_control.conclude if self._run else _conclude_aloud))
             if not self._engine:
                 self._watch.note_asks(run for task, run, _ in messages if task == ASK and not self._broker_is_away)
                 repairs += self._watch.search(mine, staff)
@@ -140,10 +141,10 @@ class Scheduler:
         return self._poll_seconds
 
     def _may_end(self, books: Books) -> bool:
-        if control.ending(books) is None:
+        if run_control.ending(books) is None:
             self._drained_at.pop(books.run.uid, None)
             return False
-        if not control.answers_to_grade(books):
+        if not run_control.answers_to_grade(books):
             return True
         return books.now - self._drained_at.setdefault(books.run.uid, books.now) > _SECONDS_TO_GRADE_WHILE_DRAINING
 
@@ -165,7 +166,7 @@ class Scheduler:
 
 def _conclude_aloud(books: Books) -> None:
     run, size = books.run, books.run.size
-    control.conclude(books)
+    run_control.conclude(books)
     if run.size > size:
         state = f"{run.state} ({run.reason})" if run.reason else run.state
         log.info("%s is %s. Checkpoint %s", run.name, state, Checkpoint.of(run))

@@ -4,7 +4,7 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from ..config.errors import InputError
+from ..common.errors import InputError
 
 SUITES = ("pixrecon", "cents_matter", "csv_contract")
 DEFAULT_SEED = 1

@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 
 from ..config.settings import lease_seconds
-from ..ledger import workers
-from ..ledger.database import Database, LedgerAway
-from ..ledger.sql import new_row
+from ..ledger.liveness import worker_leases
+from ..ledger.storage.database import Database, LedgerAway
+from ..ledger.storage.row_io import new_row
 from ..ledger.tables import Worker
 
 _RETRY_SECONDS = 0.5
@@ -57,13 +57,13 @@ class Lease:
 
     def _leave(self) -> None:
         with self._writing, suppress(LedgerAway):
-            workers.leave(self._database, self.id)
+            worker_leases.leave(self._database, self.id)
 
     def _renew(self) -> None:
         with self._writing:
             if not self._ended:
                 began = time.monotonic()
-                workers.renew(self._database, self._row, self._term)
+                worker_leases.renew(self._database, self._row, self._term)
                 self._renewed_at = began
 
     def _keep_renewing(self) -> None:

@@ -2,11 +2,11 @@
 
 from decimal import Decimal
 
-from ..config import jsontext
-from ..config.money import to_pico
-from ..config.providers import vendor_of
-from ..config.spec import ModelSpec
-from ..config.wire import as_amount, as_object
+from ..common import exact_json
+from ..common.usd import to_pico
+from ..config.providers.built_in import vendor_of
+from ..config.providers.reply_json import as_amount, as_object
+from ..config.specs import ModelSpec
 
 # What a chat template adds once: a default system message, a date, the opening of the reply.
 _FRAMING_TOKENS = 128
@@ -60,7 +60,7 @@ def cap_counts_toward_tpm(model: ModelSpec) -> bool:
 def _fixed_input_tokens(model: ModelSpec) -> int:
     tokens = _FRAMING_TOKENS
     if model.json_schema is not None:
-        tokens += _SCHEMA_FRAMING_TOKENS + len(jsontext.dump_bytes(model.json_schema))
+        tokens += _SCHEMA_FRAMING_TOKENS + len(exact_json.dump_bytes(model.json_schema))
     if model.extra_body:
-        tokens += len(jsontext.dump_bytes(model.extra_body))
+        tokens += len(exact_json.dump_bytes(model.extra_body))
     return tokens

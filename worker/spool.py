@@ -12,13 +12,13 @@ from decimal import Decimal
 from pathlib import Path
 
 from ..config.settings import spool_folder, state_folder
-from ..ledger import calls
-from ..ledger.calls import Ticket
 from ..ledger.chain import digest
-from ..ledger.database import Database
+from ..ledger.liveness.run_lock import side_folder
 from ..ledger.receipt import Line, Receipt, Result, Usage
-from ..ledger.runlock import side_folder
+from ..ledger.storage.database import Database
 from ..ledger.store import Ledger, NoSuchRun
+from ..ledger.writes import calls
+from ..ledger.writes.calls import Ticket
 
 log = logging.getLogger(__name__)
 

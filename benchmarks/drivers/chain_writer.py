@@ -14,19 +14,19 @@ from decimal import Decimal
 
 from gevent.pool import Pool
 
-from gridledger.config import jsontext
-from gridledger.ledger import calls
-from gridledger.ledger.committer import Committer
+from gridledger.common import exact_json
 from gridledger.ledger.receipt import Line, Receipt, Result, Usage
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.tables import Job
-from gridledger.worker.request import build_body
+from gridledger.ledger.writes import calls
+from gridledger.ledger.writes.group_commit import Committer
+from gridledger.worker.request_body import build_body
 
 REPLY_BYTES = 400  # about the simulator's
 
 
 def build(model, prompt):
-    return build_body(model, jsontext.loads(prompt))
+    return build_body(model, exact_json.loads(prompt))
 
 
 def write_job(committer, run, worker, job):

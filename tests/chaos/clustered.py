@@ -7,8 +7,8 @@ from random import Random
 
 from chaos.trial import REPLY, Trial, injection, prompt, scenario
 
-from gridledger.ledger.finding import open_attempts
-from gridledger.ledger.records import pages_by_model
+from gridledger.ledger.queries.due_work import open_attempts
+from gridledger.ledger.queries.job_records import pages_by_model
 from gridledger.simulator.server import Simulator
 from support.cluster import Cluster
 from support.project import wait_until

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from gridledger.config.spec import ModelSpec
+from gridledger.config.specs import ModelSpec
 from support.cluster import Cluster, Service
 from support.paths import ROOT
 from support.project import wait_until

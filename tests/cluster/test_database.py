@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from gridledger.config.errors import InputError
-from gridledger.ledger.database import Database, LedgerAway
-from gridledger.ledger.finding import jobs_to_ask
-from gridledger.ledger.jobs import case_of
+from gridledger.common.errors import InputError
+from gridledger.ledger.job_numbers import case_of
+from gridledger.ledger.queries.due_work import jobs_to_ask
+from gridledger.ledger.storage.database import Database, LedgerAway
 from gridledger.ledger.store import Ledger
 from support.project import Project
 

@@ -10,7 +10,7 @@ import pytest
 from kombu import Connection
 
 import gridledger
-from gridledger.config.queue import ASK
+from gridledger.scheduler.queue.celery_app import ASK
 from support.cluster import Cluster
 from support.project import model, wait_until
 from support.simulator import served_twice

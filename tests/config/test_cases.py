@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gridledger.config.case import Case
-from gridledger.config.grid import load_grid
+from gridledger.config.grid.load import load_grid
 from support.inputs import case_refusal, grid_of, prompts_of, write
 
 CHAT = [{"role": "system", "content": "Be {{ kind }}."}, {"role": "user", "content": "Hi"}]

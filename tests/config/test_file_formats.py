@@ -11,8 +11,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from gridledger.config import jsontext
-from gridledger.config.answers import read_answers
+from gridledger.common import exact_json
+from gridledger.config.cases.imported_answers import read_answers
 from gridledger.config.environment import read_environment
 from support.inputs import case_refusal, grid_of, prompts_of, refusal, rows_of, write
 from support.paths import shared_data
@@ -219,7 +219,7 @@ def test_parquet_values_are_json_values():
         "day": [datetime.date(2026, 1, 2)],
     }
     pyarrow.parquet.write_table(pyarrow.table(columns), "c.parquet")
-    assert jsontext.dumps(rows_of("c.parquet")) == (
+    assert exact_json.dumps(rows_of("c.parquet")) == (
         '[{"id":5,"input":[{"role":"user","content":"Hi"}],"price":1.10,"narrow":0.1,"missing":null,"day":"2026-01-02"}]'
     )
     pyarrow.parquet.write_table(pyarrow.table({"input": ["a"], "image": [b"\x89PNG"]}), "c.parquet")

@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 import yaml
 
-from gridledger.config.grid import load_grid
-from gridledger.config.grid_schema import grid_json_schema
+from gridledger.config.grid.load import load_grid
+from gridledger.config.grid.schema import grid_json_schema
 from support.inputs import grid_of, prompts_of, refusal, write
 from support.paths import ROOT
 

@@ -11,13 +11,13 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gridledger.config import jsonfile
-from gridledger.config.errors import InputError
-from gridledger.config.grid import load_grid
-from gridledger.config.grid_schema import grid_json_schema
-from gridledger.config.problems import Problems
-from gridledger.config.templates import to_json
-from gridledger.config.yamlfile import load_yaml
+from gridledger.common.errors import InputError
+from gridledger.common.problems import Problems
+from gridledger.config.formats import jsonfile
+from gridledger.config.formats.yamlfile import load_yaml
+from gridledger.config.grid.load import load_grid
+from gridledger.config.grid.schema import grid_json_schema
+from gridledger.config.grid.templates import to_json
 from support.inputs import grid_of, rows_of, seeded, write
 
 texts = st.text(st.sampled_from(list(",;\t|\"'\\\n\r {}[]#:-&*0159.eé€😀")), max_size=12) | st.text(max_size=8)

@@ -8,11 +8,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import genai_prices
 import pytest
 
-from gridledger.config import prices
-from gridledger.config.spec import Price, Tier
+from gridledger.config.providers import prices
+from gridledger.config.specs import Price, Tier
 from gridledger.ledger.receipt import Usage
 from gridledger.simulator.server import Simulator
-from gridledger.worker.cost import settle
+from gridledger.worker.replies.cost import settle
 from support.caller import model_at
 
 LIST = {

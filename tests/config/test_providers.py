@@ -1,6 +1,6 @@
 import pytest
 
-from gridledger.config.providers import BUILT_IN, resolve_provider, vendor_of
+from gridledger.config.providers.built_in import BUILT_IN, resolve_provider, vendor_of
 
 ENDPOINTS = {"AZURE_OPENAI_ENDPOINT": "https://mine.openai.azure.com/", "MODEL_PROXY_URL": "https://proxy.test/models"}
 

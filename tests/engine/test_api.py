@@ -46,18 +46,18 @@ def test_it_works_inside_an_event_loop_and_patches_nothing(project, sim):
 def test_results_have_the_declared_keys_and_go_straight_into_pandas(project, sim):
     import pandas
 
-    from gridledger import shapes
+    from gridledger import result_types
 
     report = gridledger.run(grid_for(sim), db=project.db)
     rows = gridledger.rows(db=project.db)
     view = report["views"][0]
     typed = {
-        shapes.Report: report,
-        shapes.Cost: report["cost"],
-        shapes.Jobs: report["jobs"],
-        shapes.View: view,
-        shapes.ModelScores: view["models"][0],
-        shapes.Row: rows[0],
+        result_types.Report: report,
+        result_types.Cost: report["cost"],
+        result_types.Jobs: report["jobs"],
+        result_types.View: view,
+        result_types.ModelScores: view["models"][0],
+        result_types.Row: rows[0],
     }
     for shape, value in typed.items():
         assert shape.__required_keys__ <= value.keys()

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridledger.config.case import Case
-from gridledger.grading import patterns
+from gridledger.grading import safe_regex
 from gridledger.grading.base import CannotGrade
-from gridledger.grading.number import Number
+from gridledger.grading.graders.number import Number
 from gridledger.grading.strictjson import canonical, read_answer
 from gridledger.grading.types import Answer
 from support.grading import AWKWARD_ANSWERS, view_of, work_for
@@ -49,8 +49,8 @@ def test_any_text_gets_a_score(sandbox):
 
 
 def test_a_pattern_that_backtracks_without_end_is_stopped(monkeypatch):
-    monkeypatch.setattr(patterns, "CPU_SECONDS", 0.05)
-    for match in (patterns.found, patterns.last_group):
+    monkeypatch.setattr(safe_regex, "CPU_SECONDS", 0.05)
+    for match in (safe_regex.found, safe_regex.last_group):
         with pytest.raises(CannotGrade, match="Simplify"):
             match(r"^(a|aa)+\1$", "a" * 200 + "!")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gridledger.config.jsontext import WrittenNumber
+from gridledger.common.exact_json import WrittenNumber
 from support.grading import detail_of, view_of, work_for
 
 

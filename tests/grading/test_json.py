@@ -3,8 +3,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from gridledger.config import jsontext
-from gridledger.config.errors import InputError
+from gridledger.common import exact_json
+from gridledger.common.errors import InputError
 from support.grading import detail_of, view_of, work_for
 from support.paths import shared_data
 
@@ -23,7 +23,7 @@ def test_agrees_with_jsontestsuite(sandbox):
     [
         ({"a": 1, "b": [2]}, ' {"b": [2.0], "a": 1}\n', {}, 1),
         ('{"a": 1.10}', '{"a": 1.1}', {}, 1),
-        (jsontext.loads("[0.1]"), "[0.1000000000000000000001]", {}, 0),
+        (exact_json.loads("[0.1]"), "[0.1000000000000000000001]", {}, 0),
         ({"a": 1}, '{"a": true}', {}, 0),
         ({"a": 1}, '{"a": "1"}', {}, 0),
         ({"a": 1}, '{"a": 1, "b": null}', {}, 0),

@@ -8,7 +8,7 @@ from textwrap import dedent
 import psutil
 import pytest
 
-from gridledger.grading.sandbox import Sandbox
+from gridledger.grading.sandbox.parent import Sandbox
 from support.grading import detail_of, view_of, work_for
 from support.paths import ROOT
 

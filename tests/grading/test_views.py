@@ -7,11 +7,11 @@ from contextlib import closing
 import pytest
 import rfc8785
 
+from gridledger.common.errors import InputError
+from gridledger.common.exact_json import WrittenNumber
 from gridledger.config.case import Case
-from gridledger.config.errors import InputError
-from gridledger.config.jsontext import WrittenNumber
-from gridledger.grading.sandbox import Sandbox
-from gridledger.grading.views import reads_fields
+from gridledger.grading.check_graders import reads_fields
+from gridledger.grading.sandbox.parent import Sandbox
 from support.grading import view_of, work_for
 from support.paths import ROOT
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gridledger.config.money import to_pico
-from gridledger.ledger import calls, control
-from gridledger.ledger.verify import verify
+from gridledger.common.usd import to_pico
+from gridledger.ledger.audit.verify import verify
+from gridledger.ledger.writes import calls, run_control
 from support.books import admit, answer, plan_run
 
 
@@ -14,15 +14,15 @@ def given_up(ledger):
     (job,) = plan_run(ledger, cases=1, tpm=1)
     with ledger.write("run") as books:
         ticket = admit(books, job, "slow").ticket
-        control.mark_lost(books, (), "its lease ran out")
+        run_control.mark_lost(books, (), "its lease ran out")
     return ticket
 
 
 def test_a_late_answer_replaces_lost_and_cancels_an_unsent_reask(ledger, db_url, given_up):
     plan_run(ledger, cases=1, concurrency=3)
     with ledger.write("run") as books:
-        assert control.reask(books, ["lost"], ["worker"]) == (0, 1)
-        assert control.reask(books, ["lost"], []) == (1, 0)
+        assert run_control.reask(books, ["lost"], ["worker"]) == (0, 1)
+        assert run_control.reask(books, ["lost"], []) == (1, 0)
         calls.record(books, given_up, answer())
         job = books.job(given_up.job)
         assert (job.outcome, job.reasked, books.lanes[1].reasked, books.run.unresolved_pico) == ("answered", 0, 0, 0)

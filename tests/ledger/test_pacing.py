@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from gridledger.config.spec import ModelSpec
+from gridledger.config.specs import ModelSpec
 from gridledger.ledger.pacing import Pacing
 
 REFUSAL_SECONDS = 0.02

@@ -9,10 +9,11 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from gridledger.config.money import to_pico, usd_text
-from gridledger.ledger import calls, control, money
+from gridledger.common.usd import to_pico, usd_text
+from gridledger.ledger import money
+from gridledger.ledger.audit.verify import verify
 from gridledger.ledger.receipt import Line, Receipt, Result
-from gridledger.ledger.verify import verify
+from gridledger.ledger.writes import calls, run_control
 from support.books import admit, grade, plan_run
 
 ANSWERS = {"answered", "empty", "truncated"}
@@ -121,7 +122,7 @@ def machine_for(ledger, db_url):
         @precondition(lambda self: self.total("held"))
         @rule(alive=st.sets(st.sampled_from(WORKERS), max_size=1))
         def lose_workers(self, alive):
-            self.write(lambda books: control.mark_lost(books, alive, "died"))
+            self.write(lambda books: run_control.mark_lost(books, alive, "died"))
             for call in self.calls:
                 if call.line == "held" and call.ticket.worker not in alive:
                     call.line = "unresolved"
@@ -131,7 +132,7 @@ def machine_for(ledger, db_url):
         @precondition(lambda self: FAILURES & set(self.outcome.values()))
         @rule(outcomes=st.sets(st.sampled_from(sorted(FAILURES)), min_size=1), alive=st.sets(st.sampled_from(WORKERS)))
         def reask(self, outcomes, alive):
-            self.write(lambda books: control.reask(books, outcomes, alive))
+            self.write(lambda books: run_control.reask(books, outcomes, alive))
             still_held = {c.ticket.job for c in self.calls if not c.has_receipt and c.ticket.worker in alive}
             for job, outcome in self.outcome.items():
                 if outcome in outcomes and job not in still_held:
@@ -141,7 +142,7 @@ def machine_for(ledger, db_url):
         @rule(data=st.data())
         def reconcile(self, data):
             call = data.draw(st.sampled_from([c for c in self.calls if c.has_receipt and c.line == "unresolved"]))
-            self.write(lambda books: control.settle_call(books, call.ticket.job, call.ticket.attempt, 7))
+            self.write(lambda books: run_control.settle_call(books, call.ticket.job, call.ticket.attempt, 7))
             call.line, call.amount = "known", 7
 
         @precondition(lambda self: "answered" in self.outcome.values())
@@ -154,18 +155,18 @@ def machine_for(ledger, db_url):
         @rule(calls_worth=st.integers(0, 12))
         def set_budget(self, calls_worth):
             self.budget = calls_worth * self.reservation
-            self.write(lambda books: control.set_budget(books, self.budget))
+            self.write(lambda books: run_control.set_budget(books, self.budget))
 
         @precondition(lambda self: self.running and self.calls)
         @rule()
         def drain(self):
-            self.write(lambda books: control.drain(books, "stop"))
+            self.write(lambda books: run_control.drain(books, "stop"))
             self.running = False
 
         @precondition(lambda self: self.parked or not self.running)
         @rule()
         def resume(self):
-            self.write(lambda books: control.start(books, "embedded"))
+            self.write(lambda books: run_control.start(books, "embedded"))
             self.running, self.parked, self.failures = True, set(), Counter()
 
         @invariant()
@@ -177,8 +178,8 @@ def machine_for(ledger, db_url):
                     lanes = sum(getattr(lane, f"{line}_pico") for lane in books.lanes.values())
                     assert getattr(books.run, f"{line}_pico") == lanes == self.total(line)
                 answered = {job for job, outcome in self.outcome.items() if outcome == "answered"}
-                assert control.answers_to_grade(books) == len(answered - self.graded)
-                assert control.open_calls(books) == sum(call.line == "held" for call in self.calls)
+                assert run_control.answers_to_grade(books) == len(answered - self.graded)
+                assert run_control.open_calls(books) == sum(call.line == "held" for call in self.calls)
                 assert all(books.job(job).attempt == self.latest[job].ticket.attempt for job in answered)
 
         def teardown(self):

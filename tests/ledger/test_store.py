@@ -8,30 +8,32 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.exc import IntegrityError
 
-from gridledger.config.errors import InputError
-from gridledger.ledger import calls, money, schema
-from gridledger.ledger.committer import Committer
+from gridledger.common.errors import InputError
+from gridledger.ledger import money
+from gridledger.ledger.audit.verify import verify
+from gridledger.ledger.storage import migrate
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.tables import Row
-from gridledger.ledger.verify import verify
+from gridledger.ledger.writes import calls
+from gridledger.ledger.writes.group_commit import Committer
 from support.books import admit, answer, finish_run, plan_run
 from support.project import wait_until
 
 
 def test_the_migrations_build_the_tables_that_the_models_describe(ledger):
     with ledger.database.reading() as sql:
-        context = MigrationContext.configure(sql.connection, opts={"version_table": schema.VERSION_TABLE})
+        context = MigrationContext.configure(sql.connection, opts={"version_table": migrate.VERSION_TABLE})
         assert compare_metadata(context, Row.metadata) == []
 
 
 def test_every_migration_is_listed():
-    scripts = ScriptDirectory(str(Path(schema.__file__).with_name("migrations")))
-    assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == schema.REVISIONS
+    scripts = ScriptDirectory(str(Path(migrate.__file__).with_name("migrations")))
+    assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == migrate.REVISIONS
 
 
 def test_a_newer_schema_is_refused(ledger, db_url):
     with ledger.database.writing() as sql:
-        sql.connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'")
+        sql.connection.exec_driver_sql(f"UPDATE {migrate.VERSION_TABLE} SET version_num = '9999'")
     with pytest.raises(InputError, match="Upgrade gridledger"):
         Ledger(db_url)
 

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from gridledger.ledger import calls
-from gridledger.ledger.bundle import write_bundle
+from gridledger.ledger.audit.bundle import write_bundle
+from gridledger.ledger.audit.verify import verify
 from gridledger.ledger.chain import Checkpoint, canonical
 from gridledger.ledger.store import Ledger
-from gridledger.ledger.verify import verify
+from gridledger.ledger.writes import calls
 from support.books import admit, answer, finish_run, plan_run
 
 # Entries: 1 plan, 2 start, then request, receipt and grade for each of three jobs, and 12 stop.

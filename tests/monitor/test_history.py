@@ -4,15 +4,15 @@ from decimal import Decimal
 
 import pytest
 
-from gridledger.config.money import to_pico
-from gridledger.ledger import calls, control
-from gridledger.ledger.activity import Recent
-from gridledger.ledger.jobs import job_number
+from gridledger.common.usd import to_pico
+from gridledger.ledger.job_numbers import job_number
+from gridledger.ledger.queries.recent_activity import Recent
 from gridledger.ledger.receipt import Line, Receipt, Result
 from gridledger.ledger.store import Ledger
-from gridledger.report.monitor.charts import charts
-from gridledger.report.monitor.history import History
-from gridledger.report.status import status
+from gridledger.ledger.writes import calls, run_control
+from gridledger.reporting.monitor.timeline import History
+from gridledger.reporting.monitor.timeline_svg import charts
+from gridledger.reporting.status.snapshot import status
 from support.project import Project, model
 from support.watching import submit
 
@@ -24,7 +24,7 @@ class Clocked:
     def __init__(self, books):
         self.books, self._cases = books, iter(range(1, 401))
         books.now = 1_800_000_000.0
-        control.start(books, "cluster")
+        run_control.start(books, "cluster")
 
     def ask(self, lane=1):
         job = job_number(lane, 1, next(self._cases))
@@ -65,7 +65,7 @@ def test_rates_follow_the_last_minute_whether_or_not_they_were_watched(run):
 def test_history_kept_up_to_date_equals_history_read_afresh(run):
     books, kept = run.books, History()
     late = run.ask()
-    control.mark_lost(books, [], "its worker died")
+    run_control.mark_lost(books, [], "its worker died")
     for step in range(150):
         if step == 60:
             calls.record(books, late, ANSWER)

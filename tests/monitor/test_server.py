@@ -5,11 +5,11 @@ from decimal import Decimal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gridledger.config.errors import InputError
-from gridledger.ledger.records import pages_by_model
-from gridledger.report.monitor.access import Access
-from gridledger.report.monitor.metrics import FAMILIES
-from gridledger.report.scoring import score_job
+from gridledger.common.errors import InputError
+from gridledger.ledger.queries.job_records import pages_by_model
+from gridledger.reporting.job_score import score_job
+from gridledger.reporting.monitor.access import Access
+from gridledger.reporting.monitor.metrics import FAMILIES
 from support.paths import ROOT
 from support.project import Project, wait_until
 from support.watching import HOSTILE_NAME, monitor, submit

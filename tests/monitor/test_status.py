@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from gridledger.report.phrases import dollars, duration
-from gridledger.report.status import quota_left
+from gridledger.reporting.status.snapshot import quota_left
+from gridledger.reporting.status.status_text import dollars, duration
 from support.project import Project, model, wait_until
 from support.watching import HOSTILE, HOSTILE_NAME, submit
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from rich.cells import cell_len
 
-from gridledger.cli.status_view import render_status
+from gridledger.cli.terminal.status_view import render_status
 from support.project import model, wait_until
 from support.watching import HOSTILE, HOSTILE_NAME, MARKUP, Terminal
 

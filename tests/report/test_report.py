@@ -9,8 +9,8 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from gridledger.report.outline import full
-from gridledger.report.text import Document, render_summary
+from gridledger.reporting.render.report_sections import full
+from gridledger.reporting.render.terminal import Document, render_summary
 from gridledger.simulator.server import Simulator
 from support.project import Project, model
 from support.results import exported, notices, scores

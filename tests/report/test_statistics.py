@@ -9,7 +9,7 @@ from scipy import stats
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.proportion import proportion_confint
 
-from gridledger.report.stats import Sample, percentile
+from gridledger.reporting.totals.statistics import Sample, percentile
 
 
 def sample_of(units):

@@ -7,8 +7,8 @@ import httpx
 import pytest
 import yaml
 
-from gridledger.cli.simulate import simulate
-from gridledger.config.errors import InputError
+from gridledger.cli.commands.simulate import simulate
+from gridledger.common.errors import InputError
 from support.simulator import SimulatorProcess
 
 COMMAND = [sys.executable, "-c", "import typer, gridledger.cli.simulate as command; typer.run(command.simulate)"]

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
+from gridledger.common.errors import InputError
 from gridledger.config.case import Case
-from gridledger.config.errors import InputError
-from gridledger.config.grid import load_grid
-from gridledger.grading.sandbox import Work
-from gridledger.grading.views import prepare_view
+from gridledger.config.grid.load import load_grid
+from gridledger.grading.check_graders import prepare_view
+from gridledger.grading.sandbox.parent import Work
 from gridledger.suites.catalog import SUITES, suite_files
 from support.grading import AWKWARD_ANSWERS, suite_cases, view_of, work_for
 from support.paths import ROOT, shared_data

@@ -2,13 +2,13 @@
 
 from decimal import Decimal
 
-from gridledger.config.grid import load_grid
-from gridledger.grading.sandbox import Verdict
-from gridledger.ledger import calls, control, grades
-from gridledger.ledger.jobs import job_number
+from gridledger.config.grid.load import load_grid
+from gridledger.grading.sandbox.parent import Verdict
+from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.receipt import Line, Receipt, Result
-from gridledger.scheduler.draft import Draft
-from gridledger.scheduler.freezing import freeze
+from gridledger.ledger.writes import calls, grades, run_control
+from gridledger.scheduler.planning.draft import Draft
+from gridledger.scheduler.planning.write_plan import freeze
 
 
 def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
@@ -23,7 +23,7 @@ def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
     }
     with Draft(load_grid(grid, {}), {}, {}) as draft, ledger.write(name, create=True) as books:
         freeze(books, draft, None, None)
-        control.start(books, "embedded")
+        run_control.start(books, "embedded")
     return [job_number(lane, 1, case) for lane in range(1, len(models) + 1) for case in range(1, cases + 1)]
 
 
@@ -44,4 +44,4 @@ def finish_run(ledger, jobs, name="run"):
         for job in jobs:
             calls.record(books, admit(books, job, f"attempt-{job}").ticket, answer(f"answer {job}"))
             grade(books, job)
-        control.conclude(books)
+        run_control.conclude(books)

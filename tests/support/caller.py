@@ -7,9 +7,9 @@ import sys
 from contextlib import contextmanager
 from decimal import Decimal
 
-from gridledger.config.providers import resolve_provider
-from gridledger.config.spec import ModelSpec, Price
-from gridledger.worker.request import build_body
+from gridledger.config.providers.built_in import resolve_provider
+from gridledger.config.specs import ModelSpec, Price
+from gridledger.worker.request_body import build_body
 
 APIS = ["openai", "openai-responses", "anthropic", "gemini"]
 KEY = "sk-test/0123456789+abcdef=="

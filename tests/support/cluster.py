@@ -8,10 +8,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from gridledger.ledger import workers
-from gridledger.ledger.database import LedgerAway
+from gridledger.ledger.liveness import worker_leases
+from gridledger.ledger.storage.database import LedgerAway
 from gridledger.ledger.store import Ledger
-from gridledger.report.status import status
+from gridledger.reporting.status.snapshot import status
 from support.project import COMMAND, Project, wait_until
 
 
@@ -119,7 +119,7 @@ class Cluster:
         """The live ones, by process id."""
         database = self.ledger.database
         with database.reading() as sql:
-            return {worker.pid: worker for worker in workers.live(sql, database.now(sql))}
+            return {worker.pid: worker for worker in worker_leases.live(sql, database.now(sql))}
 
     def wait_for(self, condition, run="grid", timeout=60):
         """Returns the run's status once the condition holds for it."""

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from gridledger.config.case import Case
-from gridledger.config.spec import GraderSpec
-from gridledger.grading.sandbox import Sandbox, Work
-from gridledger.grading.views import prepare_view
+from gridledger.config.specs import GraderSpec
+from gridledger.grading.check_graders import prepare_view
+from gridledger.grading.sandbox.parent import Sandbox, Work
 from gridledger.suites.catalog import suite_files
 
 _PIECES = ["[", '{"a":', "9", "1,", "11,", "111 ", " ", "\n", "`", "-", "answer: ", "A ", "(", "\0", "\ud800"]

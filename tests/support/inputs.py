@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gridledger.config.errors import InputError
-from gridledger.config.grid import load_grid
-from gridledger.config.problems import Problems
-from gridledger.config.rows import read_rows
-from gridledger.config.table import Layout
+from gridledger.common.errors import InputError
+from gridledger.common.problems import Problems
+from gridledger.config.formats.header import Layout
+from gridledger.config.formats.read_rows import read_rows
+from gridledger.config.grid.load import load_grid
 
 seeded = settings(
     derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from gridledger.ledger.records import all_lines
+from gridledger.ledger.queries.job_records import all_lines
 from gridledger.ledger.store import Ledger
 
 COMMAND = str(Path(sys.executable).with_name("gridledger"))

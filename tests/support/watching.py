@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import httpx
 import pyte
 
-from gridledger.scheduler.runner import GridOptions, submit_grid
+from gridledger.scheduler.runs.run_and_resume import GridOptions, submit_grid
 from support.project import wait_until
 
 HTML = '<script>document.title="ran"</script><img src=x onerror=alert(1)></pre><b>bold</b>'

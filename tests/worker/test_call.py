@@ -16,7 +16,7 @@ import pytest
 import trustme
 
 from gridledger.simulator.server import Simulator
-from gridledger.worker.request import build_body
+from gridledger.worker.request_body import build_body
 from support.caller import APIS, KEY, caller_process, model_at, user
 
 ANSWER = json.dumps({"choices": [{"message": {"content": "Paris"}, "finish_reason": "stop"}]}).encode()

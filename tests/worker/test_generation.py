@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from gridledger.config.errors import GridledgerError
-from gridledger.worker.generation import can_look_up, look_up_cost
+from gridledger.common.errors import GridledgerError
+from gridledger.worker.openrouter_costs import can_look_up, look_up_cost
 from support.caller import KEY, model_at
 
 ENV = {"TEST_KEY": KEY}

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from gridledger.config.spec import Price, Tier
+from gridledger.config.specs import Price, Tier
 from gridledger.ledger.receipt import Usage
 from support.caller import APIS, KEY
 from support.paths import shared_data

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from gridledger.config import jsontext
-from gridledger.config.spec import Price, Tier
-from gridledger.worker.request import build_body, check_model, check_prompt
+from gridledger.common import exact_json
+from gridledger.config.specs import Price, Tier
+from gridledger.worker.request_body import build_body, check_model, check_prompt
 from support.caller import APIS, model_at, user
 
 URL = "http://127.0.0.1:8000/v1"
@@ -166,7 +166,7 @@ def test_text_and_numbers_go_as_written(api, as_parts):
     text = "e\u0301 \x00 \\\ud800 {{ x }}"
     content = [{"type": "text", "text": text}] if as_parts else text
     messages = [{"role": role, "content": content} for role in ("system", "developer", "user")]
-    model = model_at(URL, api, extra_body=jsontext.loads('{"x": 1.10}'))
+    model = model_at(URL, api, extra_body=exact_json.loads('{"x": 1.10}'))
     body = build_body(model, messages).decode("utf-8")
     assert check_prompt(model, messages) is None
     assert body.count('"e\u0301 \\u0000 \\\\\\ud800 {{ x }}"') == 3 and '"x":1.10' in body

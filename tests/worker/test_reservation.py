@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridledger.config.money import to_pico
-from gridledger.config.spec import Price, Tier
+from gridledger.common.usd import to_pico
+from gridledger.config.specs import Price, Tier
 from gridledger.ledger.receipt import Usage
-from gridledger.worker.cost import settle
+from gridledger.worker.replies.cost import settle
 from gridledger.worker.reservation import cap_counts_toward_tpm, reservation_terms
 from support.caller import model_at
 

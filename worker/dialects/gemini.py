@@ -4,8 +4,8 @@ from typing import Any
 from urllib.parse import quote
 
 from ...config.case import Message
-from ...config.spec import ModelSpec
-from ...config.wire import as_count, as_object, as_objects, as_text
+from ...config.providers.reply_json import as_count, as_object, as_objects, as_text
+from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
 from .base import Reading, check_effort, check_one_reasoning_setting, given, split_system, texts, total
 

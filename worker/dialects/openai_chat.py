@@ -3,8 +3,8 @@
 from typing import Any
 
 from ...config.case import Message
-from ...config.spec import ModelSpec
-from ...config.wire import as_object, as_objects, as_text
+from ...config.providers.reply_json import as_object, as_objects, as_text
+from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
 from .base import Reading, bearer, check_one_reasoning_setting, given, openai_tokens, unsupported
 

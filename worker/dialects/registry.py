@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ...config.spec import Api
+from ...config.specs import Api
 from . import anthropic, gemini, openai_chat, openai_responses
 from .base import Dialect
 

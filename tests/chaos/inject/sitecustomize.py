@@ -83,10 +83,13 @@ class _AfterImport:
         return spec
 
 
-if ORDERS and "gridledger.scheduler.boot" in sys.orig_argv:
-    patches = {"gridledger.config.queue": _unreliable_messages, "gridledger.ledger.database": _unreliable_commits}
+if ORDERS and "gridledger.scheduler.processes.boot" in sys.orig_argv:
+    patches = {
+        "gridledger.scheduler.queue.celery_app": _unreliable_messages,
+        "gridledger.ledger.storage.database": _unreliable_commits,
+    }
     if "admission" in ORDERS["broken"]:
-        patches["gridledger.ledger.calls"] = _admit_anything
+        patches["gridledger.ledger.writes.calls"] = _admit_anything
     if "rehearsal" in ORDERS["broken"]:
-        patches["gridledger.scheduler.feeder"] = _queue_anything
+        patches["gridledger.scheduler.queue_feeder"] = _queue_anything
     sys.meta_path.insert(0, _AfterImport(patches))

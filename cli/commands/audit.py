@@ -1,0 +1,113 @@
+"""`verify`, `regrade` and `reconcile`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...common.usd import parse_amount
+from ...config.counting import counted
+from ...config.settings import database_url
+from ..options import Broker, Db, GridFile, Json, RunName, RunOrBundle
+from ..output import console, say, show, show_json
+
+
+def verify(
+    run: RunOrBundle = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(metavar="SIZE:HASH", help="One that was kept elsewhere. The chain must extend it.")
+    ] = None,
+    regrade: Annotated[
+        Path | None, typer.Option(metavar="GRID", help="Also grade every answer afresh with this grid, and compare.")
+    ] = None,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
+    """Audit a run or a bundle, and name the first bad entry."""
+    from ...scheduler.runs.regrade import audit
+
+    found = audit(database_url(db), run, checkpoint, regrade)
+    if as_json:
+        show_json(asdict(found))
+    elif not found.ok:
+        show(f"FAILED at {found.problem}")
+    else:
+        show(f"{found.run} verifies: every link, blob and admission, and the totals. Checkpoint {found.checkpoint}")
+        if regrade:
+            show(f"Grading every answer afresh with {regrade} gives the recorded scores.")
+        if checkpoint:
+            show("It extends the checkpoint that you gave.")
+        else:
+            show("A cut tail or a full rewrite shows only against a checkpoint kept elsewhere: add --checkpoint.")
+    raise typer.Exit(0 if found.ok else 1)
+
+
+def regrade(
+    grid: GridFile,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Kept in the ledger and in reports.")] = None,
+    name: Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")] = None,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
+    """Grade stored answers afresh. Uses the grid's present graders and answer key, and asks no model."""
+    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...ledger.queries.due_work import first_grader_error
+    from ...reporting.build import build_report
+    from ...reporting.render.terminal import render_summary
+    from ...scheduler.runs.regrade import regrade_run
+    from ..terminal.run_summary import STOPPED_EARLY
+
+    name = regrade_run(database_url(db), grid, name, note, say)
+    with read_source(database_url(db), name) as (ledger, books):
+        report, error = build_report(ledger.database, books), first_grader_error(books)
+    if as_json:
+        show_json(report)
+    else:
+        console().print(render_summary(report))
+    if error:
+        say(f"Ungraded, not 0: {counted(report['jobs']['ungraded'], 'answer')}. The first error: {error}")
+        raise typer.Exit(STOPPED_EARLY)
+
+
+def reconcile(
+    run: RunName = None,
+    billed: Annotated[
+        str | None, typer.Option(metavar="USD", help="What the provider's bill says that this run cost in all.")
+    ] = None,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
+    """Hold the books against the provider's own figures."""
+    from ...ledger.store import Ledger
+    from ...reporting.status.snapshot import overview
+    from ...scheduler.runs.reconcile import reconcile_run
+
+    billed_pico = parse_amount("--billed", billed)
+    with Ledger(database_url(db)) as ledger:
+        name = ledger.find(run).name
+        calls = reconcile_run(ledger, name, billed_pico, say)
+        with ledger.read(name) as books:
+            found = overview(ledger.database, books)
+    if as_json:
+        show_json(found | {"calls": asdict(calls)})
+        return
+    cost = found["cost"]
+    if calls.settled:
+        show(f"The provider gave the cost of {counted(calls.settled, 'unresolved call')}.")
+    if calls.not_found:
+        show(f"It has no figure yet for {counted(calls.not_found, 'call')}: try again in a few minutes.")
+    if calls.cannot_look_up:
+        show(f"{counted(calls.cannot_look_up, 'unresolved call')} cannot be looked up: give the bill with --billed.")
+    if (difference := cost["billed_difference_usd"]) is not None:
+        below = difference.startswith("-")
+        verdict = "The receipts stand." if below else "The difference is unresolved."
+        against = "equals the receipts." if difference == "0" else f"is US$ {difference.lstrip('-')} "
+        if difference != "0":
+            against += f"{'below' if below else 'above'} the receipts. {verdict}"
+        show(f"The bill of US$ {cost['billed_usd']} {against}")
+    lines = ", ".join(f"{line} {cost[f'{line}_usd']}" for line in ("known", "held", "unresolved", "rejected"))
+    show(f"{name}{' (simulated)' * found['simulated']}, in US$: {lines}. Checkpoint {found['checkpoint']}")

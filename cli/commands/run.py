@@ -1,0 +1,127 @@
+"""`run`, `submit`, `resume` and `stop`."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...common.usd import parse_amount
+from ...config.counting import counted
+from ...config.settings import broker_url, database_url
+from ..options import Broker, Db, GridFile, Json, RunName
+from ..output import say, show, show_json
+
+if TYPE_CHECKING:
+    from ...scheduler.runs.follow import Sitting
+    from ...scheduler.runs.run_and_resume import Runner
+
+Name = Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")]
+Reuse = Annotated[str | None, typer.Option(metavar="RUN", help="Adopt that run's answers to identical requests.")]
+Budget = Annotated[str | None, typer.Option(metavar="USD", help="The cap for the whole run, over all its sittings.")]
+Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="A pilot: N cases, spread evenly over the file.")]
+
+
+def run(
+    grid: GridFile,
+    name: Name = None,
+    reuse: Reuse = None,
+    budget: Budget = None,
+    limit: Limit = None,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
+    """Plan a grid, or amend its run, and run it to the end."""
+    budget_pico = parse_amount("--budget", budget)
+
+    def begin(runner: "Runner") -> "Sitting":
+        from ...scheduler.runs.run_and_resume import GridOptions
+
+        return runner.run(grid, GridOptions(name, reuse, budget_pico, limit))
+
+    raise typer.Exit(sit(begin, db, broker, as_json, grid=str(grid)))
+
+
+def resume(
+    run: RunName = None,
+    budget: Budget = None,
+    reask: Annotated[
+        str | None, typer.Option(metavar="OUTCOMES", help="Ask again, and pay again: lost,timeout,provider_error.")
+    ] = None,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
+    """Go on with a run from the ledger. No grid or case file is needed."""
+    budget_pico = parse_amount("--budget", budget)
+    outcomes = [] if reask is None else [outcome.strip() for outcome in reask.split(",")]
+    raise typer.Exit(sit(lambda runner: runner.resume(run, budget_pico, outcomes), db, broker, as_json))
+
+
+def sit(
+    begin: Callable[["Runner"], "Sitting"], db: str | None, broker: str | None, as_json: bool, grid: str = "GRID"
+) -> int:
+    """Follow a sitting, print its report and what to do next, and return the exit status."""
+    from ...scheduler.processes.engine_handle import EngineProcess
+
+    url = broker_url(broker)
+    with nullcontext() if url else EngineProcess() as engine:
+        from ...scheduler.runs.run_and_resume import Runner
+        from ..terminal.progress import Progress
+        from ..terminal.run_summary import Commands, conclude
+
+        with Progress() as progress:
+            sitting = begin(Runner(database_url(db), url, progress, catch_signals=True, engine=engine))
+    return conclude(database_url(db), sitting, Commands(sitting.run, db, broker, grid), as_json)
+
+
+def submit(
+    grid: GridFile,
+    name: Name = None,
+    reuse: Reuse = None,
+    budget: Budget = None,
+    limit: Limit = None,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
+    """Plan a grid and leave its run to the cluster's scheduler."""
+    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...reporting.status.snapshot import status
+    from ...scheduler.runs.run_and_resume import GridOptions, submit_grid
+    from ..terminal.run_summary import Commands
+
+    options = GridOptions(name, reuse, parse_amount("--budget", budget), limit)
+    submitted = submit_grid(database_url(db), grid, options, say)
+    with read_source(database_url(db), submitted) as (ledger, books):
+        found = status(ledger.database, books)
+    if found["state"] == "running":
+        for role in {"scheduler", "worker", "grader"} - {worker["role"] for worker in found["workers"]}:
+            say(f"No {role} is live, so the run will wait for one. Start `gridledger {role}`.")
+    if as_json:
+        show_json(found)
+    elif found["state"] == "running":
+        show(f"Submitted {submitted}. Follow it with: {Commands(submitted, db).reading('status')} --watch")
+    else:
+        show(f"{submitted} has nothing left to do.")
+
+
+def stop(run: RunName = None, db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
+    """Drain a run from another terminal or machine. It makes no new calls, and open ones finish."""
+    from ...ledger.store import Ledger
+    from ...reporting.status.snapshot import status
+    from ...scheduler.runs.run_and_resume import stop_run
+    from ..terminal.run_summary import Commands
+
+    with Ledger(database_url(db)) as ledger:
+        name = ledger.find(run).name
+        open_calls = stop_run(ledger, name)
+        if as_json:
+            with ledger.read(name) as books:
+                show_json(status(ledger.database, books))
+        elif open_calls is None:
+            show(f"{name} is not running.")
+        else:
+            show(f"{name} makes no new calls, and stops after its {counted(open_calls, 'open call')}.")
+            show(f"To go on: {Commands(name, db, broker).resume()}")

@@ -1,0 +1,98 @@
+"""`demo`, `init` and `plan`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...common.errors import InputError
+from ...common.usd import parse_amount
+from ...config.settings import database_url
+from ..options import Broker, Db, GridFile, Json
+from ..output import console, say, show, show_json
+from .run import Budget, Limit, Name, sit
+
+
+def demo(db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
+    """Run a bundled suite on simulated models: no key, no network."""
+    from ..demo_grid import demo_grid, free_name
+    from ..terminal.run_summary import Commands
+
+    name = free_name(database_url(db))
+    say("PixRecon on five simulated models. Nothing leaves this machine, and no money is real.")
+    with demo_grid() as grid:
+        from ...scheduler.runs.run_and_resume import GridOptions
+
+        status = sit(lambda runner: runner.run(grid, GridOptions(name)), db, "embedded", as_json)
+    commands = Commands(name, db)
+    say(f"Next, `{commands.reading('report')}` shows everything, and `{commands.reading('verify')}` audits it.")
+    say("For a grid of your own: `gridledger init`.")
+    raise typer.Exit(status)
+
+
+def init(
+    suite: Annotated[
+        str | None, typer.Argument(metavar="[SUITE]", help="pixrecon, cents_matter or csv_contract.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Generates other cases for the suite.")] = None,
+    size: Annotated[int | None, typer.Option(min=1, help="How many cases to generate.")] = None,
+    long_statements: Annotated[bool, typer.Option("--long-statements", help="pixrecon: add 200-line ones.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a starter grid, or a bundled suite, into this folder."""
+    from importlib.resources import files
+
+    from ...suites.catalog import DEFAULT_SEED, suite_files
+
+    if suite is not None:
+        texts = suite_files(
+            suite, seed=DEFAULT_SEED if seed is None else seed, size=size, long_statements=long_statements
+        )
+    elif seed is not None or size is not None or long_statements:
+        raise InputError("--seed, --size and --long-statements are for a suite, as in `gridledger init pixrecon`.")
+    else:
+        starter = files(__package__ or "") / "starter"
+        texts = {name: (starter / name).read_text(encoding="utf-8") for name in ("grid.yaml", "cases.csv")}
+    if taken := [name for name in texts if os.path.lexists(name)]:
+        raise InputError(f"This folder already has {', '.join(taken)}. Nothing was written: use another folder.")
+    try:
+        for name, text in texts.items():
+            Path(name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {error.filename} here: {error.strerror}.") from None
+    grid = next(iter(texts))
+    if as_json:
+        show_json({"grid": grid, "files": list(texts)})
+    else:
+        show(f"Wrote {', '.join(texts)}. Choose your models in {grid}, then:")
+        show(f"  gridledger plan {grid}    # checks it and shows the worst-case cost\n  gridledger run {grid}")
+
+
+def plan(
+    grid: GridFile,
+    name: Name = None,
+    budget: Budget = None,
+    limit: Limit = None,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
+    """Check a grid, and show its jobs and worst-case cost. Asks no model."""
+    from ...scheduler.planning.preview import preview
+    from ...scheduler.runs.run_and_resume import GridOptions
+
+    found = preview(database_url(db), grid, GridOptions(name, None, parse_amount("--budget", budget), limit))
+    if as_json:
+        show_json(found)
+    else:
+        from ..terminal.plan_view import render_plan
+
+        console().print(render_plan(found))
+
+
+def schema() -> None:
+    """Print the grid file's JSON Schema, for editors."""
+    from ...config.grid.schema import grid_json_schema
+
+    show_json(grid_json_schema())

@@ -1,0 +1,95 @@
+"""How `plan` shows a grid."""
+
+import json
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ...common.display_text import printable
+from ...common.usd import rounded_up
+from ...config.counting import counted
+
+_LONGEST_MESSAGE = 1200
+
+
+def render_plan(plan: dict[str, Any]) -> RenderableType:
+    return Group(*_parts(plan))
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _parts(plan: dict[str, Any]) -> Iterator[RenderableType]:
+    factors = [counted(len(plan["models"]), "model"), counted(plan["cases"], "case")]
+    factors += [counted(plan["repeats"], "repeat")] * (plan["repeats"] > 1)
+    pilot = f" (a pilot; there are {plan['pilot']['of']:,} cases)" if plan["pilot"] else ""
+    yield _line(f"{plan['run']}: {' × '.join(factors)} = {counted(plan['jobs'], 'job')}{pilot}", "bold")
+    if plan["views"]:
+        yield _line("Views: " + ", ".join(view["name"] for view in plan["views"]))
+    for prompt in plan["prompts"]:
+        yield Text()
+        yield _line(f"The prompt for case {prompt['case']}:", "bold")
+        for message in prompt["messages"]:
+            yield Padding(
+                Text.assemble((printable(message["role"]) + ": ", "cyan"), _content(message["content"])),
+                (0, 2),
+                expand=False,
+            )
+    yield _models(plan["models"])
+    yield _line(_verdict(plan))
+    if existing := plan["existing"]:
+        yield _line(
+            f"This run exists, and `run` would continue it: {counted(existing['jobs_ended'], 'job')} ended, "
+            f"and US$ {existing['spent_usd']} of the budget is used."
+        )
+        yield from (_line(f"  It would be amended: {change}.") for change in existing["changes"])
+    yield from map(_line, plan["notes"])
+    yield from (_line(f"Warning: {warning}", "yellow") for warning in plan["warnings"])
+    for variable in plan["missing_keys"]:
+        yield _line(f"Missing key: export {variable}, or put it in a .env file here.", "red")
+
+
+def _content(content: Any) -> str:
+    text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+    if len(text) > _LONGEST_MESSAGE:
+        half = _LONGEST_MESSAGE // 2
+        text = f"{text[:half]}\n[… {len(text) - 2 * half:,} more characters; --json shows them …]\n{text[-half:]}"
+    return printable(text.rstrip("\n"), lines=True)
+
+
+def _models(models: list[dict[str, Any]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("model", overflow="fold")
+    for heading in ("jobs", "US$ per 1M\nin / out", "price\nfrom", "max\ntokens", "worst\ncase, US$"):
+        table.add_column(heading, justify="right")
+    for model in models:
+        price = model["price"]
+        rates = " / ".join(f"{Decimal(price[kind]).normalize():f}" for kind in ("input", "output")) if price else ""
+        worst = (
+            "imported" if model["imported"] else "retired" if model["retired"] else rounded_up(model["worst_case_usd"])
+        )
+        cells = (
+            model["name"],
+            f"{model['jobs']:,}",
+            rates,
+            price["source"] if price else "",
+            model["max_tokens"] or "",
+            worst,
+        )
+        table.add_row(*(_line(str(cell)) for cell in cells))
+    return table
+
+
+def _verdict(plan: dict[str, Any]) -> str:
+    worst, budget = plan["worst_case_usd"], plan["budget_usd"]
+    cost = f"If every call used all of its tokens, the grid would cost US$ {rounded_up(worst)}"
+    if Decimal(worst) <= Decimal(budget):
+        return f"{cost}, within the budget of US$ {budget}."
+    return f"{cost}. The run would stop at its budget of US$ {budget}. A pilot (`run --limit N`) shows the real cost."

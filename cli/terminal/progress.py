@@ -1,0 +1,112 @@
+"""What `run`, `resume` and `status --watch` show while they wait: a live view on a terminal, plain lines elsewhere."""
+
+import math
+import sys
+import time
+from typing import Any, Self, TextIO
+
+from ...common.display_text import printable
+from ...ledger.queries.recent_activity import Recent
+from ...ledger.store import Ledger
+from ...reporting.render.number_text import score
+from ...reporting.status import status_text
+from ...reporting.status.snapshot import status
+from .screen import Screen
+
+_BUSY_REDRAW_SECONDS = 0.4
+_IDLE_REDRAW_SECONDS = 0.95  # four looks, so that the clocks in the view tick evenly
+_SHORTEST_LOG_SECONDS = 5
+_LONGEST_LOG_SECONDS = 60
+_SHARE_OF_A_CORE = 0.02
+
+
+class Progress:
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self._screen = Screen(stream or sys.stderr)
+        self._view = _Live(self._screen) if self._screen.is_terminal else _Log(self._screen)
+        self._recent = Recent()
+        self._next_look = 0.0
+        self._checkpoint = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._screen.close()
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the terminal or the pipe has closed."""
+        return self._screen.is_gone
+
+    def notice(self, message: str) -> None:
+        self._screen.say(printable(message, lines=True))
+
+    def look(self, ledger: Ledger, run: str) -> None:
+        now = time.monotonic()
+        if now < self._next_look or self.is_gone:
+            return
+        cpu_before, is_first = time.thread_time(), self._checkpoint is None
+        with ledger.read(run) as books:
+            found = status(ledger.database, books, self._recent)
+        pause = self._view.show(found, has_moved=found["checkpoint"] != self._checkpoint)
+        self._checkpoint = found["checkpoint"]
+        # A very large or very fast run is looked at less often. The first look also pays for imports.
+        cpu = 0 if is_first else time.thread_time() - cpu_before
+        self._next_look = now + max(pause, min(cpu / _SHARE_OF_A_CORE, _SHORTEST_LOG_SECONDS))
+
+
+class _Live:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+
+    def show(self, found: dict[str, Any], has_moved: bool) -> float:
+        """Returns the seconds until it wants to be shown again."""
+        from .status_view import frame
+
+        self._screen.draw(frame(found, *self._screen.size()))
+        return _BUSY_REDRAW_SECONDS if has_moved else _IDLE_REDRAW_SECONDS
+
+
+class _Log:
+    """Writes often at first, and once a minute in a long run. Each warning is given once."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._began = time.monotonic()
+        self._written = -math.inf
+        self._has_news = False
+        self._warned: set[tuple[str, str | None]] = set()
+
+    def show(self, found: dict[str, Any], has_moved: bool) -> float:
+        now, lines = time.monotonic(), []
+        self._has_news |= has_moved
+        if now - self._written >= min((now - self._began) / 10 if self._has_news else math.inf, _LONGEST_LOG_SECONDS):
+            self._written, self._has_news = now, False
+            lines = [_run_line(found), *(_model_line(each) for each in found["models"] if each["state"] != "done")]
+        warnings = {(each["kind"], each["model"]): each["message"] for each in found["warnings"]}
+        lines += [f"warning: {message}" for key, message in warnings.items() if key not in self._warned]
+        self._warned |= warnings.keys()
+        if lines:
+            stamp = time.strftime("%H:%M:%S")
+            self._screen.say("\n".join(f"{stamp} {printable(line)}" for line in lines))
+        return _SHORTEST_LOG_SECONDS
+
+
+def _run_line(found: dict[str, Any]) -> str:
+    ended, wanted = status_text.jobs_done(found)
+    lines = ("known", "held", "unresolved", "left")
+    money = "US$ " + ", ".join(f"{status_text.dollars(found['cost'][f'{line}_usd'])} {line}" for line in lines)
+    facts = [f"{ended:,} of {wanted:,} jobs", money, status_text.projection(found), *status_text.timing(found)]
+    name = found["run"] + " (simulated)" * found["simulated"]
+    return f"{name}: " + "; ".join(filter(None, [status_text.state_of(found), *facts, status_text.crew(found)]))
+
+
+def _model_line(model: dict[str, Any]) -> str:
+    rate = model["calls_per_minute"]
+    asking = "" if rate is None else f"{status_text.open_calls(model)} open, {status_text.per_minute(rate)} a minute, "
+    figures = (
+        f"{model['ended']:,}/{status_text.to_end(model):,} done, {asking}429s {model['rate_limited']:,}, "
+        f"score {score(model['running_score'])}, US$ {status_text.dollars(model['known_usd'])}"
+    )
+    return f"  {model['name']}: " + "; ".join([figures, *(note.text for note in status_text.notes(model))])

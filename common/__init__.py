@@ -1,0 +1,1 @@
+"""Errors, money, JSON, text and secrets. Imports nothing from the other folders."""

@@ -1,0 +1,1 @@
+"""Turns a file's rows into cases, or into answers made elsewhere."""

@@ -1,0 +1,102 @@
+"""Which of a row's fields is its id, its expected answer and its input."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ...common.problems import fold, listing, note, quoted, suggestion
+from ..formats.header import Layout
+from .field_names import FieldError, find_field
+
+INPUT_NAMES = ("input", "messages", "question", "prompt")
+_OTHER_EXPECTED_NAMES = ("target", "ideal", "answer", "expected_answer", "expected_output")
+_CUSTOMARY = frozenset(map(fold, ("id", "expected", *INPUT_NAMES, *_OTHER_EXPECTED_NAMES)))
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """The roles of one set of field names, each as the row spells it."""
+
+    id: str | None
+    expected: str | None
+    input: str | None
+    variables: dict[str, str]  # a template's variable, to its field
+    where: dict[str, str]
+    kept: dict[str, str]  # each of the case's fields, to the name it is stored under
+
+
+@dataclass
+class ColumnFinder:
+    """Works the roles out once for each distinct set of names, which in most files is once."""
+
+    file: str
+    notes: list[str]
+    id: str | None
+    expected: str | None
+    needs_input: bool
+    variables: Collection[str]
+    where: Collection[str]
+    groupings: Collection[str]
+    _guessed: str | None = None
+    _known: dict[tuple[str, ...], Columns] = field(default_factory=dict)
+
+    def layout(self) -> Layout:
+        named = [self.id, self.expected, *self.variables, *self.where, *self.groupings]
+        return Layout(frozenset(fold(name) for name in named if name), _CUSTOMARY)
+
+    def columns(self, names: tuple[str, ...]) -> Columns:
+        if (columns := self._known.get(names)) is None:
+            if len(self._known) > 1000:
+                self._known.clear()
+            columns = self._known[names] = self._find(names)
+        return columns
+
+    def _find(self, names: tuple[str, ...]) -> Columns:
+        case_id = find_field(names, self.id or "id")
+        expected = find_field(names, self.expected) if self.expected else self._usual_expected(names)
+        visible = [name for name in names if name != expected]
+        variables = _found(visible, self.variables)
+        if case_id and "id" in self.variables:
+            variables.setdefault("id", case_id)
+        # Reports look a grouping up among the fields, under the grid's spelling of it.
+        grouped = {found: name for name, found in _found(names, self.groupings).items()}
+        return Columns(
+            id=case_id,
+            expected=expected,
+            input=self._input(visible) if self.needs_input else None,
+            variables=variables,
+            where=_found(names, self.where),
+            kept={
+                name: grouped.get(name, name) for name in names if name in grouped or name not in (case_id, expected)
+            },
+        )
+
+    def _usual_expected(self, names: tuple[str, ...]) -> str | None:
+        if found := find_field(names, "expected"):
+            self._guessed = "expected"
+            return found
+        if self._guessed:
+            return find_field(names, self._guessed)
+        # A field that a template shows to the model is not the answer key.
+        shown = {fold(name) for name in self.variables}
+        found = [*_found(names, [name for name in _OTHER_EXPECTED_NAMES if fold(name) not in shown]).values()]
+        if len(found) > 1:
+            fix = f"cases: {{path: ..., expected: {found[0]}}}"
+            raise FieldError(f"the expected answer could be any of {listing(found)}. Name it: `{fix}`.")
+        if found:
+            self._guessed = found[0]
+            note(self.notes, f"{self.file}: {quoted(found[0])} was taken as the expected answer.")
+        return self._guessed
+
+    def _input(self, names: list[str]) -> str | None:
+        found = [*_found(names, INPUT_NAMES).values()]
+        if len(found) > 1 and fold(found[0]) != "input":
+            note(self.notes, f"{self.file}: of {listing(found)}, the first was taken as the input.")
+        return found[0] if found else None
+
+
+def _found(names: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+    return {name: found for name in wanted if (found := find_field(names, name)) is not None}
+
+
+def no_such_field(name: str, present: Collection[str]) -> str:
+    return f"no case has the field {quoted(name)}.{suggestion(name, present)} The fields are {listing(present)}."

@@ -1,0 +1,1 @@
+"""Reads rows from CSV, JSON, YAML, xlsx and Parquet files."""

@@ -1,0 +1,96 @@
+"""One way to read rows, whatever the file's format."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...common.errors import InputError
+from ...common.problems import Problems, fault, note, quoted
+from .csvfile import csv_rows
+from .encoding import open_text, shown_path
+from .header import Layout, Row
+from .jsonfile import json_items
+from .yamlfile import yaml_items
+
+_JSON = (".json", ".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+_ROW_LISTS = ("cases", "examples", "tests")
+
+NOT_A_ROW = 'a row must be a mapping of fields, such as {"input": "...", "expected": "..."}.'
+
+
+def read_rows(path: Path, layout: Layout, notes: list[str], problems: Problems) -> Iterator[Row]:
+    """Stream a file's rows. Bad rows, and a fault that ends the reading, go to `problems`."""
+    try:
+        yield from _read(path, layout, notes, problems)
+    except InputError as error:
+        problems.absorb(error)
+    except OSError as error:
+        problems.add(shown_path(path), f"cannot be read: {error.strerror or error}.")
+
+
+def as_row(value: Any) -> dict[str, Any] | None:
+    """A mapping is a row; bare text or a bare list of messages is a row's input."""
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, str) or (value and isinstance(value, list) and _is_message(value[0])):
+        return {"input": value}
+    return None
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and "role" in value and "content" in value
+
+
+def _read(path: Path, layout: Layout, notes: list[str], problems: Problems) -> Iterator[Row]:
+    name, suffix = shown_path(path), path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        from .xlsxfile import xlsx_rows
+
+        yield from xlsx_rows(path, layout, notes, problems)
+    elif suffix == ".parquet":
+        from .parquetfile import parquet_rows
+
+        yield from parquet_rows(path, problems)
+    elif suffix in _DELIMITED + _JSON + _YAML:
+        with open_text(path, notes, layout.encoding) as file:
+            if re.fullmatch(r"```\w*\s*", file.readline(100)):
+                raise fault(f"{name}:1", "the file starts with a Markdown fence. Remove the ``` lines around the rows.")
+            file.seek(0)
+            if suffix in _DELIMITED:
+                yield from csv_rows(file, name, layout, notes, problems)
+            else:
+                items = (json_items if suffix in _JSON else yaml_items)(file, name, problems)
+                yield from _item_rows(items, name, layout, notes, problems)
+    else:
+        formats = ".csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet"
+        raise fault(name, f"the extension names no format that can be read. Save the file as {formats}.")
+
+
+def _item_rows(
+    items: Iterator[tuple[int, Any, bool]], name: str, layout: Layout, notes: list[str], problems: Problems
+) -> Iterator[Row]:
+    for line, value, is_whole_file in items:
+        for item in _unwrapped(value, name, layout, notes) if is_whole_file else [value]:
+            if (row := as_row(item)) is None:
+                problems.add(f"{name}:{line}", NOT_A_ROW)
+            else:
+                yield line, row
+
+
+def _unwrapped(document: Any, name: str, layout: Layout, notes: list[str]) -> list[Any]:
+    """The rows of a file like {"version": 1, "cases": [...]}; else the document is the one row."""
+    if not isinstance(document, dict):
+        return [None]  # a file of prose is not one case
+    named, customary = layout.familiarity(list(document))
+    lists = [
+        key
+        for key, value in document.items()
+        if value and isinstance(value, list) and isinstance(value[0], dict) and not _is_message(value[0])
+    ]
+    if len(lists) != 1 or named or (customary and lists[0] not in _ROW_LISTS):
+        return [document]
+    note(notes, f"{name}: the rows were taken from its {quoted(lists[0])} list.")
+    return document[lists[0]]

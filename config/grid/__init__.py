@@ -1,0 +1,1 @@
+"""The grid file: its shape, its defaults and its templates."""

@@ -1,0 +1,172 @@
+"""A grid as it was written: its values, where each one stands, and what is wrong with its shape."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from ...common import exact_json
+from ...common.problems import Problems, fault, fold, listing, quoted, suggestion
+from ..formats.encoding import decode, read_bytes, shown_path
+from ..formats.jsonfile import load_json
+from ..formats.yamlfile import KeyPath, load_yaml
+from ..limits import MAX_NESTING, TOO_DEEP
+from . import schema
+
+_MOST_EXPLAINED = 1000
+_SECRET_KEYS = {"apikey", "xapikey", "authorization", "accesstoken", "secretkey"}
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "cases": schema.CasesEntry,
+    "providers": schema.ProviderEntry,
+    "defaults": schema.ModelSettings,
+    "models": schema.ModelEntry,
+    "graders": schema.GraderEntry,
+    "price": schema.PriceEntry,
+    "tiers": schema.TierEntry,
+}
+_MUST_BE = {
+    "dict_type": "must be a mapping of keys and values",
+    "model_type": "must be a mapping of keys and values",
+    "list_type": "must be a list",
+    "string_type": "must be text. Put it in quotes",
+    "string_unicode": "must be valid Unicode text",
+    "string_too_short": "is empty",
+    "too_short": "needs at least one entry",
+    "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
+    "int_type": "must be a whole number",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "float_type": "must be a number",
+    "float_parsing": "must be a number, written like 0.5",
+}
+KEY_IN_GRID = (
+    "a key must not stand in the grid file, which is stored in the ledger. "
+    "Put it in an environment variable or .env, and name the variable in the provider's `api_key_env`."
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    values: dict[str, Any]
+    source: bytes
+    name: str  # as shown in messages
+    path: Path | None
+    lines: dict[KeyPath, int] | None  # a mapping has none
+
+    def place(self, *path: str | int) -> str:
+        """`file:line` of the key, or of the nearest key above it."""
+        if self.lines is None:
+            return "grid" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+        return f"{self.name}:{self.line(*path)}"
+
+    def line(self, *path: str | int) -> int:
+        lines = self.lines or {}
+        while path and path not in lines:
+            path = path[:-1]
+        return lines.get(path, 1)
+
+
+def read_document(source: str | os.PathLike[str] | Mapping[str, Any], notes: list[str], problems: Problems) -> Document:
+    if isinstance(source, Mapping):
+        values = _json_value(source, "grid", 0)
+        return Document(values, exact_json.dump_bytes(values), "grid.json", None, None)
+    path = Path(source).absolute()
+    name, data = shown_path(path), read_bytes(path)
+    text = decode(data, name, notes)
+    is_json = path.suffix.lower() == ".json" and text.strip()
+    values, lines = (load_json if is_json else load_yaml)(text, name, problems)
+    if not isinstance(values, dict):
+        what = "the file is empty" if values is None else "this is not a grid file"
+        raise fault(f"{name}:1", f"{what}. A grid sets `cases`, `models` and `budget`; `gridledger init` writes one.")
+    return Document(values, data, name, path, lines)
+
+
+def _json_value(value: Any, place: str, depth: int) -> Any:
+    """A Python value as a JSON file would give it."""
+    if isinstance(value, Mapping | list | tuple):
+        if depth >= MAX_NESTING:
+            raise fault(place[:80], TOO_DEEP)
+        if isinstance(value, Mapping):
+            return {str(key): _json_value(item, f"{place}.{key}", depth + 1) for key, item in value.items()}
+        return [_json_value(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)]
+    if isinstance(value, float | Decimal):
+        if not Decimal(value).is_finite():
+            raise fault(place, "must be a finite number. For a missing value, use None.")
+        return exact_json.WrittenNumber(str(value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    raise fault(place, f"a {type(value).__name__} cannot be stored. Use text, numbers, lists and mappings.")
+
+
+def check_shape(document: Document, problems: Problems) -> tuple[schema.GridFile, set[str | int]]:
+    """The settings, and the top-level keys at fault. Those are left out, so that the rest can still be checked."""
+    secrets = list(_secret_paths(document.values, ()))
+    for path in secrets:
+        problems.add(document.place(*path), KEY_IN_GRID)
+    values = {key: value for key, value in document.values.items() if key.isascii()}
+    for key in document.values.keys() - values.keys():  # pydantic stops at a key that is not valid Unicode
+        problems.add(document.place(key), _unknown_key(key, (key,)))
+    try:
+        return schema.GridFile.model_validate(values), set()
+    except ValidationError as error:
+        details = error.errors(include_url=False, include_input=False)
+    for detail in sorted(details, key=lambda detail: document.line(*detail["loc"]))[:_MOST_EXPLAINED]:
+        if detail["loc"] not in secrets:
+            problems.add(document.place(*detail["loc"]), _message(detail))
+    faulty = {detail["loc"][0] for detail in details}
+    sound = {key: value for key, value in values.items() if key not in faulty}
+    return schema.GridFile.model_validate({"cases": [], "budget": 0, "models": [{}]} | sound), faulty
+
+
+def _secret_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
+    """Settings that hold a key. Cases, variables and schemas are data, where any word may be a name."""
+    if path in (("cases",), ("vars",)) or path[-1:] in (("json_schema",), ("schema",)):
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        if isinstance(key, str) and fold(key) in _SECRET_KEYS:
+            yield (*path, key)
+        else:
+            yield from _secret_paths(item, (*path, key))
+
+
+def _section_keys(path: KeyPath) -> dict[str, str]:
+    """The keys that may stand beside this one, with what each is for."""
+    steps = [str(step) for step in (path[:1] if path[0] == "providers" and len(path) > 1 else path[:-1])]
+    section = next((_SECTIONS[step] for step in reversed(steps) if step in _SECTIONS), schema.GridFile)
+    return {field.alias or name: field.description or "" for name, field in section.model_fields.items()}
+
+
+def _message(detail: ErrorDetails) -> str:
+    """Our own words: pydantic's would repeat the value, which may be a key."""
+    path, kind = detail["loc"], detail["type"]
+    key = next((step for step in reversed(path) if isinstance(step, str)), "grid")
+    if kind == "extra_forbidden":
+        return _unknown_key(key, path)
+    if kind == "missing":
+        return f"{quoted(key)} is missing. Add it: {_lower(_section_keys(path).get(key, ''))}"
+    if kind == "value_error":
+        what = detail["msg"].removeprefix("Value error, ")
+    else:
+        what = _MUST_BE.get(kind) or re.sub(r"^\w+ should", "must", detail["msg"]).split(" after validation")[0]
+    return f"{'an entry of ' if path and isinstance(path[-1], int) else ''}{quoted(key)} {what}."
+
+
+def _unknown_key(key: str, path: KeyPath) -> str:
+    known = [name for name in _section_keys(path) if name != "$schema"]
+    if len(path) == 1 and key in schema.ModelSettings.model_fields:
+        return f"unknown key {quoted(key)}. It is a model setting: put it under `defaults` or in a `models` entry."
+    near = suggestion(key, known) or f"{suggestion(key, known, cutoff=0)} The keys here are {listing(known)}."
+    return f"unknown key {quoted(key)}.{near}"
+
+
+def _lower(sentence: str) -> str:
+    return sentence if sentence[1:2].isupper() else sentence[:1].lower() + sentence[1:]

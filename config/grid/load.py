@@ -1,0 +1,278 @@
+"""Loading a grid: its models and graders with defaults filled in, and a stream of its cases."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from ...common.errors import InputError
+from ...common.problems import Problems, quoted, suggestion
+from ..cases.reader import CaseReader, CaseSource, GridCase, as_written
+from ..formats.encoding import read_text, shown_path
+from ..formats.yamlfile import Bare, KeyPath
+from ..providers.built_in import resolve_provider
+from ..specs import GraderSpec, ModelSpec, Price, Provider
+from . import schema
+from .document import KEY_IN_GRID, Document, check_shape, read_document
+from .prompts import Prompt
+from .templates import Template
+
+__all__ = ["Grid", "GridCase", "GridGrader", "GridModel", "load_grid"]
+
+_CASES_LOOKED_AT = 5000
+_TEMPLATE_KEYS = {"system", "prompt", "prompt_file"}
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class GridModel:
+    spec: ModelSpec  # its price is the grid's own, or None
+    place: str
+    prompt_index: int
+    answers: Path | None
+
+
+@dataclass(frozen=True)
+class GridGrader:
+    spec: GraderSpec
+    place: str
+    key_places: dict[str, str]
+
+
+@dataclass
+class Grid:
+    name: str
+    folder: Path
+    source: bytes
+    source_name: str
+    budget: Decimal
+    repeats: int
+    breakdown: list[str]
+    cluster_by: str | None
+    on_failure: Literal["zero", "withhold"]
+    models: list[GridModel]
+    graders: list[GridGrader]
+    notes: list[str]  # what was guessed; reading the cases may add to it
+    _cases: CaseSource = field(repr=False)
+
+    def cases(self) -> Iterator[GridCase]:
+        """Stream the good cases, then raise one InputError for all that was wrong. Each call reads the file anew."""
+        return CaseReader(self._cases, self.notes, Problems()).cases()
+
+
+def load_grid(source: str | os.PathLike[str] | Mapping[str, Any], env: Mapping[str, str]) -> Grid:
+    """Read and check a grid file, or a mapping of the same shape. Raises InputError with all the problems found."""
+    notes: list[str] = []
+    problems = Problems()
+    document = read_document(source, notes, problems)
+    settings, faulty = check_shape(document, problems)
+    grid = _Loader(document, settings, faulty, env, notes, problems).grid()
+    if problems.count and "cases" not in faulty and (grid._cases.path or not settings.cases):
+        _look_at_first_cases(grid._cases, notes, problems)
+    problems.raise_if_any()
+    return grid
+
+
+def _look_at_first_cases(source: CaseSource, notes: list[str], problems: Problems) -> None:
+    """Spare the user a second round of errors. The prompts may be what is broken, so none is rendered."""
+    with suppress(InputError):  # it holds what `problems` already has
+        for _ in islice(CaseReader(replace(source, prompts=[]), notes, problems).cases(), _CASES_LOOKED_AT):
+            pass
+
+
+class _Loader:
+    def __init__(
+        self,
+        document: Document,
+        settings: schema.GridFile,
+        faulty: set[str | int],
+        env: Mapping[str, str],
+        notes: list[str],
+        problems: Problems,
+    ) -> None:
+        self._document, self._settings, self._env = document, settings, env
+        self._faulty, self._notes, self._problems = faulty, notes, problems
+        self._folder = document.path.parent if document.path else Path.cwd()
+        self._templates: dict[str, Template | None] = {}
+        self._prompts: list[Prompt | None] = []
+
+    def grid(self) -> Grid:
+        document, settings = self._document, self._settings
+        models = [self._model(entry, ("models", index)) for index, entry in enumerate(settings.models)]
+        graders = [self._grader(entry, ("graders", index)) for index, entry in enumerate(settings.graders or [])]
+        self._refuse_repeated_names(models, "model")
+        self._refuse_repeated_names(graders, "grader")
+        self._refuse_keys_in_source(models)
+        return Grid(
+            name=settings.name or (document.path.stem if document.path else "grid"),
+            folder=self._folder,
+            source=document.source,
+            source_name=document.path.name if document.path else document.name,
+            budget=settings.budget,
+            repeats=settings.repeats,
+            breakdown=list(dict.fromkeys(settings.breakdown or [])),
+            cluster_by=settings.cluster_by,
+            on_failure=settings.on_failure,
+            models=models,
+            graders=graders,
+            notes=self._notes,
+            _cases=self._case_source(),
+        )
+
+    def _add(self, path: KeyPath, message: str) -> None:
+        self._problems.add(self._document.place(*path), message)
+
+    def _file(self, written: str, path: KeyPath) -> Path | None:
+        # As it stands, as Windows writes it, and as a locale that is not UTF-8 sees the name.
+        for spelling in (written, written.replace("\\", "/"), os.fsdecode(written.encode(errors="replace"))):
+            file = self._folder / os.path.expanduser(spelling)
+            if os.path.exists(file):
+                return file
+        try:
+            near = suggestion(file.name, os.listdir(file.parent))
+        except (OSError, ValueError):
+            near = ""
+        base = "the grid file" if self._document.path else "the working folder"
+        self._add(path, f"there is no file {quoted(written)}.{near} Paths are relative to {base}.")
+        return None
+
+    def _text_of(self, file: Path | None) -> str | None:
+        try:
+            return read_text(file, self._notes) if file else None
+        except InputError as error:
+            self._problems.absorb(error)
+            return None
+
+    def _case_source(self) -> CaseSource:
+        settings = self._settings
+        groupings: dict[str, KeyPath] = {name: ("breakdown", i) for i, name in enumerate(settings.breakdown or [])}
+        if settings.cluster_by:
+            groupings[settings.cluster_by] = ("cluster_by",)
+        return CaseSource(
+            document=self._document,
+            entry=settings.cases or schema.CasesEntry.model_construct(),
+            path=self._file(settings.cases.path, ("cases", "path")) if settings.cases else None,
+            prompts=self._prompts,
+            variables={name: self._variable(name, value) for name, value in (settings.vars or {}).items()},
+            groupings=groupings,
+            jobs_per_case=len(settings.models) * settings.repeats,
+        )
+
+    def _variable(self, name: str, value: Any) -> Any:
+        if isinstance(value, dict) and value.keys() == {"file"}:
+            return self._text_of(self._file(str(value["file"]), ("vars", name)))
+        return as_written(value)
+
+    def _model(self, entry: schema.ModelEntry, path: KeyPath) -> GridModel:
+        place = self._document.place(*path)
+        if (entry.model is None) == (entry.answers is None) and "models" not in self._faulty:
+            self._add(path, "a `models` entry needs either `model: provider/id` or `answers: FILE`.")
+        if entry.answers is not None:
+            if unused := sorted(entry.model_fields_set - _TEMPLATE_KEYS - {"name", "answers", "retired", "model"}):
+                self._add((*path, unused[0]), f"imported answers make no calls, so remove {quoted(unused[0])}.")
+            spec = ModelSpec(name=entry.name or Path(entry.answers).stem, retired=bool(entry.retired))
+            return GridModel(
+                spec, place, self._prompt_index(entry, path), self._file(entry.answers, (*path, "answers"))
+            )
+        merged = {
+            key: getattr(section, key)
+            for section in (self._settings.defaults, entry)
+            if section
+            for key in section.model_fields_set - _TEMPLATE_KEYS - {"model", "name", "answers"}
+        }
+        if merged.get("price"):
+            merged["price"] = Price(**merged["price"].model_dump())
+        provider, _, model = (entry.model or "").partition("/")
+        if entry.model and not (provider and model):
+            self._add(
+                (*path, "model"), f"{quoted(entry.model)} needs its provider: write provider/model, as in openai/MODEL."
+            )
+        spec = ModelSpec(
+            name=entry.name or entry.model or place,
+            provider=self._provider(provider, path) if provider and model and "providers" not in self._faulty else None,
+            model=model,
+            **{key: value for key, value in merged.items() if value is not None},
+        )
+        return GridModel(spec, place, self._prompt_index(entry, path), None)
+
+    def _provider(self, name: str, path: KeyPath) -> Provider | None:
+        entries = self._settings.providers or {}
+        try:
+            return resolve_provider(
+                name, entries[name].model_dump(exclude_unset=True) if name in entries else {}, self._env
+            )
+        except ValueError as error:
+            self._add(
+                ("providers", name) if name in entries else path,
+                f"{error}{'' if name in entries else suggestion(name, entries)}",
+            )
+            return None
+
+    def _prompt_index(self, entry: schema.ModelEntry, path: KeyPath) -> int:
+        sections = [(entry, path), (self._settings.defaults, ("defaults",)), (self._settings, ())]
+        system = next(((s, p) for s, p in sections if s and "system" in s.model_fields_set), None)
+        user = next(((s, p) for s, p in sections if s and {"prompt", "prompt_file"} & s.model_fields_set), None)
+        prompt = Prompt(
+            system=self._template(system[0].system, self._document.place(*system[1], "system")) if system else None,
+            user=self._user_template(*user) if user else None,
+        )
+        chosen = None if entry.answers is not None and not user else prompt
+        if chosen not in self._prompts:
+            self._prompts.append(chosen)
+        return self._prompts.index(chosen)
+
+    def _user_template(self, section: schema.ModelSettings | schema.GridFile, path: KeyPath) -> Template | None:
+        if section.prompt_file is None:
+            place, text, is_file = self._document.place(*path, "prompt"), section.prompt, False
+        else:
+            if section.prompt is not None:
+                self._add((*path, "prompt_file"), "both `prompt` and `prompt_file` are set. Keep one.")
+            file = self._file(section.prompt_file, (*path, "prompt_file"))
+            place, text, is_file = shown_path(file) if file else "", self._text_of(file), True
+        if text is not None and not text.strip():
+            self._problems.add(place, "the prompt is empty. Write one, or leave it out to send each case's `input`.")
+        return self._template(text, place, is_file)
+
+    def _template(self, text: str | None, place: str, is_file: bool = False) -> Template | None:
+        if text and text not in self._templates:
+            self._templates[text] = None
+            try:
+                self._templates[text] = Template(text, place, is_file)
+            except InputError as error:
+                self._problems.absorb(error)
+        return self._templates[text] if text else None
+
+    def _grader(self, entry: schema.GraderEntry, path: KeyPath) -> GridGrader:
+        options = {}
+        for key, value in (entry.model_extra or {}).items():
+            try:
+                is_switch = isinstance(value, Bare) and value.lower() in _SWITCHES
+                options[key] = _SWITCHES[value.lower()] if is_switch else schema.as_setting(value)
+            except ValueError as error:
+                self._add((*path, key), f"{quoted(key)} {error}.")
+        common = entry.model_dump(include={"extract", "grade_truncated", "timeout"}, exclude_none=True)
+        spec = GraderSpec(name=entry.name or entry.type, type=entry.type, options=options, **common)
+        key_places = {key: self._document.place(*path, key) for key in (*entry.model_fields_set, *options)}
+        return GridGrader(spec, self._document.place(*path), key_places)
+
+    def _refuse_repeated_names(self, entries: list[GridModel] | list[GridGrader], kind: str) -> None:
+        places: dict[str, str] = {}
+        for entry in entries:
+            if (name := entry.spec.name) in places:
+                message = f"the {kind} at {places[name]} is also called {quoted(name)}. Give one of them a `name`."
+                self._problems.add(entry.place, message)
+            places.setdefault(name, entry.place)
+
+    def _refuse_keys_in_source(self, models: list[GridModel]) -> None:
+        """A key pasted anywhere, even in a comment, would be stored with the grid."""
+        source = self._document.source.replace(b"\0", b"")  # so that UTF-16 is searched too
+        for variable in {model.spec.provider.api_key_env for model in models if model.spec.provider}:
+            key = self._env.get(variable or "", "").strip()
+            if len(key) >= 16 and (at := source.find(key.encode(errors="replace"))) >= 0:
+                line = len(re.findall(rb"\r\n?|\n", source[:at])) + 1
+                self._problems.add(f"{self._document.name}:{line}", f"this is the value of {variable}: {KEY_IN_GRID}")

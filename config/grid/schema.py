@@ -1,0 +1,264 @@
+"""The shape of a grid file. It checks the file, and gives editors its JSON Schema."""
+
+import codecs
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from ...common.exact_json import WrittenNumber
+from ...common.usd import MAX_BUDGET_USD
+from ..cases.field_names import CONTROL_CHARACTER
+from ..formats.yamlfile import Bare
+from ..limits import MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS
+from ..specs import Api
+
+_LOOSE_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3}){1,5}|[0-9]*\.[0-9]+|[0-9]+\.)|\+[0-9]{1,18}")
+_SPELLINGS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "Null": None, "NULL": None}
+
+
+def as_setting(value: Any) -> Any:
+    """Plain JSON values, with `True`, `.5` and `1_000` read as a setting means them."""
+    if isinstance(value, dict):
+        return {key: as_setting(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_setting(item) for item in value]
+    if isinstance(value, WrittenNumber):
+        if abs(value) == float("inf"):
+            raise ValueError("holds a number that is too large")
+        return float(value)
+    if not isinstance(value, Bare):
+        return value
+    if _LOOSE_NUMBER.fullmatch(value):
+        return as_setting(WrittenNumber(value)) if "." in value else int(value)
+    return _SPELLINGS.get(value, str(value))
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, str | int | float) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return as_setting(value)
+
+
+def _usd(value: Any) -> Decimal:
+    try:
+        amount = Decimal(str(value).strip().removeprefix("$")) if isinstance(value, str | int | float) else None
+    except InvalidOperation:
+        amount = None
+    if amount is None or not amount.is_finite() or not 0 <= amount <= MAX_BUDGET_USD:
+        raise ValueError(f"must be an amount in US$ from 0 to {MAX_BUDGET_USD:,}, written like 10 or 0.25")
+    if amount.adjusted() < -30 or len(amount.as_tuple().digits) > 40:
+        raise ValueError("has too many decimal places")
+    return Decimal(f"{amount.copy_abs():f}")
+
+
+def _name(value: str) -> str:
+    if not value.strip() or len(value) > MAX_NAME_CHARS or CONTROL_CHARACTER.search(value):
+        raise ValueError(f"must be one line of 1 to {MAX_NAME_CHARS} characters, with no control character")
+    return value
+
+
+def _base_url(value: str) -> str:
+    if any(mark in value for mark in "@?#"):
+        raise ValueError(
+            "must hold no user name, password or query, since the grid file is stored in the ledger. "
+            "Put the key in an environment variable, and name that in `api_key_env`"
+        )
+    return value
+
+
+def _variable_name(value: str) -> str:
+    # Some providers' keys are made of the same characters as a name, but no name has so long a jumble.
+    jumbled = any(re.search("[0-9]", run) and re.search("[a-z]", run) for run in re.findall("[^_]{20,}", value))
+    if jumbled or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
+        raise ValueError(
+            "must be the name of an environment variable, like LAB_KEY, with no `$`. "
+            "Put the key itself in that variable or in .env, never in the grid file"
+        )
+    return value
+
+
+def _encoding(value: str) -> str:
+    try:
+        b" ".decode(value, "ignore")
+    except (LookupError, ValueError):
+        raise ValueError("must name a text encoding, like utf-8, cp1251 or shift_jis") from None
+    return codecs.lookup(value).name
+
+
+def _delimiter(value: str) -> str:
+    value = "\t" if value in ("tab", "\\t") else value
+    if len(value) != 1 or value in '"\r\n ':
+        raise ValueError('must be one character, like ";", or the word tab')
+    return value
+
+
+def _route(value: Any) -> Any:
+    hosts = [value] if isinstance(value, str) else value
+    if isinstance(hosts, list) and hosts and all(isinstance(host, str) for host in hosts):
+        return {"order": [str(host) for host in hosts], "allow_fallbacks": False}
+    if not isinstance(value, dict):
+        raise ValueError("must be a host's name, a list of hosts, or OpenRouter's `provider` object")
+    return as_setting(value)
+
+
+def _one_or_many(item: Any) -> BeforeValidator:
+    """A single value stands for a list of one."""
+    return BeforeValidator(lambda v: v if isinstance(v, list) else [v], json_schema_input_type=item | list[item])
+
+
+def _short_for(key: str, entry: Any) -> BeforeValidator:
+    """Bare text stands for a mapping with this one key."""
+    return BeforeValidator(lambda v: {key: v} if isinstance(v, str) else v, json_schema_input_type=str | entry)
+
+
+Text = Annotated[str, BeforeValidator(_text, json_schema_input_type=str | float)]
+Name = Annotated[Text, AfterValidator(_name)]
+FilePath = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
+Usd = Annotated[Decimal, BeforeValidator(_usd), WithJsonSchema({"type": ["number", "string"], "minimum": 0})]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_number)]
+Rate = Annotated[float, Field(gt=0, le=10**12), BeforeValidator(_number)]
+Seconds = Annotated[float, Field(gt=0, le=7 * 86_400), BeforeValidator(_number)]
+Object = Annotated[dict[str, Any], BeforeValidator(as_setting)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+def _about(description: str, default: Any = None, **rules: Any) -> Any:
+    return Field(default, description=description, **rules)
+
+
+class RatesEntry(Section):
+    input: Usd = _about("US$ per million input tokens.", ...)
+    output: Usd = _about("US$ per million output tokens.", ...)
+    cached_input: Usd | None = _about("US$ per million tokens read from the cache. Default: the input rate.")
+    cache_write: Usd | None = _about("US$ per million tokens written to the cache. Default: the input rate.")
+
+
+class TierEntry(RatesEntry):
+    above_input_tokens: Count = _about("These rates apply to a call whose input is longer than this.", ...)
+
+
+class PriceEntry(RatesEntry):
+    per_request: Usd = _about("US$ a call.", Decimal(0))
+    tiers: list[TierEntry] = _about("Rates for long inputs.", [])
+
+
+class ModelSettings(Section):
+    max_tokens: Count | None = _about("The cap on output tokens. Default: 8192.")
+    temperature: Annotated[float, Field(ge=0), BeforeValidator(_number)] | None = _about("Sampling temperature.")
+    top_p: Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)] | None = _about("Nucleus sampling.")
+    seed: Annotated[int, Field(gt=-(2**53), lt=2**53), BeforeValidator(_number)] | None = _about("Sampling seed.")
+    stop: Annotated[list[Text], _one_or_many(Text)] | None = _about("Text that ends the answer.")
+    reasoning_effort: Name | None = _about("The provider's word for it, such as low or high.")
+    reasoning_tokens: Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_number)] | None = _about(
+        "The budget of reasoning tokens."
+    )
+    json_schema: Object | None = _about("A JSON Schema that the provider holds the answer to.")
+    stream: bool | None = _about("Stream the reply. Default: false.")
+    extra_body: Object | None = _about("More fields for the request's body.")
+    system: Text | None = _about("The system template, in place of the grid's.")
+    prompt: Text | None = _about("The prompt template, in place of the grid's.")
+    prompt_file: FilePath | None = _about("A file that holds the prompt template.")
+    route: (
+        Annotated[dict[str, Any], BeforeValidator(_route, json_schema_input_type=str | list[str] | dict[str, Any])]
+        | None
+    ) = _about("OpenRouter's choice of host: a host, a list of hosts, or its `provider` object.")
+    retired: bool | None = _about("Ask this model no more, but keep its rows and money.")
+    price: PriceEntry | None = _about("The price, where it is not known or should be overridden.")
+    concurrency: Annotated[int, Field(ge=1, le=100_000), BeforeValidator(_number)] | None = _about(
+        "The most open calls. Default: 32."
+    )
+    rpm: Rate | None = _about("The most requests a minute.")
+    tpm: Rate | None = _about("The most tokens a minute.")
+    timeout: Seconds | None = _about("Seconds for the whole call. Default: 600.")
+
+
+class ModelEntry(ModelSettings):
+    model: Name | None = _about("provider/model id.")
+    name: Name | None = _about("Its name in reports. Default: `model`.")
+    answers: FilePath | None = _about("A file of answers made elsewhere, in place of `model`.")
+
+
+class ProviderEntry(Section):
+    api: Api | None = _about("The API that the endpoint speaks.")
+    base_url: Annotated[str, AfterValidator(_base_url)] | None = _about("The address, with its version (.../v1).")
+    api_key_env: Annotated[str, AfterValidator(_variable_name)] | None = _about("The variable that holds the key.")
+    simulated: bool = _about("Mark this endpoint's results as simulated.", False)
+
+
+class GraderEntry(Section):
+    """Every other key is an option of the grader's type."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: Name = _about("exact, contains, regex, number, choice, json, python, or a plug-in's type.", ...)
+    name: Name | None = _about("The view's name. Default: `type`.")
+    extract: Text | None = _about("A regular expression; group 1 of its last match is graded.")
+    grade_truncated: bool | None = _about("Grade answers that were cut at the token cap. Default: false.")
+    timeout: Seconds | None = _about("Seconds to grade one answer. Default: 30.")
+
+
+class CasesEntry(Section):
+    path: FilePath = _about("A CSV, TSV, JSON, JSONL, YAML, xlsx or Parquet file.", ...)
+    id: Name | None = _about("The field that holds the id.")
+    expected: Name | None = _about("The field that holds the expected answer.")
+    where: dict[str, Annotated[list[Any], Field(min_length=1), _one_or_many(str | float | bool | None)]] = _about(
+        "Keep the cases whose fields have one of these values.", {}
+    )
+    encoding: Annotated[Text, AfterValidator(_encoding)] | None = _about("The file's encoding, if guessed wrongly.")
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = _about("The delimiter, if guessed wrongly.")
+    header_row: Count | None = _about("The header's line, from 1, if guessed wrongly.")
+    sheet: Text | None = _about("The workbook's sheet. Default: the first.")
+
+
+def _cases(value: Any) -> Any:
+    if isinstance(value, list):
+        return None  # rows are checked as they are read
+    if not isinstance(value, str | dict):
+        raise ValueError("must be a file's path, a mapping with `path`, or a list of rows")
+    return {"path": value} if isinstance(value, str) else value
+
+
+class GridFile(Section):
+    """A grid of models and cases for gridledger."""
+
+    model_config = ConfigDict(title="gridledger grid")
+
+    schema_url: str | None = _about("Where an editor finds this schema.", alias="$schema")
+    name: Name | None = _about("The run's name. Default: the file's stem.")
+    cases: Annotated[
+        CasesEntry | None, BeforeValidator(_cases, json_schema_input_type=str | CasesEntry | list[Any])
+    ] = _about("The case file, or a list of rows.", ...)
+    system: Text | None = _about("The system template.")
+    prompt: Text | None = _about("The prompt template. Default: the case's `input`.")
+    prompt_file: FilePath | None = _about("A file that holds the prompt template.")
+    vars: dict[str, Any] | None = _about("More template variables. {file: PATH} stands for that file's text.")
+    budget: Usd = _about("The most that the whole run may cost, in US$.", ...)
+    providers: dict[str, ProviderEntry] | None = _about("More endpoints, or changes to built-in ones.")
+    defaults: ModelSettings | None = _about("Settings for every model.")
+    models: Annotated[
+        list[Annotated[ModelEntry, _short_for("model", ModelEntry)]], Field(min_length=1, max_length=MAX_MODELS)
+    ] = _about("The models to ask, such as [openai/MODEL].", ...)
+    graders: list[Annotated[GraderEntry, _short_for("type", GraderEntry)]] | None = _about(
+        "The views of the results. The first is primary."
+    )
+    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS), BeforeValidator(_number)] = _about(
+        "How many times each model is asked each case.", 1
+    )
+    breakdown: Annotated[list[Name], _one_or_many(Name)] | None = _about("Case fields, or served_by, to tabulate by.")
+    cluster_by: Name | None = _about("The field that related cases share.")
+    on_failure: Literal["zero", "withhold"] = _about("Score a failed call 0, or withhold the model's score.", "zero")
+
+
+def grid_json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **GridFile.model_json_schema()}

@@ -1,0 +1,131 @@
+"""Prompt templates: sandboxed Jinja2, compiled once. Values go in as they were written, and are never rendered."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import jinja2
+from jinja2 import meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from ...common.exact_json import WrittenNumber
+from ...common.problems import fault
+from ..cases.field_names import FieldError
+from ..formats.jsonfile import explain, parse_json
+from ..limits import MAX_CASE_CHARS, mebibytes
+
+_LITERAL_BRACES = "To send `{{`, `{%` or `{#` as it is, put that text between {% raw %} and {% endraw %}."
+_TOO_LARGE = f"the result is over the limit of {mebibytes(MAX_CASE_CHARS)}"
+_encode_scalar = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """What `json.dumps(value, ensure_ascii=False, indent=indent)` gives, with numbers as they were written."""
+    if indent is not None and not 0 <= indent <= 100:
+        raise ValueError("tojson takes an indent from 0 to 100")
+    return _json(value, None if indent is None else " " * indent, "\n")
+
+
+def _json(value: Any, step: str | None, margin: str) -> str:
+    if isinstance(value, WrittenNumber):
+        return value.text
+    if value is None or isinstance(value, str | int | float):
+        return _encode_scalar(value)
+    if isinstance(value, jinja2.Undefined):
+        return str(value)  # raises, naming the variable
+    inner = margin + (step or "")
+    if isinstance(value, dict):
+        ends, items = "{}", [f"{_encode_scalar(as_text(k))}: {_json(v, step, inner)}" for k, v in value.items()]
+    elif isinstance(value, Collection | Iterator):
+        ends, items = "[]", [_json(item, step, inner) for item in value]
+    else:
+        raise TypeError(f"a {type(value).__name__} is not a value that can be sent")
+    if step is None or not items:
+        return ends[0] + ", ".join(items) + ends[1]
+    return ends[0] + inner + f",{inner}".join(items) + margin + ends[1]
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else _json(value, None, "")
+
+
+def _from_json(text: Any) -> Any:
+    if isinstance(text, jinja2.Undefined):
+        return str(text)
+    if not isinstance(text, str):
+        return text  # the same field, from a format that has already parsed it
+    try:
+        return parse_json(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"fromjson: {explain(error).removesuffix('.')}") from None
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `order.items` means the field, not the method of that name.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**" and isinstance(left, int) and isinstance(right, int) and left.bit_length() * right > 10**5:
+            raise OverflowError("the power is too large")
+        for repeated, times in ((left, right), (right, left)):
+            if (
+                isinstance(repeated, str | list | tuple)
+                and isinstance(times, int)
+                and len(repeated) * times > MAX_CASE_CHARS
+            ):
+                raise OverflowError(_TOO_LARGE)
+        return super().call_binop(context, operator, left, right)
+
+
+_sandbox = _Sandbox(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=as_text, autoescape=False)
+_sandbox.filters.update(tojson=to_json, fromjson=_from_json)
+# A prompt must come out the same every time, or a run could not be resumed.
+del _sandbox.filters["random"], _sandbox.globals["lipsum"]
+_FUNCTIONS = dict(_sandbox.globals)
+_sandbox.globals.clear()  # so that a field named `range` counts among a template's variables
+
+
+class UnknownVariable(FieldError):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Template:
+    def __init__(self, source: str, place: str, is_file: bool = False) -> None:
+        self.source, self.place = source, place
+        try:
+            tree = _sandbox.parse(source)
+            self.variables = frozenset(meta.find_undeclared_variables(tree))
+            self._compiled = _sandbox.from_string(tree)
+        except jinja2.TemplateSyntaxError as error:
+            place = f"{place}:{error.lineno}" if is_file else place
+            inside = f" on its line {error.lineno}" if not is_file and "\n" in source.strip() else ""
+            what = (error.message or "").removesuffix(".")
+            raise fault(place, f"the template is not valid{inside}: {what}. {_LITERAL_BRACES}") from None
+        except (RecursionError, SyntaxError, MemoryError, ValueError):
+            raise fault(place, "the template is too deeply nested or too large to compile. Simplify it.") from None
+        self._functions = {name: _FUNCTIONS[name] for name in self.variables & _FUNCTIONS.keys()}
+
+    def render(self, values: Mapping[str, Any]) -> str:
+        compiled, parts, size = self._compiled, [], 0
+        context = compiled.new_context({**self._functions, **values}, shared=True)
+        try:
+            for part in compiled.root_render_func(context):
+                size += len(part)
+                if size > MAX_CASE_CHARS:
+                    raise OverflowError(_TOO_LARGE)
+                parts.append(part)
+        except Exception as error:
+            if isinstance(error, jinja2.UndefinedError):
+                for name in self.variables:
+                    if error.message == f"{name!r} is undefined":
+                        raise UnknownVariable(name) from None
+            reason = str(error)[:300].removesuffix(".") or type(error).__name__
+            raise FieldError(f"the template at {self.place} fails on this case: {reason}.") from None
+        return "".join(parts)

@@ -1,0 +1,1 @@
+"""Where each provider is, how it is reached, and what it charges."""

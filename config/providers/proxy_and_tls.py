@@ -1,0 +1,76 @@
+"""How to reach a provider: the environment's proxy and certificate settings. Importing this loads httpx."""
+
+import ssl
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # pyright: ignore[reportAttributeAccessIssue]
+
+import httpx
+
+from ...common.errors import GridledgerError
+from ..specs import Provider
+
+_CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class Network:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._trust: ssl.SSLContext | None = None
+
+    def transport_settings(self, provider: Provider) -> dict[str, Any]:
+        """The `verify` and `proxy` arguments of an `httpx.HTTPTransport`."""
+        secure = urlsplit(provider.base_url).scheme == "https"
+        # Loading the authorities takes 20 ms, so plain HTTP gets a context that trusts nobody and is never used.
+        verify = self._trusted() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return {"verify": verify, "proxy": self._proxy(provider)}
+
+    def get(self, provider: Provider, path: str, timeout: float, **request: Any) -> httpx.Response:
+        """One blocking GET under the provider's base URL, with no redirect followed."""
+        try:
+            transport = httpx.HTTPTransport(**self.transport_settings(provider))
+            with httpx.Client(transport=transport, timeout=timeout, trust_env=False) as client:
+                return client.get(provider.base_url + path, **request)
+        except (httpx.HTTPError, httpx.InvalidURL, ImportError, UnicodeError) as error:
+            # Only the kind of fault is named: its text can quote a header.
+            raise GridledgerError(
+                f"Could not reach {provider.base_url} ({type(error).__name__}). "
+                "Check the network and any proxy settings, then try again."
+            ) from None
+
+    def _trusted(self) -> ssl.SSLContext:
+        if self._trust is None:
+            self._trust = self._load_authorities()
+        return self._trust
+
+    def _load_authorities(self) -> ssl.SSLContext:
+        variable = next((name for name in _CA_FILE_VARIABLES if self._env.get(name)), "")
+        file, folder = self._env.get(variable), self._env.get("SSL_CERT_DIR") or None
+        if not file and not folder:
+            return httpx.create_ssl_context(trust_env=False)
+        try:
+            return ssl.create_default_context(cafile=file, capath=folder)
+        except OSError as error:
+            raise GridledgerError(f"{variable} does not name a file of PEM certificates: {error}") from None
+
+    def _proxy(self, provider: Provider) -> httpx.Proxy | None:
+        address = urlsplit(provider.base_url)
+        url = self._setting(f"{address.scheme}_proxy") or self._setting("all_proxy")
+        exempt = {"no": self._setting("no_proxy")}
+        if not url or any(proxy_bypass_environment(host, exempt) for host in (address.netloc, address.hostname)):
+            return None
+        if provider.simulated and address.hostname in _LOOPBACK:
+            return None
+        try:
+            secure = url.lower().startswith("https://")
+            return httpx.Proxy(
+                url if "://" in url else f"http://{url}", ssl_context=self._trusted() if secure else None
+            )
+        except (ValueError, httpx.InvalidURL):
+            # The URL is not repeated: it may hold a password.
+            raise GridledgerError(f"{address.scheme.upper()}_PROXY or ALL_PROXY is not a proxy's URL.") from None
+
+    def _setting(self, name: str) -> str:
+        return self._env.get(name, self._env.get(name.upper(), "")).strip()

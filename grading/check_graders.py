@@ -1,0 +1,161 @@
+"""Checks a grid's graders at planning, so that a mistake is found before money is spent."""
+
+import difflib
+import hashlib
+import inspect
+import json
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..common import exact_json
+from ..common.errors import InputError, Problem
+from ..config.case import Case
+from ..config.specs import GraderSpec
+from . import registry, safe_regex
+from .base import CannotGrade, Grader, OptionError
+from .sandbox.parent import Sandbox
+
+_COMMON_KEYS = ("name", "type", "extract", "grade_truncated", "timeout")
+_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+
+
+@dataclass(frozen=True)
+class View:
+    spec: GraderSpec  # with its options as plain JSON values, and files inlined
+    source: bytes | None  # what `spec.code_sha256` is the hash of; kept for audit, and never executed
+    _grader: Grader | None = None  # None for the user's own code, which runs only in the sandbox
+
+    def check_case(self, case: Case) -> str | None:
+        """Why this case cannot be graded, with the fix."""
+        return self._grader.check_case(case) if self._grader else None
+
+
+def reads_fields(spec: GraderSpec) -> bool:
+    """Whether a grade can depend on more of a case than its expected answer."""
+    return spec.type not in registry.BUILT_IN
+
+
+def prepare_view(
+    spec: GraderSpec, folder: Path, place: str, key_places: Mapping[str, str], env: Mapping[str, str] | None = None
+) -> View:
+    """Check one grader, or raise InputError. `env` is what a python grader is loaded with to see that it loads."""
+    errors = _extract_errors(spec.extract)
+    try:
+        known = _option_names(spec.type)
+        errors += [_unknown_option(key, spec.type, known) for key in spec.options if key not in known]
+        spec = spec.model_copy(update={"options": {key: spec.options[key] for key in spec.options if key in known}})
+        view = _python_view(spec, folder, env) if spec.type == registry.PYTHON else _class_view(spec, folder)
+        if not errors:
+            return view
+    except OptionError as error:
+        errors.append(error)
+    raise InputError(*(Problem(key_places.get(each.option, place), f"grader {spec.name}: {each}") for each in errors))
+
+
+def _extract_errors(extract: str | None) -> list[OptionError]:
+    try:
+        if extract is None or safe_regex.compiled(extract).groups:
+            return []
+    except ValueError as error:
+        return [OptionError("extract", str(error))]
+    return [OptionError("extract", "has no group. Put parentheses around the part to grade, as in 'Answer: (.+)'")]
+
+
+def _option_names(type_name: str) -> list[str]:
+    return ["function"] if type_name == registry.PYTHON else list(inspect.signature(_class(type_name)).parameters)
+
+
+def _class(type_name: str) -> type[Grader]:
+    try:
+        return registry.grader_class(type_name)
+    except CannotGrade as error:
+        names = registry.type_names()
+        if type_name in names:
+            raise OptionError("type", f"cannot be used: {error}") from None
+        hint = _nearest(type_name, names)
+        raise OptionError("type", f"{type_name!r} is not known.{hint} The types are {', '.join(names)}") from None
+
+
+def _unknown_option(key: str, type_name: str, known: list[str]) -> OptionError:
+    keys = [*known, *_COMMON_KEYS]
+    return OptionError(key, f"is an unknown key for type {type_name}.{_nearest(key, keys)} It takes {', '.join(keys)}")
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    return "".join(f" Did you mean `{each}`?" for each in difflib.get_close_matches(str(word), list(known), 1))
+
+
+def _class_view(spec: GraderSpec, folder: Path) -> View:
+    grader_class = _class(spec.type)
+    for name, parameter in inspect.signature(grader_class).parameters.items():
+        if parameter.default is parameter.empty and name not in spec.options:
+            raise OptionError(name, f"is required for type {spec.type}")
+    options = {key: _frozen_option(spec.type, key, value, folder) for key, value in spec.options.items()}
+    grader = grader_class(**options)
+    source = None if spec.type in registry.BUILT_IN else _module_source(grader_class)
+    return View(spec.model_copy(update={"options": options, "code_sha256": _sha256(source)}), source, grader)
+
+
+def _frozen_option(type_name: str, key: str, value: Any, folder: Path) -> Any:
+    """The option as the ledger keeps it. What must stay exact is kept as text, which canonical JSON cannot round."""
+    if (type_name, key) == ("json", "schema") and isinstance(value, str):
+        return value if value.lstrip().startswith("{") else _schema_file(folder / value)
+    try:
+        text = exact_json.dumps(value)
+    except (TypeError, ValueError):
+        text = None
+    if (type_name, key) == ("number", "tolerance"):
+        return str(value)
+    if text is None:
+        raise OptionError(key, "must hold only text, finite numbers, true, false, null, lists and mappings")
+    return text if (type_name, key) == ("json", "schema") and value is not None else json.loads(text)
+
+
+def _schema_file(path: Path) -> str:
+    data = _read("schema", path)
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise OptionError("schema", f"names {path}, which is not Unicode text. Save it as UTF-8") from None
+
+
+def _python_view(spec: GraderSpec, folder: Path, env: Mapping[str, str] | None) -> View:
+    file, _, name = str(spec.options.get("function", "")).rpartition(":")
+    if not file or not name.isidentifier():
+        raise OptionError("function", "must name a file and a function in it, as in `function: grade.py:grade`")
+    path = Path(os.path.abspath(folder / file))
+    source = _read("function", path)
+    spec = spec.model_copy(update={"code_path": str(path), "code_sha256": _sha256(source)})
+    with closing(Sandbox(_without_keys(os.environ) if env is None else env)) as sandbox:
+        if error := sandbox.load_error(spec.model_copy(update={"extract": None})):
+            raise OptionError("function", f"cannot be used: {error}")
+    return View(spec, source)
+
+
+def _without_keys(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not any(word in name.upper() for word in _SECRET_WORDS)}
+
+
+def _read(option: str, path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise OptionError(
+            option, f"names {path}, which cannot be read ({cause}). Paths start at the grid file"
+        ) from None
+
+
+def _module_source(grader_class: type[Grader]) -> bytes | None:
+    try:
+        return Path(inspect.getfile(grader_class)).read_bytes()
+    except (OSError, TypeError):
+        return None  # as when it is imported from an archive
+
+
+def _sha256(source: bytes | None) -> str | None:
+    return None if source is None else hashlib.sha256(source).hexdigest()

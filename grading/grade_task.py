@@ -1,0 +1,83 @@
+"""The grade task: scores stored answers in a sandbox and appends the grades."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..ledger.books import Books
+from ..ledger.storage.database import LedgerAway
+from ..ledger.store import Ledger, NoSuchRun
+from ..ledger.writes import grades
+from ..ledger.writes.grades import Ungraded
+from .sandbox.parent import Sandbox, Verdict, Work
+
+Write = Callable[[str, Callable[[Books], None]], Any]
+
+_STEP_SECONDS = 0.5  # a slow grader's work is committed about this often
+_LARGEST_STEP = 200
+
+
+def judge(sandbox: Sandbox, answers: Sequence[Ungraded]) -> dict[int, dict[int, Verdict]]:
+    """Verdicts by job and view."""
+    work = [Work(spec, each.case, each.text, each.truncated) for each in answers for spec in each.views.values()]
+    verdicts = iter(sandbox.grade(work))
+    return {each.job: {view: next(verdicts) for view in each.views} for each in answers}
+
+
+class Grading:
+    def __init__(self, ledger: Ledger, write: Write, env: Mapping[str, str]) -> None:
+        """`env` is what graders run with, so it must hold no key."""
+        self._ledger = ledger
+        self._write = write
+        self._env = env
+        self._sandboxes: list[Sandbox] = []
+        self._idle: list[Sandbox] = []
+        self._in_hand: set[tuple[str, int]] = set()
+        self._step = 1
+        self._closed = False
+
+    def warm_up(self) -> None:
+        sandbox = self._borrow()
+        sandbox.start()
+        self._idle.append(sandbox)
+
+    def task(self, run: str, jobs: list[int]) -> None:
+        """What is dropped here stays due in the ledger, and the scheduler queues it again."""
+        mine = {(run, job) for job in jobs} - self._in_hand
+        self._in_hand |= mine
+        try:
+            self.grade(run, sorted(job for _, job in mine))
+        except (LedgerAway, NoSuchRun):
+            pass
+        finally:
+            self._in_hand -= mine
+
+    def grade(self, run: str, jobs: Sequence[int]) -> None:
+        with self._ledger.read(run) as books:
+            answers = grades.ungraded(books, jobs)
+        sandbox = self._borrow()
+        try:
+            while answers and not self._closed:
+                step, answers = answers[: self._step], answers[self._step :]
+                self._grade_step(sandbox, run, step)
+        finally:
+            self._idle.append(sandbox)
+
+    def close(self) -> None:
+        self._closed = True
+        for sandbox in self._sandboxes:
+            sandbox.close()
+
+    def _grade_step(self, sandbox: Sandbox, run: str, answers: list[Ungraded]) -> None:
+        began = time.monotonic()
+        verdicts = judge(sandbox, answers)
+        seconds_each = max(time.monotonic() - began, 1e-6) / len(answers)
+        self._step = max(1, min(int(_STEP_SECONDS / seconds_each), 4 * self._step, _LARGEST_STEP))
+        if not self._closed:
+            self._write(run, lambda books: grades.record_grades(books, verdicts))
+
+    def _borrow(self) -> Sandbox:
+        if not self._idle:
+            self._sandboxes.append(Sandbox(self._env))
+            return self._sandboxes[-1]
+        return self._idle.pop()

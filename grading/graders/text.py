@@ -1,0 +1,71 @@
+"""The `exact`, `contains` and `regex` graders."""
+
+import json
+from typing import Any
+
+from ...common import exact_json
+from ...config.case import Case
+from .. import safe_regex
+from ..base import NO_EXPECTED, RIGHT, WRONG, Grader, flag, is_absent
+from ..types import Answer, Grade
+
+
+class _TextGrader(Grader):
+    def __init__(self, ignore_case: bool = False) -> None:
+        self.ignore_case = flag("ignore_case", ignore_case)
+
+    def check_case(self, case: Case) -> str | None:
+        listed = case.expected if isinstance(case.expected, list) else [case.expected]
+        if all(map(is_absent, listed)):
+            return NO_EXPECTED
+        if any(isinstance(each, dict | list) for each in listed):
+            return "its expected answer is not text or a list of texts. To compare JSON, use `type: json`"
+        return None
+
+    def fold(self, text: str) -> str:
+        return text.casefold() if self.ignore_case else text
+
+
+class Exact(_TextGrader):
+    def grade(self, case: Case, answer: Answer) -> Grade:
+        text = self.fold(answer.text.strip())
+        return RIGHT if any(self.fold(each.strip()) == text for each in _accepted(case.expected)) else WRONG
+
+
+class Contains(_TextGrader):
+    def grade(self, case: Case, answer: Answer) -> Grade:
+        text = self.fold(answer.text)
+        return RIGHT if any(self.fold(each) in text for each in _accepted(case.expected)) else WRONG
+
+
+class Regex(_TextGrader):
+    def check_case(self, case: Case) -> str | None:
+        if problem := super().check_case(case):
+            return problem
+        try:
+            for pattern in _texts(case.expected):
+                safe_regex.compiled(pattern, self.ignore_case)
+        except ValueError as error:
+            return f"its expected answer {error}"
+        return None
+
+    def grade(self, case: Case, answer: Answer) -> Grade:
+        hit = any(safe_regex.found(each, answer.text, self.ignore_case) for each in _texts(case.expected))
+        return RIGHT if hit else WRONG
+
+
+def _texts(expected: Any) -> list[str]:
+    listed = expected if isinstance(expected, list) else [expected]
+    return [each if isinstance(each, str) else exact_json.dumps(each) for each in listed if not is_absent(each)]
+
+
+def _accepted(expected: Any) -> list[str]:
+    """The right answers. A CSV cell can hold a list only as JSON text, so that counts both ways."""
+    if isinstance(expected, str) and expected.lstrip().startswith("["):
+        try:
+            listed = json.loads(expected)
+        except (ValueError, RecursionError):
+            return [expected]
+        if all(isinstance(each, str) for each in listed):
+            return _texts([expected, *listed])
+    return _texts(expected)

@@ -1,0 +1,98 @@
+"""What passes between a sandbox and its child.
+
+Down: a length, then a marshalled (spec as JSON, [(case, text, truncated), …]).
+Up: a line once the grader has loaded or failed to, then a line for each answer. Those lines are plain JSON, because
+the child runs users' code: `[score, valid, reason, error]`, a tab, and the detail if there is any.
+"""
+
+import json
+import math
+import reprlib
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from ..base import CannotGrade
+from ..types import Grade, Item
+
+LENGTH = struct.Struct("!Q")
+LOADED = b'[null, false, "", null]\t\n'
+MAX_DETAIL_BYTES = 1_000_000
+_MAX_LABEL = 200
+_MAX_ERROR = 1000
+
+
+def error_line(message: str) -> bytes:
+    return json.dumps([None, False, "", _storable(message, _MAX_ERROR)]).encode() + b"\t\n"
+
+
+def grade_line(result: Any) -> bytes:
+    """Raises CannotGrade when what a grader returned is not a grade."""
+    grade = result if isinstance(result, Grade) else Grade(result)
+    score = _number(grade.score)
+    if score is None or not 0 <= score <= 1:
+        raise _nonsense(grade.score, "as its score", "a bool, a number from 0 to 1 or a gridledger.Grade")
+    head = json.dumps([float(score), _truth(grade.valid, "as `valid`"), _label(grade.reason or ""), None])
+    return f"{head}\t{_detail(grade)}\n".encode()
+
+
+def _detail(grade: Grade) -> str:
+    if not isinstance(grade.metrics, Mapping):
+        raise _nonsense(grade.metrics, "as its metrics", "a dict of names and numbers")
+    metrics = {_label(name): _metric(name, value) for name, value in grade.metrics.items()}
+    items = [_item(each) for each in grade.items]
+    if not metrics and not items:
+        return ""
+    detail = json.dumps({"metrics": metrics, "items": items}, separators=(",", ":"))
+    if len(detail) > MAX_DETAIL_BYTES:
+        raise CannotGrade(f"the grader's metrics and items take over {MAX_DETAIL_BYTES:,} bytes. Return fewer")
+    return detail
+
+
+def _metric(name: str, value: Any) -> float | None:
+    number = _number(value)
+    if number is None and value is not None:
+        raise _nonsense(value, f"as the metric {name!r}", "a finite number or None")
+    return number
+
+
+def _item(item: Any) -> dict[str, Any]:
+    if not isinstance(item, Item) or not isinstance(item.checks, Mapping):
+        raise _nonsense(item, "as an item", "gridledger.Item(expected, got, checks={name: bool})")
+    return {
+        "expected": _label(item.expected),
+        "got": None if item.got is None else _label(item.got),
+        "checks": {_label(name): _truth(value, f"as the check {name!r}") for name, value in item.checks.items()},
+    }
+
+
+def _number(value: Any) -> float | None:
+    """A finite number of any kind (NumPy's, a Decimal, a bool) as a plain one, or else None."""
+    if isinstance(value, str | bytes):
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if not math.isfinite(number):
+        return None
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def _truth(value: Any, role: str) -> bool:
+    if _number(value) not in (0, 1):
+        raise _nonsense(value, role, "True or False")
+    return bool(value)
+
+
+def _label(value: Any) -> str:
+    return _storable(str(value), _MAX_LABEL)
+
+
+def _storable(text: str, limit: int) -> str:
+    """Short text that any database takes: no NUL and no lone surrogate."""
+    return text[:limit].replace("\0", "\\x00").encode("utf-8", "backslashreplace").decode()
+
+
+def _nonsense(value: Any, role: str, wanted: str) -> CannotGrade:
+    return CannotGrade(f"the grader returned {reprlib.repr(value)} {role}. Return {wanted}")

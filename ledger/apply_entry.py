@@ -1,0 +1,290 @@
+"""What each kind of entry does to the books. Writing and replaying share this code, and it reads only the chain."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..common.usd import to_pico
+from . import money
+from .apply_plan import lay_out, millionths
+from .books import Books
+from .chain import canonical, digest, timestamp
+from .job_numbers import IN_FLIGHT, PENDING, Stage, lane_of
+from .queries.due_work import jobs_at
+from .receipt import ANSWERS, FAILURES, Line, Result
+from .storage.row_io import new_row
+from .tables import Attempt, GradeRow, Job
+
+Data = dict[str, Any]
+
+RECEIPT_FIELDS = (
+    "result",
+    "status",
+    "finish_reason",
+    "generation_id",
+    "served_model",
+    "served_by",
+    "input_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "millis",
+    "text_sha256",
+    "reply_sha256",
+    "error",
+)
+
+
+def append(books: Books, kind: str, data: Data) -> None:
+    """Chain an entry to the run and apply it. A field that is None is left out."""
+    entry = {name: value for name, value in data.items() if value is not None}
+    entry.update(seq=books.run.size + 1, prev=books.run.head, kind=kind, time=timestamp(books.now))
+    line = canonical(entry)
+    books.keep_line(entry["seq"], line)
+    apply(books, entry, digest(line))
+
+
+def apply(books: Books, entry: Data, entry_hash: str) -> None:
+    run = books.run
+    run.size, run.head, run.updated_at = entry["seq"], entry_hash, entry["time"]
+    EFFECTS[entry["kind"]](books, entry)
+
+
+def _plan(books: Books, entry: Data) -> None:
+    books.run.name, books.run.uid, books.run.planned_at = entry["run"], books.run.head, entry["time"]
+    _amend(books, entry)
+
+
+def _amend(books: Books, entry: Data) -> None:
+    _budget(books, entry)
+    books.run.plan = entry["plan_sha256"]
+    lay_out(books)
+    _reopen_for_new_work(books)
+
+
+def _reopen_for_new_work(books: Books) -> None:
+    if books.run.state == "complete" and any(
+        lane.to_grade or (lane.to_ask and not lane.retired) for lane in books.lanes.values()
+    ):
+        books.run.state = "planned"
+
+
+def _budget(books: Books, entry: Data) -> None:
+    books.run.budget_pico = to_pico(entry["budget_usd"])
+
+
+def _start(books: Books, entry: Data) -> None:
+    run = books.run
+    run.state, run.reason, run.driver, run.started_at = "running", None, entry["driver"], entry["time"]
+    for lane in books.lanes.values():
+        lane.parked = lane.remedy = None
+        books.reset_pacing(lane)
+    _retry_graders(books, entry)
+
+
+def _retry_graders(books: Books, _entry: Data) -> None:
+    books.flush()
+    while failed := jobs_at(books, Stage.GRADER_FAILED):
+        for job in failed:
+            books.move(job, job.outcome, Stage.TO_GRADE)
+        books.flush()
+
+
+def _drain(books: Books, entry: Data) -> None:
+    books.run.state, books.run.reason = "draining", entry["reason"]
+
+
+def _stop(books: Books, entry: Data) -> None:
+    books.run.state, books.run.reason = entry["state"], entry.get("reason")
+
+
+def _park(books: Books, entry: Data) -> None:
+    lane = books.lanes[entry["lane"]]
+    lane.parked, lane.remedy = entry["reason"], entry.get("remedy")
+
+
+def _new_attempt(books: Books, entry: Data, **values: Any) -> Attempt:
+    attempt = new_row(
+        Attempt,
+        run_id=books.run.id,
+        job=entry["job"],
+        id=entry["attempt"],
+        worker=entry.get("worker"),
+        request_seq=entry["seq"],
+        sent_at=entry["time"],
+        request_sha256=entry.get("request_sha256"),
+        reserved_pico=to_pico(entry.get("reserved_usd", "0")),
+        **values,
+    )
+    books.keep_attempt(attempt)
+    return attempt
+
+
+def _request(books: Books, entry: Data) -> None:
+    job, lane = books.job(entry["job"]), books.lane(entry["job"])
+    attempt = _new_attempt(books, entry)
+    money.book(books.run, lane, attempt, 1)
+    lane.attempts += 1
+    job.attempts += 1
+    job.attempt = attempt.id
+    books.move(job, IN_FLIGHT)
+
+
+def _settle(books: Books, attempt: Attempt, line: str, cost_usd: str | None, source: str | None) -> None:
+    lane = books.lanes.get(lane_of(attempt.job))
+    money.book(books.run, lane, attempt, -1)
+    attempt.line, attempt.cost_source = str(line), source
+    attempt.cost_pico = None if cost_usd is None else to_pico(cost_usd)
+    money.book(books.run, lane, attempt, 1)
+    books.keep_attempt(attempt)
+    overrun = (attempt.cost_pico or 0) - attempt.reserved_pico
+    if lane is not None and overrun > 0:
+        lane.overruns += 1
+        lane.overrun_pico += overrun
+        job = books.find_job(attempt.job)
+        short_by = (attempt.cost_pico or 0) - money.reservation(lane, job.prompt_bytes if job else 0)
+        if short_by > 0:
+            lane.reserve_extra_pico += short_by + short_by // 4
+
+
+def _note_receipt(books: Books, attempt: Attempt, entry: Data) -> None:
+    for name in RECEIPT_FIELDS:
+        setattr(attempt, name, entry.get(name))
+    attempt.receipt_seq, attempt.ended_at = entry["seq"], entry["time"]
+    books.run.simulated = books.run.simulated or entry.get("simulated", False)
+    books.keep_attempt(attempt)
+
+
+def _answer(books: Books, job: Job, attempt: Attempt) -> None:
+    """A job is graded on its first recorded answer."""
+    if job.outcome in ANSWERS:
+        return
+    lane = books.lane(job.number)
+    if job.outcome == PENDING and job.reasked and job.attempt == attempt.id:
+        job.reasked -= 1
+        lane.reasked -= not job.reasked
+    job.attempt = attempt.id
+    books.move(job, attempt.result or "")
+    if attempt.result in (Result.EMPTY, Result.TRUNCATED):
+        lane.overthought += 2 * (attempt.reasoning_tokens or 0) > books.model(lane).max_tokens
+
+
+def _receipt(books: Books, entry: Data) -> None:
+    job = books.job(entry["job"])
+    attempt = books.attempts(job.number)[entry["attempt"]]
+    _note_receipt(books, attempt, entry)
+    _settle(books, attempt, entry["line"], entry.get("cost_usd"), entry.get("cost_source"))
+    books.lane(job.number).rate_limited += attempt.result == Result.RATE_LIMITED
+    if not entry.get("fits_job", True):
+        return
+    if attempt.result in ANSWERS:
+        _answer(books, job, attempt)
+    elif job.attempt == attempt.id and job.outcome in (IN_FLIGHT, Result.LOST):
+        books.move(job, entry["result"] if attempt.result in FAILURES else PENDING)
+    if books.run.state == "complete" and job.stage in (Stage.TO_ASK, Stage.TO_GRADE):
+        books.run.state = "running"  # a late receipt has left work to do
+
+
+def _lost(books: Books, entry: Data) -> None:
+    job = books.job(entry["job"])
+    attempt = books.attempts(job.number)[entry["attempt"]]
+    attempt.result, attempt.error, attempt.ended_at = str(Result.LOST), entry["error"], entry["time"]
+    _settle(books, attempt, Line.UNRESOLVED, None, None)
+    if job.attempt == attempt.id:
+        books.move(job, Result.LOST)
+
+
+def _orphan(books: Books, entry: Data) -> None:
+    attempt = _new_attempt(books, entry, origin="orphan", line=str(Line.RELEASED))
+    _note_receipt(books, attempt, entry)
+    _settle(books, attempt, entry["line"], entry.get("cost_usd"), entry.get("cost_source"))
+    run = books.run
+    run.orphans += 1
+    run.state, run.reason = "draining" if run.state in ("running", "draining") else "stopped", "orphan"
+    job = books.find_job(attempt.job)
+    if job is None or not entry["fits_job"]:
+        return
+    job.attempts += 1
+    books.lane(job.number).attempts += 1
+    books.keep_job(job)
+    if attempt.result in ANSWERS:
+        _answer(books, job, attempt)
+    elif attempt.result in FAILURES and job.outcome == PENDING:
+        job.attempt = attempt.id
+        books.move(job, entry["result"])
+
+
+def _adopt(books: Books, entry: Data) -> None:
+    job, lane = books.job(entry["job"]), books.lane(entry["job"])
+    attempt = _new_attempt(books, entry, origin=entry["origin"], line=str(Line.RELEASED))
+    _note_receipt(books, attempt, entry)
+    _answer(books, job, attempt)
+    lane.reused += attempt.origin == "reused"
+    lane.imported += attempt.origin == "imported"
+    _reopen_for_new_work(books)
+
+
+def _reask(books: Books, entry: Data) -> None:
+    books.load_jobs(entry["jobs"])
+    for number in entry["jobs"]:
+        job = books.job(number)
+        books.lane(number).reasked += not job.reasked
+        job.reasked += 1
+        books.move(job, PENDING)
+    _reopen_for_new_work(books)
+
+
+def _grade(books: Books, entry: Data) -> None:
+    job, lane = books.job(entry["job"]), books.lane(entry["job"])
+    failed = set()
+    for grade in entry["grades"]:
+        view, score = grade["view"], float(grade["score"]) if "score" in grade else None
+        books.new_grades[job.number, view] = new_row(
+            GradeRow,
+            run_id=books.run.id,
+            job=job.number,
+            view=view,
+            seq=entry["seq"],
+            score=score,
+            valid=grade.get("valid", False),
+            reason=grade.get("reason", ""),
+            detail_sha256=grade.get("detail_sha256"),
+            error=grade.get("error"),
+        )
+        if score is None:
+            failed.add(view)
+            continue
+        job.graded = f"{job.graded} {view}".lstrip()
+        if view == books.views[0].number:
+            lane.primary_graded += 1
+            lane.primary_millionths += millionths(score)
+    due = {view.number for view in books.due_views(job)}
+    books.move(job, job.outcome, Stage.GRADER_FAILED if due and due <= failed else None)
+
+
+def _reconcile(books: Books, entry: Data) -> None:
+    run = books.run
+    if "attempt" in entry:
+        attempt = books.attempts(entry["job"])[entry["attempt"]]
+        _settle(books, attempt, Line.KNOWN, entry["cost_usd"], "reconciled")
+    else:
+        run.billed_pico, run.billed_seq = to_pico(entry["billed_usd"]), entry["seq"]
+        run.billed_known_pico, run.billed_unresolved_pico = run.known_pico, run.unresolved_pico + run.held_pico
+
+
+EFFECTS: dict[str, Callable[[Books, Data], None]] = {
+    "plan": _plan,
+    "amend": _amend,
+    "budget": _budget,
+    "start": _start,
+    "drain": _drain,
+    "stop": _stop,
+    "park": _park,
+    "request": _request,
+    "receipt": _receipt,
+    "lost": _lost,
+    "orphan": _orphan,
+    "adopt": _adopt,
+    "reask": _reask,
+    "grade": _grade,
+    "regrade": _retry_graders,
+    "reconcile": _reconcile,
+}

@@ -1,0 +1,133 @@
+"""Makes a run's lanes, views, cases and jobs match its plan. Nothing is ever removed."""
+
+import orjson
+
+from ..common.usd import to_pico
+from ..config.limits import MAX_JOBS, MAX_MODELS, MAX_REPEATS
+from .books import Books
+from .job_numbers import job_number
+from .plan_format import Plan, PlannedCase, PlannedModel, in_pilot
+from .queries.due_work import count_cases
+from .queries.job_records import cases_by_id
+from .receipt import ANSWERS
+from .storage.row_io import new_row
+from .tables import CaseRow, GradeRow, Job, Lane, ViewRow
+
+
+def millionths(score: float) -> int:
+    """Running totals are whole numbers, so that they do not depend on the order of adding."""
+    return round(score * 1_000_000)
+
+
+def lay_out(books: Books) -> None:
+    plan = books.plan()
+    lanes = [model["number"] for model in plan["models"]]
+    if (
+        not 0 < plan["repeats"] <= MAX_REPEATS
+        or not all(0 < lane <= MAX_MODELS for lane in lanes)
+        or plan["cases"] * plan["repeats"] * len(lanes) > MAX_JOBS
+    ):
+        raise ValueError("the plan is beyond the limits on models, repeats or jobs")
+    is_first = not books.lanes
+    for model in plan["models"]:
+        _lay_out_lane(books, model)
+    _lay_out_views(books, plan)
+    index, known = 0, count_cases(books)
+    for page_hash in plan["pages"]:
+        page: list[PlannedCase] = orjson.loads(books.blob(page_hash))
+        if index + len(page) > plan["cases"]:
+            raise ValueError("the plan lists more cases than it counts")
+        rows, known = _lay_out_cases(books, page, known)
+        wanted = [in_pilot(index + offset, plan["cases"], plan["pilot"]) for offset in range(len(page))]
+        index += len(page)
+        for model in plan["models"]:
+            for repeat in range(1, plan["repeats"] + 1):
+                numbers = [job_number(model["number"], repeat, row.number) for row in rows]
+                if not is_first:
+                    books.load_jobs(numbers)
+                for number, case, is_wanted in zip(numbers, page, wanted, strict=True):
+                    _lay_out_job(books, None if is_first else books.find_job(number), number, model, case, is_wanted)
+                books.flush()
+
+
+def _lay_out_lane(books: Books, model: PlannedModel) -> None:
+    number = model["number"]
+    lane = books.lanes.setdefault(number, new_row(Lane, run_id=books.run.id, number=number))
+    terms = to_pico(model["reserve_base_usd"]), to_pico(model["reserve_per_byte_usd"])
+    if terms != (lane.reserve_base_pico, lane.reserve_per_byte_pico):
+        lane.reserve_extra_pico = 0
+    lane.reserve_base_pico, lane.reserve_per_byte_pico = terms
+    if lane.spec not in ("", model["spec_sha256"]):  # a wait that a mistyped limit ran up must not outlast it
+        books.pacing(lane).rpm_due = books.pacing(lane).tpm_due = 0.0
+    lane.name, lane.spec = model["name"], model["spec_sha256"]
+    lane.cap_counts_toward_tpm = model["cap_counts_toward_tpm"]
+    spec = books.model(lane)
+    lane.retired = spec.retired
+    books.run.simulated = books.run.simulated or bool(spec.provider and spec.provider.simulated)
+
+
+def _lay_out_views(books: Books, plan: Plan) -> None:
+    earlier_primary = [view.number for view in books.views[:1]]
+    views = {view.number: view for view in books.sql.all(ViewRow, books.run.id)}
+    for view in views.values():
+        view.position = None
+    for position, planned in enumerate(plan["views"]):
+        number = planned["number"]
+        view = views.setdefault(number, new_row(ViewRow, run_id=books.run.id, number=number, seq=books.run.size))
+        view.name, view.spec, view.source = planned["name"], planned["spec_sha256"], planned["source_sha256"]
+        view.post_hoc, view.change, view.note = planned["post_hoc"], planned["change"], planned["note"]
+        view.position = position
+    books.sql.save(ViewRow, views.values())
+    del books.views
+    primary = [view.number for view in books.views[:1]]
+    if primary != earlier_primary:
+        _recount_primary(books, primary)
+
+
+def _recount_primary(books: Books, primary: list[int]) -> None:
+    books.flush()
+    for lane in books.lanes.values():
+        lane.primary_graded = lane.primary_millionths = 0
+    for page in books.sql.pages(GradeRow, books.run.id):
+        for grade in page:
+            if grade.view in primary and grade.score is not None:
+                lane = books.lane(grade.job)
+                lane.primary_graded += 1
+                lane.primary_millionths += millionths(grade.score)
+
+
+def _lay_out_cases(books: Books, page: list[PlannedCase], known: int) -> tuple[list[CaseRow], int]:
+    """A case keeps the number that it got when it was first planned."""
+    stored = cases_by_id(books, (case["id"] for case in page))
+    rows, changed = [], []
+    for case in page:
+        row = stored.get(case["id"])
+        if row is None:
+            known += 1
+            row = new_row(CaseRow, run_id=books.run.id, number=known, id=case["id"])
+        if row.sha256 != case["case_sha256"]:
+            row.sha256, row.expected_sha256 = case["case_sha256"], case["expected_sha256"]
+            changed.append(row)
+        rows.append(row)
+    books.sql.save(CaseRow, changed)
+    return rows, known
+
+
+def _lay_out_job(
+    books: Books, job: Job | None, number: int, model: PlannedModel, case: PlannedCase, wanted: bool
+) -> None:
+    prompt, size = None, 0
+    if model["prompt"] is not None:
+        planned = case["prompts"][model["prompt"]]
+        prompt, size = planned["sha256"], planned["bytes"]
+    wanted = wanted and prompt is not None
+    if job is None:
+        books.add_job(new_row(Job, run_id=books.run.id, number=number, prompt=prompt, prompt_bytes=size, wanted=wanted))
+        return
+    if job.outcome in ANSWERS and job.prompt != prompt:
+        raise ValueError("the plan changes the prompt of a job that has an answer")
+    changed = (job.prompt, job.wanted) != (prompt, wanted)
+    job.prompt, job.prompt_bytes, job.wanted = prompt, size, wanted
+    stage = books.stage_of(job)
+    if changed or stage != job.stage:
+        books.move(job, job.outcome, stage)

@@ -1,0 +1,1 @@
+"""Verifies a run by replaying its chain, and writes and opens bundles."""

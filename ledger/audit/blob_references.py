@@ -1,0 +1,39 @@
+"""The blobs that entries name, directly or through a plan."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..plan_format import Plan, PlannedCase
+
+# A request also names its case, expected answer and prompt, but those are the plan's.
+_FIELDS = ("request_sha256", "reply_sha256", "text_sha256")
+
+
+def named_by(entry: dict[str, Any]) -> list[str]:
+    hashes = [entry[field] for field in _FIELDS if field in entry]
+    return hashes + [grade["detail_sha256"] for grade in entry.get("grades", ()) if "detail_sha256" in grade]
+
+
+@cache
+def _adapters() -> tuple[TypeAdapter[Plan], TypeAdapter[list[PlannedCase]]]:
+    return TypeAdapter(Plan), TypeAdapter(list[PlannedCase])
+
+
+def named_by_plan(plan_sha256: str, read: Callable[[str], bytes], seen_pages: set[str]) -> Iterator[list[str]]:
+    """In groups of a page. Raises ValueError if the plan is not of the right form."""
+    plans, pages = _adapters()
+    plan = plans.validate_json(read(plan_sha256), strict=True)
+    specs = [each["spec_sha256"] for each in (*plan["models"], *plan["views"])]
+    sources = [view["source_sha256"] for view in plan["views"] if view["source_sha256"]]
+    yield [plan_sha256, plan["grid_sha256"], *specs, *sources]
+    for page_sha256 in plan["pages"]:
+        if page_sha256 not in seen_pages:
+            seen_pages.add(page_sha256)
+            hashes = {page_sha256: None}
+            for case in pages.validate_json(read(page_sha256), strict=True):
+                hashes[case["case_sha256"]] = hashes[case["expected_sha256"]] = None
+                hashes.update((prompt["sha256"], None) for prompt in case["prompts"])
+            yield list(hashes)

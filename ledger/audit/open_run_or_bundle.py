@@ -1,0 +1,47 @@
+"""What a command that only reads is pointed at: a run in the ledger, or a bundle."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ...common.errors import GridledgerError, InputError
+from ..books import Books
+from ..store import Ledger
+
+
+def bundle_at(db: str, target: str | None) -> Path | None:
+    """A run of that very name comes first; `./name` means the folder."""
+    if not target or not os.path.exists(target):
+        return None
+    with suppress(GridledgerError), Ledger(db) as ledger:
+        ledger.find(target)
+        return None
+    from .bundle import CHAIN, is_bundle
+
+    path = Path(target)
+    folder = path.parent if path.name == CHAIN else path
+    if is_bundle(folder):
+        return folder
+    if "/" in target:
+        raise InputError(f"{target} is neither a run's name nor a bundle: it holds no {CHAIN}.")
+    return None
+
+
+@contextmanager
+def open_source(db: str, target: str | None) -> Iterator[tuple[Ledger, str]]:
+    """A ledger and a run's name in it. With no target, the latest run."""
+    if folder := bundle_at(db, target):
+        from .bundle import open_bundle
+
+        with open_bundle(folder) as source:
+            yield source
+    else:
+        with Ledger(db) as ledger:
+            yield ledger, ledger.find(target).name
+
+
+@contextmanager
+def read_source(db: str, target: str | None) -> Iterator[tuple[Ledger, Books]]:
+    with open_source(db, target) as (ledger, name), ledger.read(name) as books:
+        yield ledger, books

@@ -1,0 +1,171 @@
+"""Rebuilds a run in a scratch ledger from its chain and blobs alone, checking each entry on the way."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, pairwise
+from typing import Any
+
+import orjson
+from sqlalchemy.exc import SQLAlchemyError
+
+from ...common.errors import GridledgerError
+from ..apply_entry import apply
+from ..books import Books, FetchBlobs
+from ..chain import GENESIS, Checkpoint, canonical, digest
+from ..storage.row_io import chunks
+from ..store import Ledger
+from . import rules
+from .blob_references import named_by, named_by_plan
+
+_ENTRIES_A_BATCH = 600
+_BLOBS_A_FETCH = 200
+_MALFORMED = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError, SQLAlchemyError)
+
+Link = tuple[int, bytes, bytes | None]  # an entry's place in the chain, its line, and the next line
+
+
+class Broken(GridledgerError):
+    """The first place where a ledger fails its audit."""
+
+    exit_status = 1
+
+    def __init__(self, place: str, fault: str, entry: int | None = None) -> None:
+        super().__init__(f"{place}: {fault}.")
+        self.place, self.fault, self.entry = place, fault, entry
+
+
+def _at(seq: int, fault: str) -> Broken:
+    return Broken(f"entry {seq}", fault, seq)
+
+
+@contextmanager
+def replayed(
+    lines: Iterable[bytes], fetch: FetchBlobs, checkpoints: Sequence[Checkpoint], *, keep: bool
+) -> Iterator[tuple[Ledger, str]]:
+    """The scratch ledger and its one run's name. With `keep` it holds the entries and blobs too."""
+    with tempfile.TemporaryDirectory(prefix="gridledger-") as folder:
+        ledger = Ledger(f"{folder}/replay.db", create=True, scratch=True)
+        with ledger:
+            with ledger.write("", create=True) as books:
+                _Replay(books, fetch, checkpoints, keep).run(lines)
+            yield ledger, books.run.name
+
+
+class _Replay:
+    def __init__(self, books: Books, fetch: FetchBlobs, checkpoints: Sequence[Checkpoint], keep: bool) -> None:
+        self._books, self._fetch, self._checkpoints, self._keep = books, fetch, checkpoints, keep
+        self._seen_pages: set[str] = set()
+        books.fetch_blobs = self._sound
+
+    def run(self, lines: Iterable[bytes]) -> None:
+        books = self._books
+        links = ((seq, *pair) for seq, pair in enumerate(pairwise(chain(lines, [None])), 1))
+        for batch in chunks(links, _ENTRIES_A_BATCH):
+            entries, broken = self._read(batch)  # pyright: ignore[reportArgumentType]
+            self._apply(entries)
+            if broken:
+                raise broken
+        if not books.run.size:
+            raise _at(1, "it is missing: the chain is empty")
+        for checkpoint in self._checkpoints:
+            if checkpoint.size > books.run.size:
+                fault = f"it is missing: the chain has been cut short of the checkpoint's {checkpoint.size} entries"
+                raise _at(books.run.size + 1, fault)
+
+    def _read(self, batch: list[Link]) -> tuple[list[tuple[dict[str, Any], bytes, str]], Broken | None]:
+        """The entries whose links and form are sound, and the fault that ends them."""
+        entries, head = [], self._books.run.head
+        for seq, line, next_line in batch:
+            try:
+                entry = _parse(seq, line, head, next_line)
+            except Broken as broken:
+                return entries, broken
+            head = digest(line)
+            entries.append((entry, line, head))
+        return entries, None
+
+    def _apply(self, entries: list[tuple[dict[str, Any], bytes, str]]) -> None:
+        books = self._books
+        jobs = {entry["job"] for entry, _, _ in entries if "job" in entry}
+        books.load_jobs(jobs)
+        books.load_attempts(jobs)
+        books.load_cases(jobs)
+        unsound = self._check_blobs([sha256 for entry, _, _ in entries for sha256 in named_by(entry)])
+        for entry, line, head in entries:
+            seq = entry["seq"]
+            try:
+                self._check_named(entry, unsound)
+                rules.check(books, entry)
+                if self._keep:
+                    books.keep_line(seq, line)
+                apply(books, entry, head)
+            except rules.Breach as breach:
+                raise _at(seq, str(breach)) from None
+            except (*_MALFORMED, GridledgerError) as error:
+                raise _at(seq, f"it cannot be applied ({type(error).__name__}: {str(error)[:200]})") from None
+            for checkpoint in self._checkpoints:
+                if checkpoint.size == seq and checkpoint.head != head:
+                    fault = "its hash is not the checkpoint's: it was changed, or the chain up to it was rewritten"
+                    raise _at(seq, fault)
+        try:
+            books.flush()
+        except _MALFORMED as error:
+            raise _at(books.run.size, f"it, or one just before, cannot be stored ({type(error).__name__})") from None
+
+    def _check_named(self, entry: dict[str, Any], unsound: dict[str, str]) -> None:
+        faults = {sha256: unsound[sha256] for sha256 in named_by(entry) if sha256 in unsound} if unsound else {}
+        if "plan_sha256" in entry:
+            for hashes in named_by_plan(entry["plan_sha256"], self._one, self._seen_pages):
+                faults |= self._check_blobs(hashes)
+                self._books.flush()
+        for sha256, fault in faults.items():
+            raise rules.Breach(f"the blob that it names, {sha256}, {fault}")
+
+    def _one(self, sha256: str) -> bytes:
+        data = self._fetch([sha256]).get(sha256)
+        if fault := _fault(sha256, data):
+            raise rules.Breach(f"the blob that it names, {sha256}, {fault}")
+        return data or b""
+
+    def _sound(self, hashes: Iterable[str]) -> dict[str, bytes]:
+        return {sha256: self._one(sha256) for sha256 in hashes}
+
+    def _check_blobs(self, hashes: list[str]) -> dict[str, str]:
+        """What is wrong with each of them that is not sound."""
+        faults = {}
+        for group in chunks(dict.fromkeys(hashes), _BLOBS_A_FETCH):
+            found = self._fetch(group)
+            faults.update((sha256, fault) for sha256 in group if (fault := _fault(sha256, found.get(sha256))))
+            if self._keep:
+                self._books.put_blobs(found)
+        return faults
+
+
+def _fault(sha256: str, data: bytes | str | None) -> str | None:
+    if data is None:
+        return "is missing"
+    return None if isinstance(data, bytes) and digest(data) == sha256 else "was changed"
+
+
+def _parse(seq: int, line: bytes, head: str, next_line: bytes | None) -> dict[str, Any]:
+    try:
+        entry = orjson.loads(line)
+        if not isinstance(entry, dict) or not {"seq", "prev", "kind", "time"} <= entry.keys():
+            raise ValueError
+    except ValueError:
+        raise _at(seq, "it is not an entry") from None
+    if entry["seq"] != seq:
+        raise _at(seq, f"entry {entry['seq']!r:.20} stands in its place: it was removed or moved")
+    if entry["prev"] != head:
+        # If the next entry vouches for this one, then the change was made to the one before.
+        if head != GENESIS and (next_line is None or digest(line).encode() in next_line):
+            raise _at(seq - 1, f"it was changed: its hash is not the one that entry {seq} names")
+        raise _at(seq, "it was changed: its 'prev' is not the hash of the entry before")
+    try:
+        rules.check_form(entry)
+        if canonical(entry) != line:
+            raise rules.Breach("it is not canonical JSON")
+    except (rules.Breach, *_MALFORMED) as breach:
+        raise _at(seq, str(breach)) from None
+    return entry

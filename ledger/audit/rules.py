@@ -1,0 +1,168 @@
+"""The rules that an audit holds each entry to, written apart from the code that is meant to keep them."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ...common.usd import to_pico
+from .. import money
+from ..apply_entry import EFFECTS
+from ..books import Books
+from ..chain import FORMAT, SHA256
+from ..job_numbers import PENDING, repeat_of
+from ..receipt import ANSWERS, FAILURES, Line, Result
+
+Data = dict[str, Any]
+
+_AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+_WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis"}
+_OTHER_TYPES = {"simulated": bool, "fits_job": bool, "valid": bool, "rate_limits": dict, "from": dict}
+_LISTS = {"changes", "outcomes", "jobs", "grades"}
+_BILLABLE = {Line.KNOWN, Line.UNRESOLVED}
+_LINES: dict[str, set[Line]] = {
+    **dict.fromkeys((*ANSWERS, Result.TIMEOUT, Result.LOST), _BILLABLE),
+    Result.PROVIDER_ERROR: {*_BILLABLE, Line.REJECTED},
+    Result.RATE_LIMITED: {Line.REJECTED},
+    Result.REFUSED: {Line.REJECTED},
+    Result.UNREACHABLE: {Line.RELEASED},
+    Result.UNSENT: {Line.RELEASED},
+}
+
+
+class Breach(Exception):
+    pass
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Breach(otherwise)
+
+
+def _rule_for(field: str) -> Callable[[Any], object]:
+    if field.endswith("_sha256"):
+        return lambda value: type(value) is str and SHA256.fullmatch(value)
+    if field.endswith("_usd"):
+        return lambda value: type(value) is str and _AMOUNT.fullmatch(value)
+    if field == "time":
+        return lambda value: type(value) is str and _TIME.fullmatch(value)
+    if field in _WHOLE_NUMBERS or field.endswith(("_tokens", "_millis")):
+        return lambda value: type(value) is int and 0 <= value < 2**53
+    kind = list if field in _LISTS else _OTHER_TYPES.get(field, str)
+    return lambda value: type(value) is kind
+
+
+_field_rules: dict[str, Callable[[Any], object]] = {}
+
+
+def check_form(entry: Data) -> None:
+    """Each field has the type that its name stands for, so that a forged entry can do no more than fail."""
+    for field, value in entry.items():
+        rule = _field_rules.get(field) or _field_rules.setdefault(field, _rule_for(field))
+        if not rule(value):
+            raise Breach(f"its {field!r} is not of the right form")
+    for grade in entry.get("grades", ()):
+        _require(type(grade) is dict and "grades" not in grade, "a grade is not of the right form")
+        check_form(grade)
+    if "jobs" in entry:
+        _require(all(map(_rule_for("job"), entry["jobs"])), "its 'jobs' are not of the right form")
+
+
+def check(books: Books, entry: Data) -> None:
+    """Raises Breach unless this entry may follow the books as they stand."""
+    kind = entry["kind"]
+    _require((kind == "plan") == (entry["seq"] == 1), "a chain has one plan entry, and it is the first")
+    _require(kind in EFFECTS, f"its kind, {kind!r}, is unknown to this gridledger")
+    if rule := _RULES.get(kind):
+        rule(books, entry)
+
+
+def _plan(_books: Books, entry: Data) -> None:
+    _require(entry["format"] <= FORMAT, f"it is in format {entry['format']}, which needs a newer gridledger")
+
+
+def _request(books: Books, entry: Data) -> None:
+    number, run = entry["job"], books.run
+    job, lane, case = books.job(number), books.lane(number), books.case(number)
+    _require(job.outcome not in ANSWERS, "it is a request for a job that already has an answer")
+    _require(job.outcome == PENDING and job.wanted, f"it is a request for a job that is {job.outcome}")
+    _require(run.state == "running" and not lane.retired and not lane.parked, "it is a request that nothing allowed")
+    _require(entry["attempt"] not in books.attempts(number), "its attempt id was used before")
+    named = [entry[field] for field in ("model", "case", "repeat", "case_sha256", "expected_sha256", "prompt_sha256")]
+    planned = [lane.name, case.id, repeat_of(number), case.sha256, case.expected_sha256, job.prompt]
+    _require(named == planned and entry["request_sha256"], "it is not the request that was planned")
+    reserved = to_pico(entry["reserved_usd"])
+    _require(reserved >= money.reservation(lane, job.prompt_bytes), "it reserves less than the plan requires")
+    committed = run.known_pico + run.held_pico + money.unresolved(run)
+    _require(committed + reserved <= run.budget_pico, "it was admitted beyond the budget")
+
+
+def _money_line(entry: Data) -> None:
+    _require(entry["line"] in _LINES.get(entry["result"], ()), "its money is on a line that its result rules out")
+    _require(("cost_usd" in entry) == (entry["line"] == Line.KNOWN), "it has a cost that is not known, or the reverse")
+
+
+def _receipt(books: Books, entry: Data) -> None:
+    attempt = books.attempts(entry["job"]).get(entry["attempt"])
+    _require(attempt, "it is a receipt with no request before it")
+    _require(attempt and attempt.receipt_seq is None, "it is a second receipt for one request")
+    _require(entry.get("fits_job", True) or (attempt and attempt.line != Line.HELD), "it disowns an open call's reply")
+    _money_line(entry)
+
+
+def _orphan(books: Books, entry: Data) -> None:
+    _require(entry["attempt"] not in books.attempts(entry["job"]), "it is an orphan whose request is in the chain")
+    _money_line(entry)
+
+
+def _lost(books: Books, entry: Data) -> None:
+    attempt = books.attempts(entry["job"]).get(entry["attempt"])
+    _require(attempt and attempt.line == Line.HELD, "it gives up on a call that is not open")
+
+
+def _adopt(books: Books, entry: Data) -> None:
+    _require(books.job(entry["job"]).outcome == PENDING, "it adopts an answer for a job that is not pending")
+    _require(entry["result"] in ANSWERS and entry["origin"] in ("reused", "imported"), "it adopts what is no answer")
+
+
+def _reask(books: Books, entry: Data) -> None:
+    books.load_jobs(entry["jobs"])
+    _require(len(set(entry["jobs"])) == len(entry["jobs"]), "it names a job twice")
+    _require(all(books.job(job).outcome in FAILURES for job in entry["jobs"]), "it re-asks a job that has not failed")
+
+
+def _grade(books: Books, entry: Data) -> None:
+    job = books.job(entry["job"])
+    _require(job.outcome in ANSWERS and job.attempt == entry["attempt"], "it grades what is not the job's answer")
+    due = {view.number for view in books.due_views(job)}
+    for grade in entry["grades"]:
+        _require(grade["view"] in due, "it holds a grade that was not due")
+        _require(0 <= float(grade.get("score", 0)) <= 1, "it holds a score outside 0 to 1")
+        due.remove(grade["view"])
+
+
+def _stop(books: Books, entry: Data) -> None:
+    _require(entry["state"] in ("stopped", "complete"), "its state is not one that a run ends in")
+    _require(not any(lane.open for lane in books.lanes.values()), "it ends the run with calls open")
+    unfinished = any(lane.to_grade or (lane.to_ask and not lane.retired) for lane in books.lanes.values())
+    _require(entry["state"] == "stopped" or not unfinished, "it calls the run complete with jobs still to do")
+
+
+def _reconcile(books: Books, entry: Data) -> None:
+    if "attempt" in entry:
+        attempt = books.attempts(entry["job"]).get(entry["attempt"])
+        _require(attempt and attempt.line == Line.UNRESOLVED, "it settles a call that is not unresolved")
+
+
+_RULES: dict[str, Callable[[Books, Data], None]] = {
+    "plan": _plan,
+    "request": _request,
+    "receipt": _receipt,
+    "orphan": _orphan,
+    "lost": _lost,
+    "adopt": _adopt,
+    "reask": _reask,
+    "grade": _grade,
+    "stop": _stop,
+    "reconcile": _reconcile,
+}

@@ -1,0 +1,92 @@
+"""The audit: links, blobs, checkpoint and protocol by a replay, and then the projection against that replay."""
+
+from dataclasses import dataclass
+from itertools import chain, groupby, zip_longest
+from typing import Any
+
+from ..books import Books
+from ..chain import Checkpoint
+from ..job_numbers import case_of, lane_of, repeat_of
+from ..queries.job_records import all_lines
+from ..storage.row_io import table_of
+from ..store import Ledger
+from ..tables import Attempt, CaseRow, GradeRow, Job, Lane, Row, ViewRow
+from .bundle import open_bundle
+from .open_run_or_bundle import bundle_at
+from .replay import Broken, replayed
+
+_NOT_FROM_THE_CHAIN = ("run_id", "pacing", "not_before")
+
+
+@dataclass(frozen=True)
+class Verification:
+    ok: bool
+    run: str | None = None
+    checkpoint: str | None = None  # of the whole chain, when it is sound
+    problem: str | None = None  # names the first bad place
+    entry: int | None = None  # its number, when that place is an entry
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(db: str, target: str | None, checkpoint: Checkpoint | None = None) -> Verification:
+    checkpoints = [checkpoint] if checkpoint else []
+    name = None
+    try:
+        if folder := bundle_at(db, target):
+            with open_bundle(folder, checkpoints, keep=False) as (scratch, name):
+                run = scratch.find(name)
+        else:
+            with Ledger(db) as ledger, ledger.read(name := ledger.find(target).name) as books:
+                run = books.run
+                _verify_books(books, checkpoints)
+    except Broken as broken:
+        return Verification(False, name, problem=str(broken), entry=broken.entry)
+    return Verification(True, name, str(Checkpoint.of(run)))
+
+
+def _verify_books(books: Books, checkpoints: list[Checkpoint]) -> None:
+    own = Checkpoint.of(books.run)
+    replay = replayed(all_lines(books), books.fetch_blobs, [*checkpoints, own], keep=False)
+    with replay as (scratch, name), scratch.read(name) as rebuilt:
+        for model in (Job, Attempt, GradeRow, CaseRow, ViewRow, Lane):
+            stored, derived = (chain.from_iterable(each.sql.pages(model, each.run.id)) for each in (books, rebuilt))
+            for stored_row, derived_row in zip_longest(_in_order(model, stored), _in_order(model, derived)):
+                _compare(rebuilt, model, stored_row, derived_row)
+        _compare_values("the run's row", vars(books.run) | {"id": 0}, vars(rebuilt.run) | {"id": 0})
+
+
+def _in_order(model: type[Row], rows: Any) -> Any:
+    """PostgreSQL and SQLite may sort a job's attempt ids differently."""
+    if model is not Attempt:
+        return rows
+    return (row for _, same in groupby(rows, lambda row: row.job) for row in sorted(same, key=lambda row: row.id))
+
+
+def _compare(rebuilt: Books, model: type[Row], stored: Any, derived: Any) -> None:
+    values = [None if row is None else vars(row) | dict.fromkeys(_NOT_FROM_THE_CHAIN) for row in (stored, derived)]
+    if values[0] == values[1]:
+        return
+    table = table_of(model)
+    key = [column.name for column in table.primary_key][1:]
+    keys = [None if row is None else [row[name] for name in key] for row in values]
+    if values[0] and values[1] and keys[0] == keys[1]:
+        _compare_values(_place(rebuilt, model, keys[0] or []), values[0], values[1])
+    if keys[0] is None or (keys[1] is not None and keys[1] < keys[0]):
+        raise Broken(_place(rebuilt, model, keys[1] or []), "it is missing, though the chain has it")
+    raise Broken(_place(rebuilt, model, keys[0]), "it is not in the chain")
+
+
+def _compare_values(place: str, stored: dict[str, Any], derived: dict[str, Any]) -> None:
+    for column, value in stored.items():
+        if value != derived[column]:
+            raise Broken(place, f"its {column} is {value!r:.100}, but the chain gives {derived[column]!r:.100}")
+
+
+def _place(books: Books, model: type[Row], key: list[Any]) -> str:
+    place = f"the row {', '.join(map(str, key))} of the table {table_of(model).name}"
+    if model in (Job, Attempt, GradeRow) and lane_of(key[0]) in books.lanes:
+        cases = books.sql.among(CaseRow, books.run.id, "number", [case_of(key[0])])
+        place += "".join(f" ({books.lane(key[0]).name}, case {case.id}, repeat {repeat_of(key[0])})" for case in cases)
+    return place

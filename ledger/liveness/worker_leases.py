@@ -1,0 +1,32 @@
+"""The register of live processes. Leases run on the database's clock."""
+
+from sqlalchemy import bindparam, delete, select
+
+from ..storage.database import Database
+from ..storage.row_io import Sql, table_of
+from ..tables import Worker
+
+_workers = table_of(Worker)
+_LIVE = select(_workers).where(_workers.c.lease_until > bindparam("now")).order_by(_workers.c.id)
+_FORGET_AFTER_SECONDS = 24 * 3600
+
+
+def renew(database: Database, worker: Worker, term_seconds: float) -> None:
+    with database.writing() as sql:
+        worker.lease_until = database.now(sql) + term_seconds
+        sql.save(Worker, [worker])
+
+
+def leave(database: Database, worker_id: str) -> None:
+    with database.writing() as sql:
+        long_dead = _workers.c.lease_until < database.now(sql) - _FORGET_AFTER_SECONDS
+        sql.execute(delete(_workers).where((_workers.c.id == worker_id) | long_dead))
+
+
+def forget(sql: Sql, worker_ids: list[str]) -> None:
+    if worker_ids:
+        sql.execute(delete(_workers).where(_workers.c.id.in_(worker_ids)))
+
+
+def live(sql: Sql, now: float) -> list[Worker]:
+    return sql.rows(Worker, _LIVE, {"now": now})

@@ -1,0 +1,1 @@
+"""Reads that go beyond a run's own totals."""

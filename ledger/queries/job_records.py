@@ -1,0 +1,88 @@
+"""Jobs joined with their cases, attempts and grades, a page at a time, for whatever reads a whole run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..books import Books
+from ..job_numbers import case_of, job_number, repeat_of
+from ..storage.row_io import PAGE, chunks
+from ..tables import Attempt, CaseRow, Entry, GradeRow, Job, Lane, ViewRow
+
+
+@dataclass(slots=True)
+class JobRecord:
+    job: Job
+    lane: Lane
+    case: CaseRow
+    attempts: list[Attempt]  # in the order they were made
+    grades: dict[int, GradeRow]  # by view number, replaced views included
+
+    @property
+    def repeat(self) -> int:
+        return repeat_of(self.job.number)
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """The one that answered, else the latest."""
+        return next((attempt for attempt in self.attempts if attempt.id == self.job.attempt), None)
+
+
+def _join(books: Books, jobs: Sequence[Job], cases: Iterable[CaseRow] | None = None) -> list[JobRecord]:
+    sql, run_id = books.sql, books.run.id
+    if cases is None:
+        cases = sql.among(CaseRow, run_id, "number", {case_of(job.number) for job in jobs})
+    case_by_number = {case.number: case for case in cases}
+    tried = [job.number for job in jobs if job.attempt]
+    attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
+    for attempt in sorted(sql.among(Attempt, run_id, "job", tried), key=lambda attempt: attempt.request_seq):
+        attempts[attempt.job].append(attempt)
+    grades: defaultdict[int, dict[int, GradeRow]] = defaultdict(dict)
+    for grade in sql.among(GradeRow, run_id, "job", tried):
+        grades[grade.job][grade.view] = grade
+    return [
+        JobRecord(
+            job, books.lane(job.number), case_by_number[case_of(job.number)], attempts[job.number], grades[job.number]
+        )
+        for job in jobs
+    ]
+
+
+def records(books: Books, numbers: Iterable[int]) -> list[JobRecord]:
+    return _join(books, sorted(books.sql.among(Job, books.run.id, "number", numbers), key=lambda job: job.number))
+
+
+def pages_by_model(books: Books) -> Iterator[list[JobRecord]]:
+    """Every job, by model, then repeat, then case."""
+    for jobs in books.sql.pages(Job, books.run.id):
+        yield _join(books, jobs)
+
+
+def pages_by_case(books: Books) -> Iterator[list[JobRecord]]:
+    """Every job, by case, then model, then repeat. A case's jobs are never split between pages."""
+    slots = [(lane, repeat) for lane in books.lanes for repeat in range(1, books.plan()["repeats"] + 1)]
+    for page in books.sql.pages(CaseRow, books.run.id):
+        for cases in chunks(page, max(1, PAGE // len(slots))):
+            numbers = [job_number(lane, repeat, case.number) for case in cases for lane, repeat in slots]
+            jobs = books.sql.among(Job, books.run.id, "number", numbers)
+            yield _join(books, sorted(jobs, key=lambda job: (case_of(job.number), job.number)), cases)
+
+
+def cases_by_id(books: Books, ids: Iterable[str]) -> dict[str, CaseRow]:
+    return {row.id: row for row in books.sql.among(CaseRow, books.run.id, "id", ids)}
+
+
+def all_views(books: Books) -> list[ViewRow]:
+    """Every version of every view, oldest first."""
+    return books.sql.all(ViewRow, books.run.id)
+
+
+def entry_lines(books: Books, seqs: Iterable[int]) -> list[bytes]:
+    entries = books.sql.among(Entry, books.run.id, "seq", seqs)
+    return [entry.line for entry in sorted(entries, key=lambda entry: entry.seq)]
+
+
+def all_lines(books: Books) -> Iterator[bytes]:
+    for page in books.sql.pages(Entry, books.run.id):
+        for entry in page:
+            yield entry.line if isinstance(entry.line, bytes) else str(entry.line).encode()

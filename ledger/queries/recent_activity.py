@@ -1,0 +1,143 @@
+"""What a run has been doing over time, read with no index of its own so that the calls pay nothing for it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import bindparam, case, func, literal_column, select
+
+from ..books import Books
+from ..chain import seconds_of
+from ..job_numbers import lane_of, lane_span
+from ..receipt import ANSWERS, FAILURES, Line, Result
+from ..storage.row_io import PAGE, chunks, table_of
+from ..tables import Attempt, Entry
+
+_entry = table_of(Entry).c
+_attempt = table_of(Attempt).c
+
+_ENDINGS = frozenset(map(str, (*ANSWERS, *FAILURES)))
+_MOST_ENTRIES = 15_000  # bounds the cost of one look, however fast the run goes
+_LONGEST_WINDOW_SECONDS = 300
+
+_LINES = (
+    select(_entry.line)
+    .where(_entry.run_id == bindparam("run"), _entry.seq.between(bindparam("first"), bindparam("last")))
+    .order_by(_entry.seq.desc())
+)
+# PostgreSQL groups by an expression only if it is written the same way twice, which parameters are not.
+_LANE = _attempt.job.op("/")(literal_column(str(lane_span(1)[0])))
+_SECOND = func.substr(_attempt.ended_at, literal_column("1"), literal_column("19"))
+_OLDEST_OPEN = (
+    select(_LANE, func.min(_attempt.sent_at))
+    .where(_attempt.run_id == bindparam("run"), _attempt.line == literal_column("'held'"))
+    .group_by(_LANE)
+)
+_BY_SECOND = (
+    select(
+        _SECOND,
+        _LANE,
+        func.sum(case((_attempt.result.in_(sorted(_ENDINGS)), 1), else_=0)),
+        func.sum(case((_attempt.result == str(Result.RATE_LIMITED), 1), else_=0)),
+        func.sum(case((_attempt.line == str(Line.KNOWN), _attempt.cost_pico), else_=0)),
+        func.sum(case((_attempt.line == str(Line.UNRESOLVED), _attempt.reserved_pico), else_=0)),
+    )
+    .where(_attempt.run_id == bindparam("run"), _attempt.ended_at.is_not(None))
+    .where(_attempt.origin.in_(["asked", "orphan"]))
+    .group_by(_SECOND, _LANE)
+)
+_NEW_BY_SECOND = _BY_SECOND.where(
+    _attempt.job.in_(bindparam("jobs", expanding=True)), _attempt.receipt_seq > bindparam("after")
+)
+
+
+def _newest_first(books: Books, after: int) -> Iterator[dict[str, Any]]:
+    for last in range(books.run.size, after, -PAGE):
+        span = {"run": books.run.id, "first": max(after, last - PAGE) + 1, "last": last}
+        yield from map(orjson.loads, books.sql.execute(_LINES, span).scalars().all())
+
+
+def oldest_open_calls(books: Books) -> dict[int, float]:
+    """By lane, how many seconds its oldest open call has taken."""
+    if not any(lane.open for lane in books.lanes.values()):
+        return {}
+    rows = books.sql.execute(_OLDEST_OPEN, {"run": books.run.id})
+    return {lane: max(0.0, books.now - seconds_of(sent_at)) for lane, sent_at in rows}
+
+
+class Recent:
+    """The calls that ended in the last few minutes of the present sitting. Each update reads only new entries."""
+
+    def __init__(self) -> None:
+        self._sitting: tuple[str, str | None] | None = None
+        self._size = 0
+        self._since = self._now = 0.0
+        self._ended: defaultdict[int, Counter[int]] = defaultdict(Counter)  # by second, then by lane
+
+    def update(self, books: Books) -> None:
+        run, self._now = books.run, books.now
+        if self._sitting != (run.uid, run.started_at) or run.size < self._size:
+            self._sitting, self._size = (run.uid, run.started_at), 0
+            self._since = seconds_of(run.started_at or run.planned_at)
+            self._ended.clear()
+        self._since = max(self._since, books.now - _LONGEST_WINDOW_SECONDS)
+        for count, entry in enumerate(_newest_first(books, self._size), 1):
+            if count == _MOST_ENTRIES:
+                self._since = max(self._since, seconds_of(entry["time"]))
+            if count == _MOST_ENTRIES or entry["kind"] == "start":
+                break
+            if entry["kind"] == "receipt" and entry["result"] in _ENDINGS:
+                when = seconds_of(entry["time"])
+                if when < self._since:
+                    break
+                self._ended[int(when)][lane_of(entry["job"])] += 1
+        self._size = run.size
+        for second in [second for second in self._ended if second < int(self._since)]:
+            del self._ended[second]
+
+    def per_minute(self, window_seconds: float = _LONGEST_WINDOW_SECONDS) -> dict[int, float]:
+        """By lane, over this window or as much of it as is known. A lane in which no call ended is left out."""
+        since = max(self._since, self._now - window_seconds)
+        totals: Counter[int] = Counter()
+        for second, by_lane in self._ended.items():
+            if second >= int(since):
+                totals.update(by_lane)
+        return {lane: 60 * count / max(self._now - since, 1) for lane, count in totals.items()}
+
+
+class Tally(NamedTuple):
+    """What ended in one lane in one second."""
+
+    second: int
+    lane: int
+    calls: int
+    rate_limited: int
+    known_pico: int
+    unresolved_pico: int
+
+
+def _tallies(rows: Any) -> Iterator[Tally]:
+    for second, *numbers in rows:
+        yield Tally(int(seconds_of(second + "Z")), *(int(number or 0) for number in numbers))
+
+
+def all_tallies(books: Books) -> Iterator[Tally]:
+    return _tallies(books.sql.execute(_BY_SECOND, {"run": books.run.id}))
+
+
+def tallies_after(books: Books, size: int) -> list[Tally] | None:
+    """What receipts have added since the chain had this size. None when `all_tallies` must be read instead."""
+    if not 0 <= books.run.size - size <= _MOST_ENTRIES:
+        return None
+    jobs = set()
+    for entry in _newest_first(books, size):
+        if entry["kind"] in ("lost", "orphan", "reconcile"):
+            return None
+        if entry["kind"] == "receipt":
+            jobs.add(entry["job"])
+    return [
+        tally
+        for some in chunks(jobs)
+        for tally in _tallies(books.sql.execute(_NEW_BY_SECOND, {"run": books.run.id, "jobs": some, "after": size}))
+    ]

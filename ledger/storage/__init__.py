@@ -1,0 +1,1 @@
+"""Connections, transactions, rows and migrations, on SQLite and PostgreSQL."""

@@ -1,0 +1,206 @@
+"""Connections and transactions, on SQLite and PostgreSQL."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+
+from ...common.errors import GridledgerError, InputError
+from ...config.settings import lease_seconds
+from .row_io import Sql
+
+_BUSY_SECONDS = 5
+_LOCK_TIMED_OUT = "55P03"
+_BRIEF = "gridledger writer"
+# PostgreSQL's own idle limit misses a client that freezes in the middle of a batch of statements.
+_EVICT_FROZEN_WRITERS = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND application_name = '{_BRIEF}'
+      AND wait_event_type = 'Client' AND state_change < clock_timestamp() - %(millis)s * interval '1 millisecond'
+"""
+
+
+class LedgerAway(GridledgerError):
+    """The database is locked, read-only, full or out of reach. A commit that raises this may still have happened."""
+
+
+def _call(wait: Callable[[], Any]) -> Any:
+    return wait()
+
+
+class Database:
+    def __init__(self, url: str, *, scratch: bool = False) -> None:
+        """A scratch database gives up durability."""
+        self.url = _parse(url)
+        self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        self.name = str(self.path or self.url.set(drivername="postgresql", query={}).render_as_string())
+        self._engine = _sqlite(self.url, scratch) if self.path else _postgres(self.url)
+        # A frozen process must lose its lock on a run well before its lease runs out.
+        self._lock_millis = round(1000 * min(max(lease_seconds() / 3, 2), 10))
+        # SQLite waits for locks and fsync without yielding, so a gevent process sets this to use a native thread.
+        self.wait_with: Callable[[Callable[[], Any]], Any] = _call
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Sql]:
+        """One consistent snapshot."""
+        begin = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._transaction(begin) as connection:
+            yield Sql(connection)
+
+    @contextmanager
+    def writing(self, *, patient: bool = False) -> Iterator[Sql]:
+        """Durable once the block has ended. A patient transaction may pause for long between its statements."""
+        if self.path:
+            with self._transaction(None) as connection:
+                driver: Any = connection.connection.driver_connection
+                self.wait_with(lambda: driver.execute("BEGIN IMMEDIATE"))
+                yield Sql(connection)
+                self.wait_with(driver.commit)
+        else:
+            with self._transaction(self._begin_writing(patient)) as connection:
+                yield Sql(connection)
+                connection.exec_driver_sql("COMMIT")
+
+    def _begin_writing(self, patient: bool) -> str:
+        if patient:
+            return "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0"
+        return (
+            f"BEGIN; SET LOCAL application_name = '{_BRIEF}'; SET LOCAL lock_timeout = {self._lock_millis}; "
+            f"SET LOCAL idle_in_transaction_session_timeout = {self._lock_millis}"
+        )
+
+    def now(self, sql: Sql) -> float:
+        """The one clock that all of a ledger's processes share."""
+        if self.path:
+            return time.time()
+        return float(sql.connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
+
+    @contextmanager
+    def _transaction(self, begin: str | None) -> Iterator[Connection]:
+        driver: Any = self._engine.dialect.dbapi
+        try:
+            with self._connect(begin) as connection:
+                raw: Any = connection.connection.driver_connection
+                try:
+                    yield connection
+                finally:
+                    with suppress(driver.Error):
+                        raw.rollback()
+        except (exc.DBAPIError, driver.Error) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(cause, driver.IntegrityError | driver.DataError):
+                raise
+            reason = str(cause).strip().partition("\n")[0].rstrip(".")
+            if getattr(cause, "sqlstate", None) == _LOCK_TIMED_OUT:
+                self._evict_frozen_writers()
+                reason = "another process has kept a run locked"
+            raise LedgerAway(f"The ledger at {self.name} cannot be used: {reason}. {_remedy(reason)}") from None
+
+    def _connect(self, begin: str | None, *, may_be_stale: bool = True) -> Connection:
+        """After a restart the pool's connections are dead. The first to be tried shows it, and all are replaced."""
+        connection = self._engine.connect()
+        try:
+            if begin:
+                connection.exec_driver_sql(begin)
+        except BaseException as error:
+            connection.close()
+            if may_be_stale and isinstance(error, exc.DBAPIError) and error.connection_invalidated:
+                return self._connect(begin, may_be_stale=False)
+            raise
+        return connection
+
+    def _evict_frozen_writers(self) -> None:
+        with suppress(exc.DBAPIError), self._engine.connect() as connection:
+            connection.exec_driver_sql(_EVICT_FROZEN_WRITERS, {"millis": self._lock_millis // 2})
+
+
+def _remedy(reason: str) -> str:
+    if "locked" in reason:
+        return "Close the program that holds it open for writing."
+    if "deadlock" in reason:
+        return "Nothing was written: try again."
+    if any(word in reason for word in ("readonly", "read-only", "unable to open", "permission denied")):
+        return "Make it writable (a file's folder too), or choose another with --db."
+    if any(word in reason for word in ("full", "I/O", "No space")):
+        return "Free some space on its disk."
+    if "not a database" in reason or "malformed" in reason:
+        return "Restore it from a backup, or choose another with --db."
+    return "Check that the server is running and that --db or GRIDLEDGER_DB is right."
+
+
+def _parse(text: str) -> URL:
+    usage = "Give --db as sqlite:///path/to/ledger.db or postgresql://user:password@host/database."
+    try:
+        url = make_url(text) if "://" in text else URL.create("sqlite", database=text)
+    except (exc.ArgumentError, ValueError):
+        raise InputError(f"The database URL cannot be read. {usage}") from None
+    backend = url.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        if "@" in f"{url.host}{url.database}":  # the rest of a password, which must not be printed as a host's name
+            raise InputError("The database URL cannot be read. Write an @ in its password as %40.")
+        return url.set(drivername="postgresql+psycopg")
+    if backend != "sqlite" or url.database in (None, "", ":memory:"):
+        raise InputError(f"The ledger needs a SQLite file or a PostgreSQL database. {usage}")
+    return URL.create("sqlite", database=str(Path(url.database or "").expanduser().resolve()))
+
+
+# Transactions are begun by hand, since neither driver's own BEGIN is the one we need.
+_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_reset_on_return": None}
+
+
+def _sqlite(url: URL, scratch: bool) -> Engine:
+    engine = create_engine(
+        url, connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False}, max_overflow=-1, **_OPTIONS
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        connection.execute("PRAGMA page_size = 8192")
+        _choose_journal(connection, "MEMORY" if scratch else "WAL")
+        connection.execute(f"PRAGMA synchronous = {'OFF' if scratch else 'FULL'}")
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        connection.execute("PRAGMA cache_size = -8000")
+        connection.execute("PRAGMA wal_autocheckpoint = 4000")
+        connection.execute("PRAGMA journal_size_limit = 67108864")
+
+    return engine
+
+
+def _choose_journal(connection: Any, mode: str) -> None:
+    """Two processes that create one file at once can be refused here with no busy wait."""
+    give_up = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute(f"PRAGMA journal_mode = {mode}")
+            return
+        except connection.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > give_up:
+                raise
+            time.sleep(0.02)
+
+
+def _postgres(url: URL) -> Engine:
+    patience = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
+    arguments = {name: value for name, value in patience.items() if name not in url.query}
+    try:
+        engine = create_engine(url, connect_args=arguments, pool_size=4, max_overflow=4, pool_timeout=None, **_OPTIONS)
+    except ImportError:
+        raise InputError("PostgreSQL needs its driver: install gridledger with the `postgres` extra.") from None
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        # "Written before sent" needs a commit to be on disk. Any other setting already waits for that, or more.
+        connection.execute(
+            "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        # Every query is written to follow an index, however few rows the planner expects.
+        connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off")
+        connection.commit()
+
+    return engine

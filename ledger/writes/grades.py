@@ -1,0 +1,78 @@
+"""What grading reads from the ledger and writes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ...common.exact_json import decode_text
+from ...config.specs import GraderSpec
+from ..apply_entry import append
+from ..books import Books
+from ..chain import storable
+from ..job_numbers import Stage
+from ..receipt import Result
+
+
+class Verdict(Protocol):
+    @property
+    def score(self) -> float | None: ...
+    @property
+    def valid(self) -> bool: ...
+    @property
+    def reason(self) -> str: ...
+    @property
+    def detail(self) -> bytes | None: ...
+    @property
+    def error(self) -> str | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Ungraded:
+    job: int
+    case: bytes
+    text: str
+    truncated: bool
+    views: dict[int, GraderSpec]
+
+
+def ungraded(books: Books, numbers: Sequence[int]) -> list[Ungraded]:
+    books.load(numbers)
+    jobs = [job for number in numbers if (job := books.find_job(number)) and job.stage == Stage.TO_GRADE]
+    books.load_cases(job.number for job in jobs)
+    texts = [books.attempts(job.number)[job.attempt or ""].text_sha256 or "" for job in jobs]
+    cases = [books.case(job.number).sha256 for job in jobs]
+    books.load_blobs(texts + cases)
+    return [
+        Ungraded(
+            job.number,
+            books.blob(case),
+            decode_text(books.blob(text)) if text else "",
+            job.outcome == Result.TRUNCATED,
+            {view.number: books.grader(view) for view in books.due_views(job)},
+        )
+        for job, case, text in zip(jobs, cases, texts, strict=True)
+    ]
+
+
+def record_grades(books: Books, verdicts: Mapping[int, Mapping[int, Verdict]]) -> None:
+    """Verdicts by job and view. Those that are no longer due are dropped, so this is safe to repeat."""
+    books.load_jobs(verdicts)
+    for number, by_view in verdicts.items():
+        job = books.find_job(number)
+        if job is None or job.stage != Stage.TO_GRADE:
+            continue
+        due = [view for view in books.due_views(job) if view.number in by_view]
+        if due:
+            grades = [{"view": view.number, "name": view.name, **_data(books, by_view[view.number])} for view in due]
+            append(books, "grade", {"job": number, "attempt": job.attempt, "grades": grades})
+
+
+def _data(books: Books, verdict: Verdict) -> dict[str, Any]:
+    if verdict.score is None:
+        return {"error": storable(verdict.error or "the grader gave no score")}
+    data: dict[str, Any] = {"score": repr(float(verdict.score)), "valid": bool(verdict.valid)}
+    if verdict.reason:
+        data["reason"] = storable(verdict.reason)
+    if verdict.detail:
+        data["detail_sha256"] = books.put_blob(verdict.detail)
+    return data

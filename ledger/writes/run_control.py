@@ -1,0 +1,134 @@
+"""Writes that start, drain, end and repair a run."""
+
+from collections.abc import Collection
+
+from ...common.usd import usd_text
+from .. import money
+from ..apply_entry import append
+from ..books import Books
+from ..job_numbers import lane_of
+from ..queries.due_work import jobs_to_ask, open_attempts
+from ..receipt import FAILURES, Line
+from ..storage.row_io import chunks
+from ..tables import Attempt, Job
+
+LIVE_STATES = ("running", "draining")
+ORPHAN_WARNING = (
+    "a reply arrived whose request is not in the ledger, as happens when a database is restored from an older "
+    "copy. Calls made since that copy may have been paid for, and would be asked again: check the provider's bill"
+)
+
+
+def set_budget(books: Books, budget_pico: int) -> None:
+    if budget_pico != books.run.budget_pico:
+        append(books, "budget", {"budget_usd": usd_text(budget_pico)})
+
+
+def start(books: Books, driver: str) -> None:
+    """Begin a sitting: parked models and failed graders are tried again."""
+    append(books, "start", {"driver": driver})
+
+
+def drain(books: Books, reason: str) -> bool:
+    if books.run.state != "running":
+        return False
+    append(books, "drain", {"reason": reason})
+    return True
+
+
+def open_calls(books: Books) -> int:
+    return sum(lane.open for lane in books.lanes.values())
+
+
+def answers_to_grade(books: Books) -> int:
+    return sum(lane.to_grade for lane in books.lanes.values())
+
+
+def has_work(books: Books) -> bool:
+    return any(
+        lane.open or lane.to_grade or lane.grader_failed or (lane.to_ask and not lane.retired)
+        for lane in books.lanes.values()
+    )
+
+
+def ending(books: Books) -> tuple[str, str | None] | None:
+    """The state and reason that the run should end with now, or None while it can go on."""
+    run = books.run
+    if open_calls(books):
+        return None
+    if run.state == "draining" and run.reason == "orphan":
+        return "stopped", run.reason
+    if not has_work(books):
+        return "complete", None
+    if run.state == "draining":
+        return "stopped", run.reason
+    waiting = [lane for lane in books.lanes.values() if lane.to_ask and not lane.retired]
+    unparked = [lane for lane in waiting if lane.parked is None]
+    if answers_to_grade(books) or any(
+        jobs_to_ask(books, lane, 1, money.longest_affordable_prompt(run, lane)) for lane in unparked
+    ):
+        return None
+    return "stopped", "budget" if unparked else "parked" if waiting else "ungraded"
+
+
+def conclude(books: Books, states: Collection[str] = LIVE_STATES) -> None:
+    """End a run that is in one of these states, if it cannot go on."""
+    books.flush()
+    end = ending(books) if books.run.state in states else None
+    if end is not None and end != (books.run.state, books.run.reason):
+        append(books, "stop", {"state": end[0], "reason": end[1]})
+
+
+def mark_lost(books: Books, alive: Collection[str], why: str) -> int:
+    """Give up on the open calls of every worker but these. A late receipt still replaces the verdict."""
+    books.flush()
+    gone = [attempt for attempt in open_attempts(books) if attempt.worker not in alive]
+    books.load(attempt.job for attempt in gone)
+    for attempt in gone:
+        append(books, "lost", {"job": attempt.job, "attempt": attempt.id, "error": why})
+    return len(gone)
+
+
+def may_still_answer(attempt: Attempt, alive: Collection[str]) -> bool:
+    return attempt.receipt_seq is None and attempt.worker in alive
+
+
+def reask(
+    books: Books, outcomes: Collection[str], alive: Collection[str], corrected: Collection[int] = ()
+) -> tuple[int, int]:
+    """Return failed jobs to pending: those that will be asked, or all those of the `corrected` lanes.
+
+    Gives how many were returned, and how many were not because a live worker may yet answer.
+    """
+    if not set(outcomes) <= set(FAILURES):
+        raise ValueError("only a job with no answer may be asked again")
+    books.flush()
+    lanes = corrected or [lane.number for lane in books.lanes.values() if not lane.retired]
+    if not any(getattr(books.lanes[lane], outcome) for lane in lanes for outcome in outcomes):
+        return 0, 0
+    failed = [
+        job.number
+        for page in books.sql.pages(Job, books.run.id)
+        for job in page
+        if job.outcome in outcomes and lane_of(job.number) in lanes and (job.wanted or corrected)
+    ]
+    returned = 0
+    for numbers in chunks(failed):
+        books.load(numbers)
+        free = [n for n in numbers if not any(may_still_answer(each, alive) for each in books.attempts(n).values())]
+        if free:
+            append(books, "reask", {"outcomes": sorted(map(str, outcomes)), "jobs": free})
+        returned += len(free)
+        books.flush()
+    return returned, len(failed) - returned
+
+
+def settle_call(books: Books, job: int, attempt_id: str, cost_pico: int) -> None:
+    """Book what the provider says that an unresolved call cost."""
+    attempt = books.attempts(job)[attempt_id]
+    if attempt.line == Line.UNRESOLVED and attempt.receipt_seq is not None:
+        append(books, "reconcile", {"job": job, "attempt": attempt_id, "cost_usd": usd_text(cost_pico)})
+
+
+def settle_bill(books: Books, billed_pico: int) -> None:
+    append(books, "reconcile", {"billed_usd": usd_text(billed_pico)})

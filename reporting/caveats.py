@@ -1,0 +1,108 @@
+"""What a reader must know before trusting the scores."""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
+
+from ..config.counting import counted
+from .render.number_text import listed, score
+
+Json = dict[str, Any]
+Notices = Iterator[tuple[str, str]]
+
+
+def notices(report: Json) -> list[dict[str, str]]:
+    found = (notice for about in (_run, _scores, _answers, _caps, _views, _money) for notice in about(report))
+    return [{"kind": kind, "text": text} for kind, text in found]
+
+
+def _by_model(models: list[Json], count: Callable[[Json], int]) -> tuple[int, str]:
+    counts = {model["name"]: count(model) for model in models if count(model)}
+    return sum(counts.values()), listed(f"{name}: {n:,}" for name, n in counts.items())
+
+
+def _run(report: Json) -> Notices:
+    jobs = report["jobs"]
+    if report["simulated"]:
+        yield "simulated", "These answers and costs come from a simulator. They say nothing about any real model."
+    if pilot := report["pilot"]:
+        yield "pilot", f"Only {pilot['cases']:,} of the {pilot['of']:,} cases were to be asked."
+    if left := jobs["outcomes"].get("pending", 0) + jobs["outcomes"].get("in_flight", 0):
+        brackets = " A score in brackets covers only the jobs scored so far." * bool(report["views"])
+        yield "incomplete", f"No reply yet for {left:,} of {counted(jobs['total'], 'job')}.{brackets}"
+    if retired := [model["name"] for model in report["models"] if model["retired"]]:
+        yield "retired", f"Asked no more: {listed(retired)}."
+    if not report["views"]:
+        yield "unscored", "The grid has no graders. Add some, and gridledger regrade will score these answers."
+
+
+def _scores(report: Json) -> Notices:
+    for view in report["views"]:
+        total, whose = _by_model(view["models"], lambda model: model["ungraded"])
+        if total:
+            yield "ungraded", f"{view['name']} has no grade for {counted(total, 'answer')} ({whose}). That is not a 0."
+        total, whose = _by_model(view["models"], lambda model: model["withheld"] * (model["scored"] - model["valid"]))
+        if total:
+            yield (
+                "withheld",
+                f"{view['name']} gives no score to a model with failed calls or invalid answers ({whose}).",
+            )
+    total, whose = _by_model(report["models"], lambda model: model["outcomes"].get("lost", 0))
+    if total:
+        marked = " They score 0, so a score marked * may be too low." * bool(report["views"])
+        yield "provisional", f"The reply was lost for {counted(total, 'job')} ({whose}).{marked}"
+
+
+def _answers(report: Json) -> Notices:
+    total, whose = _by_model(report["models"], lambda model: model["reasked"])
+    if total:
+        firsts = listed(
+            f"{model['name']} {score(model['first_attempt_score'])}"
+            for view in report["views"][:1]
+            for model in view["models"]
+            if model["reasked"] and model["first_attempt_score"] is not None
+        )
+        first = firsts and f" The first-attempt score counts those as 0: {firsts}."
+        yield "reasked", f"Asked again after a failure: {counted(total, 'job')} ({whose}).{first}"
+    for origin, source in (("reused", "an earlier run"), ("imported", "a file, with no receipts")):
+        total, whose = _by_model(report["models"], lambda model, origin=origin: model[origin])
+        if total:
+            yield origin, f"{counted(total, 'answer')} came from {source} ({whose}). Their cost is not in these books."
+
+
+def _caps(report: Json) -> Notices:
+    total, whose = _by_model(report["models"], lambda model: model["answered_at_cap"])
+    if total:
+        yield (
+            "at_cap",
+            f"The whole token cap went on {counted(total, 'answer')} ({whose}) not marked as cut. Check them.",
+        )
+    total, whose = _by_model(report["models"], lambda model: model["spent_cap_on_reasoning"])
+    if total:
+        yield (
+            "reasoning",
+            f"Thinking ate the answer in {counted(total, 'job')} ({whose}): most of the token cap went on reasoning. "
+            "Raise max_tokens, or lower reasoning_effort or reasoning_tokens, in a model entry with a new name.",
+        )
+
+
+def _views(report: Json) -> Notices:
+    for view in report["views"]:
+        if view["post_hoc"]:
+            note = f" Note: {view['note']}" if view["note"] else ""
+            yield "post_hoc", f"The view {view['name']} dates from after the first answer: {view['change']}.{note}"
+    if removed := [view["name"] for view in report["earlier_views"] if view["change"] == "removed"]:
+        yield "post_hoc", f"Views removed after they had given scores: {listed(removed)}."
+
+
+def _money(report: Json) -> Notices:
+    cost = report["cost"]
+    if Decimal(cost["unresolved_usd"]):
+        yield "unresolved", f"US$ {cost['unresolved_usd']} has no receipt and may have been billed."
+    if (difference := cost["billed_difference_usd"]) not in (None, "0"):
+        side = "below" if difference.startswith("-") else "above"
+        yield "bill", f"The bill of US$ {cost['billed_usd']} is US$ {difference.lstrip('-')} {side} the receipts."
+    if Decimal(cost["overrun_usd"]):
+        yield "overrun", f"Providers billed US$ {cost['overrun_usd']} more than was reserved for those calls."
+    if orphans := report["jobs"]["orphans"]:
+        yield "orphans", f"{counted(orphans, 'receipt')} came with no request in the ledger. Check the provider's bill."

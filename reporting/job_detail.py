@@ -1,0 +1,139 @@
+"""All that the ledger holds about one job."""
+
+from typing import Any
+
+import orjson
+
+from ..common import exact_json
+from ..common.usd import usd_text
+from ..ledger.apply_entry import RECEIPT_FIELDS
+from ..ledger.books import Books
+from ..ledger.queries.job_records import JobRecord, all_views, entry_lines
+from ..ledger.tables import Attempt, ViewRow
+from .job_rows import rows_of
+from .job_score import score_job
+from .render.blocks import Block, Facts, Passage, Section, Table
+from .render.number_text import NOTHING, number, score
+from .totals.case_walk import blobs
+from .totals.grader_metrics import read_detail
+
+Json = dict[str, Any]
+
+
+def job_detail(books: Books, record: JobRecord) -> Json:
+    """The job's export row, with `attempts` as a list, and its `prompt`, `grades` and ledger `entries`."""
+    replaced = [view for view in all_views(books) if view.position is None and view.number in record.grades]
+    seqs = {seq for attempt in record.attempts for seq in (attempt.request_seq, attempt.receipt_seq) if seq}
+    prompt = _stored(books, record.job.prompt)
+    return next(rows_of(books, [record])) | {
+        "prompt": None if prompt is None else exact_json.loads(prompt),
+        "attempts": [_attempt(books, attempt) for attempt in record.attempts],
+        "grades": [_grade(books, record, view) for view in (*books.views, *replaced)],
+        "entries": [*map(orjson.loads, entry_lines(books, seqs | {grade.seq for grade in record.grades.values()}))],
+    }
+
+
+def _stored(books: Books, sha256: str | None) -> bytes | None:
+    return blobs(books, [sha256])[sha256] if sha256 else None
+
+
+def _attempt(books: Books, attempt: Attempt) -> Json:
+    request, reply = (_stored(books, sha256) for sha256 in (attempt.request_sha256, attempt.reply_sha256))
+    kept = ("id", "origin", "worker", "sent_at", "ended_at", "request_seq", "receipt_seq", "request_sha256")
+    return {
+        **{name: getattr(attempt, name) for name in (*kept, *RECEIPT_FIELDS) if name != "millis"},
+        "seconds": None if attempt.millis is None else attempt.millis / 1000,
+        "line": attempt.line,
+        "reserved_usd": usd_text(attempt.reserved_pico),
+        "cost_usd": None if attempt.cost_pico is None else usd_text(attempt.cost_pico),
+        "cost_source": attempt.cost_source,
+        "request": None if request is None else request.decode(errors="backslashreplace"),
+        "reply": None if reply is None else reply.decode(errors="backslashreplace"),
+    }
+
+
+def _grade(books: Books, record: JobRecord, view: ViewRow) -> Json:
+    found = score_job(books, record, view)
+    return {
+        "view": view.name,
+        "replaced": view.position is None,
+        "post_hoc": bool(view.post_hoc),
+        "score": found.score,
+        "valid": None if found.score is None else found.valid,
+        "reason": found.reason or None,
+        "error": found.error,
+        **read_detail(_stored(books, found.detail_sha256)),
+    }
+
+
+def job_outline(job: Json, *, raw: bool) -> list[Section]:
+    """`raw` adds the bodies as they were sent and received, and the ledger's entries."""
+    repeat = f", repeat {job['repeat']}" * (job["repeat"] > 1)
+    title = (
+        f"{job['run']}: {job['model']}, case {job['case']}{repeat}: {job['outcome']}{', simulated' * job['simulated']}"
+    )
+    blocks: list[Block] = [Passage(f"Prompt ({each['role']})", _text(each["content"])) for each in job["prompt"] or ()]
+    if job["expected"] is not None:
+        blocks.append(Passage("Expected", _text(job["expected"])))
+    blocks.append(Passage("Answer", job["text"]) if job["text"] and job["text"].strip() else "There is no answer.")
+    sections = [Section(title, blocks)]
+    if job["grades"]:
+        sections.append(Section("Grades", [block for grade in job["grades"] for block in _grade_blocks(grade)]))
+    sections += [
+        Section(f"Attempt {index} of {len(job['attempts'])}", _attempt_blocks(attempt, raw))
+        for index, attempt in enumerate(job["attempts"], 1)
+    ]
+    if raw and job["entries"]:
+        entries: list[Block] = [Passage(f"{e['seq']}: {e['kind']}", exact_json.dumps(e)) for e in job["entries"]]
+        sections.append(Section("Ledger entries", entries))
+    return sections
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else exact_json.dumps(value)
+
+
+def _given(*pairs: tuple[str, Any]) -> list[tuple[str, str]]:
+    return [(name, str(value)) for name, value in pairs if value not in (None, "")]
+
+
+def _grade_blocks(grade: Json) -> list[Block]:
+    verdict = "none yet" if grade["score"] is None else score(grade["score"]) + ", invalid" * (not grade["valid"])
+    metrics = ", ".join(f"{name}: {number(value)}" for name, value in grade["metrics"].items())
+    pairs = _given(("Score", verdict), ("Reason", grade["reason"]), ("Error", grade["error"]), ("Metrics", metrics))
+    title = grade["view"] + " (replaced)" * grade["replaced"] + " (post hoc)" * grade["post_hoc"]
+    wrong = [
+        [str(index), item["expected"], NOTHING if item["got"] is None else item["got"], ", ".join(failed)]
+        for index, item in enumerate(grade["items"], 1)
+        if (failed := [name for name, passed in item["checks"].items() if not passed])
+        or item["got"] != item["expected"]
+    ]
+    columns = ["Item", "Expected", "Got", "Failed checks"]
+    return [Facts(pairs, title), *[Table("", columns, wrong, prose=[1, 2, 3])] * bool(wrong)]
+
+
+def _attempt_blocks(attempt: Json, raw: bool) -> list[Block]:
+    counts = {kind: attempt[f"{kind}_tokens"] for kind in ("input", "output", "reasoning")}
+    pairs = _given(
+        ("Result", (attempt["result"] or "open") + (f", HTTP {attempt['status']}" if attempt["status"] else "")),
+        ("Error", attempt["error"]),
+        ("Finish", attempt["finish_reason"]),
+        ("Sent" if attempt["origin"] == "asked" else attempt["origin"].title(), attempt["sent_at"]),
+        ("Seconds", attempt["seconds"]),
+        ("Tokens", ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count is not None)),
+        ("US$", _money(attempt)),
+        ("Served by", ", ".join(filter(None, (attempt["served_by"], attempt["served_model"])))),
+        ("Generation", attempt["generation_id"]),
+        ("Request", attempt["request_sha256"]),
+        ("Entries", ", ".join(map(str, dict.fromkeys(filter(None, (attempt["request_seq"], attempt["receipt_seq"])))))),
+    )
+    bodies = [Passage(f"{name.title()} body", attempt[name]) for name in ("request", "reply") if raw and attempt[name]]
+    return [Facts(pairs), *bodies]
+
+
+def _money(attempt: Json) -> str:
+    if attempt["origin"] in ("reused", "imported"):
+        return "paid elsewhere, and not in these books"
+    if attempt["cost_usd"] is None:
+        return f"{attempt['reserved_usd']} reserved, now {attempt['line']}"
+    return f"{attempt['cost_usd']} ({attempt['cost_source']}), of {attempt['reserved_usd']} reserved"

@@ -1,0 +1,67 @@
+"""One job's score in a view, and what the job cost."""
+
+from typing import NamedTuple
+
+from ..ledger.books import Books
+from ..ledger.job_numbers import IN_FLIGHT, PENDING
+from ..ledger.queries.job_records import JobRecord
+from ..ledger.receipt import Line, Result
+from ..ledger.tables import ViewRow
+
+
+class Score(NamedTuple):
+    score: float | None  # None while the job is pending, in flight or ungraded
+    valid: bool = False
+    reason: str = ""  # the grader's, or the outcome where the view does not grade it
+    detail_sha256: str | None = None
+    error: str | None = None  # why the grader failed
+
+    @property
+    def perfect(self) -> bool:
+        return self.valid and self.score == 1
+
+
+class Cost(NamedTuple):
+    known_pico: int
+    unsettled_pico: int  # reservations that are held or unresolved
+    rejected_pico: int
+    is_whole: bool  # False when a call is unsettled, or the answer was paid for elsewhere
+
+    @property
+    def pico(self) -> int | None:
+        return self.known_pico if self.is_whole else None
+
+
+_NO_SCORE = Score(None)
+_ADOPTED = ("reused", "imported")
+
+
+def score_job(books: Books, record: JobRecord, view: ViewRow) -> Score:
+    return score_ending(books, record, view, record.job.outcome)
+
+
+def score_ending(books: Books, record: JobRecord, view: ViewRow, outcome: str) -> Score:
+    """With the outcome that the job had while this view was in force."""
+    if (grade := record.grades.get(view.number)) is not None:
+        return Score(grade.score, bool(grade.valid), grade.reason, grade.detail_sha256, grade.error)
+    if outcome in (PENDING, IN_FLIGHT, Result.ANSWERED):
+        return _NO_SCORE
+    if outcome == Result.TRUNCATED and books.grader(view).grade_truncated:
+        return _NO_SCORE
+    return Score(0.0, reason=outcome)
+
+
+def job_cost(record: JobRecord) -> Cost:
+    known = unsettled = rejected = 0
+    is_whole = True
+    for attempt in record.attempts:
+        if attempt.cost_pico is not None:
+            known += attempt.cost_pico
+        elif attempt.line == Line.REJECTED:
+            rejected += attempt.reserved_pico
+        elif attempt.line != Line.RELEASED:
+            unsettled += attempt.reserved_pico
+            is_whole = False
+        elif attempt.origin in _ADOPTED:
+            is_whole = False
+    return Cost(known, unsettled, rejected, is_whole)

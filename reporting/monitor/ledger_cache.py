@@ -1,0 +1,71 @@
+"""The monitor's ledger, and what it remembers of each run between requests. Any thread may use it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...ledger.books import Books
+from ...ledger.queries.recent_activity import Recent
+from ...ledger.store import Ledger, NoSuchRun
+from ...ledger.writes.run_control import LIVE_STATES
+from ..status.snapshot import overviews, status
+from .timeline import History
+from .timeline_svg import charts
+
+Status = dict[str, Any]
+Advise = Callable[[Books, Status], list[str]]  # why a run that is not going on stopped, and what to type
+
+
+@dataclass
+class _Memory:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    recent: Recent = field(default_factory=Recent)
+    history: History = field(default_factory=History)
+    advice: list[str] = field(default_factory=list)
+    advised_at: int = 0
+
+
+class Source:
+    def __init__(self, url: str, advise: Advise, ledger: Ledger | None = None) -> None:
+        """Without a ledger, the one at this URL is opened once it exists."""
+        self._url, self._advise, self._ledger = url, advise, ledger
+        self._opening = threading.Lock()
+        self._memories: dict[str, _Memory] = {}
+
+    def ledger(self) -> Ledger:
+        with self._opening:
+            self._ledger = self._ledger or Ledger(self._url)
+            return self._ledger
+
+    def runs(self) -> list[Status]:
+        try:
+            return overviews(self.ledger())
+        except NoSuchRun:
+            return []
+
+    def statuses(self) -> list[Status]:
+        found = []
+        with suppress(NoSuchRun):
+            for run in self.ledger().runs():
+                with self._recall(run.name) as (books, memory):
+                    found.append(status(self.ledger().database, books, memory.recent))
+        return found
+
+    def watch(self, name: str) -> dict[str, Any]:
+        with self._recall(name) as (books, memory):
+            found = status(self.ledger().database, books, memory.recent)
+            is_live = found["state"] in LIVE_STATES
+            memory.history.update(books, books.now if is_live else None)
+            if not is_live and memory.advised_at != books.run.size:
+                memory.advice, memory.advised_at = self._advise(books, found), books.run.size
+            return {"run": found, "charts": charts(books, memory.history), "advice": [] if is_live else memory.advice}
+
+    @contextmanager
+    def _recall(self, name: str) -> Iterator[tuple[Books, _Memory]]:
+        with self.ledger().read(name) as books:
+            memory = self._memories.setdefault(books.run.uid, _Memory())
+        # The snapshot is taken under the lock, so that what is remembered never has to go back in time.
+        with memory.lock, self.ledger().read(name) as books:
+            yield books, memory

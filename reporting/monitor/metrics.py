@@ -1,0 +1,100 @@
+"""Every run's totals, for Prometheus. They come from the ledger, so they outlast any restart."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from ...ledger.chain import seconds_of
+from ...ledger.job_numbers import OUTCOMES
+
+Status = dict[str, Any]
+
+_RUN_STATES = ("planned", "running", "draining", "stopped", "complete")
+_MODEL_STATES = ("running", "waiting", "parked", "draining", "grading", "stopped", "done", "retired")
+_ROLES = ("embedded", "scheduler", "worker", "grader")
+_LINES = ("known", "held", "unresolved", "rejected")
+_RUN, _MODEL = ("run",), ("run", "model")
+
+# Name, labels and help. A name that ends in _total is a counter.
+FAMILIES = {
+    "run_state": ((*_RUN, "state"), "1 for the state that the run is in."),
+    "run_simulated": (_RUN, "1 if its answers and costs come from a simulator."),
+    "run_updated_timestamp_seconds": (_RUN, "When its latest entry was written."),
+    "run_remaining_seconds": (_RUN, "The estimated time left."),
+    "budget_usd": (_RUN, "The cap."),
+    "budget_left_usd": (_RUN, "The cap less known, held and unresolved money."),
+    "cost_usd": ((*_RUN, "line"), "Money on each line: known, held, unresolved or rejected."),
+    "projected_cost_usd": (_RUN, "The projected cost of the whole grid."),
+    "workers": ((*_RUN, "role"), "Live processes that serve a run that is going on."),
+    "model_state": ((*_MODEL, "state"), "1 for the state that the model is in."),
+    "model_cost_usd": ((*_MODEL, "line"), "One model's money on each line."),
+    "jobs": ((*_MODEL, "outcome"), "Jobs by outcome."),
+    "ungraded_jobs": (_MODEL, "Answers that wait for a grade, or whose grader failed."),
+    "attempts_total": (_MODEL, "Requests written to the ledger."),
+    "rate_limited_total": (_MODEL, "Requests turned away by a rate limit."),
+    "open_calls": (_MODEL, "Calls that are open now."),
+    "open_calls_limit": (_MODEL, "The most calls that may be open now."),
+    "oldest_open_call_seconds": (_MODEL, "The age of the oldest open call."),
+    "quota_remaining": ((*_MODEL, "unit"), "What the provider's latest headers say is left."),
+    "score": (_MODEL, "The primary view's mean over the jobs that have ended."),
+}
+
+Sample = tuple[str, tuple[str, ...], float | str | None]  # the family, its last labels, and the value if there is one
+
+
+def exposition(runs: list[Status]) -> bytes:
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_Snapshot(runs))
+    return generate_latest(registry)
+
+
+class _Snapshot(Collector):
+    def __init__(self, runs: list[Status]) -> None:
+        self._runs = runs
+
+    def collect(self) -> Iterable[Any]:
+        families = {
+            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
+                f"gridledger_{name}", about, labels=labels
+            )
+            for name, (labels, about) in FAMILIES.items()
+        }
+        for run in self._runs:
+            models = [((run["run"], model["name"]), _of_model(model)) for model in run["models"]]
+            for first_labels, samples in [((run["run"],), _of_run(run)), *models]:
+                for name, labels, value in samples:
+                    if value is not None:
+                        families[name].add_metric((*first_labels, *labels), float(value))
+        return families.values()
+
+
+def _of_run(run: Status) -> Iterator[Sample]:
+    cost = run["cost"]
+    yield from (("run_state", (state,), state == run["state"]) for state in _RUN_STATES)
+    yield "run_simulated", (), run["simulated"]
+    yield "run_updated_timestamp_seconds", (), seconds_of(run["updated_at"])
+    yield "run_remaining_seconds", (), run["seconds_left"]
+    yield "budget_usd", (), cost["budget_usd"]
+    yield "budget_left_usd", (), cost["left_usd"]
+    yield from (("cost_usd", (line,), cost[f"{line}_usd"]) for line in _LINES)
+    yield "projected_cost_usd", (), cost["projected_usd"]
+    if run["state"] in ("running", "draining"):
+        roles = [worker["role"] for worker in run["workers"]]
+        yield from (("workers", (role,), roles.count(role)) for role in _ROLES)
+
+
+def _of_model(model: Status) -> Iterator[Sample]:
+    yield from (("model_state", (state,), state == model["state"]) for state in _MODEL_STATES)
+    yield from (("model_cost_usd", (line,), model[f"{line}_usd"]) for line in _LINES)
+    yield from (("jobs", (outcome,), model["outcomes"].get(outcome, 0)) for outcome in OUTCOMES)
+    yield "ungraded_jobs", (), model["ungraded"]
+    yield "attempts_total", (), model["attempts"]
+    yield "rate_limited_total", (), model["rate_limited"]
+    yield "open_calls", (), model["open"]
+    yield "open_calls_limit", (), model["open_limit"]
+    yield "oldest_open_call_seconds", (), model["oldest_open_seconds"]
+    yield from (("quota_remaining", (quota["unit"],), quota["left"]) for quota in model["quota_left"])
+    yield "score", (), model["running_score"]

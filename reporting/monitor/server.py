@@ -1,0 +1,142 @@
+"""The monitor's HTTP side: routes, guards and headers. Pages are made in threads, off the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from importlib.resources import files
+from urllib.parse import parse_qs
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from ...common.errors import GridledgerError, InputError
+from ...ledger.chain import storable
+from ...ledger.storage.database import LedgerAway
+from ...ledger.store import NoSuchRun
+from ..render.html import stylesheet
+from .access import Access
+from .ledger_cache import Source
+from .metrics import exposition
+from .pages import NoSuchJob, Pages
+from .templating import render, run_named
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+    "Server": "gridledger",
+}
+_STATIC = {"monitor.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_ERRORS = (
+    (NoSuchRun, 404, "No such run"),
+    (NoSuchJob, 404, "No such job"),
+    (LedgerAway, 503, "The ledger is away"),
+    (InputError, 400, "Bad request"),
+    (GridledgerError, 500, "The ledger cannot be read"),
+)
+_LARGEST_FORM_BYTES = 4096
+_RUN = "/runs/{run:[^/]+}"
+
+
+def make_app(source: Source, access: Access) -> web.Application:
+    pages = Pages(source)
+
+    async def metrics(_request: web.Request) -> web.Response:
+        body = await asyncio.to_thread(lambda: exposition(source.statuses()))
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    app = web.Application(middlewares=[_guard(access), _explain], client_max_size=_LARGEST_FORM_BYTES)
+    app.on_response_prepare.append(_add_headers)
+    static = files(__package__ or "") / "static"
+    app.add_routes(
+        [
+            web.get("/health", _fixed(lambda: "ok\n", "text/plain")),
+            web.get("/metrics", metrics),
+            web.get("/", _page(lambda _: pages.runs())),
+            web.get(_RUN, _page(lambda request: pages.run(_run(request)))),
+            web.get(f"{_RUN}/results", _page(lambda request: pages.results(_run(request)))),
+            web.get(f"{_RUN}/cases", _page(lambda request: pages.cases(_run(request), dict(request.query)))),
+            web.get(f"{_RUN}/jobs", _page(lambda request: pages.jobs(_run(request), dict(request.query)))),
+            web.get(
+                _RUN + "/jobs/{job:[0-9]{1,18}}",
+                _page(lambda request: pages.job(_run(request), int(request.match_info["job"]))),
+            ),
+            web.get("/static/results.css", _fixed(stylesheet, "text/css")),
+            *(
+                web.get(f"/static/{name}", _fixed(lambda name=name: (static / name).read_text("utf-8"), kind))
+                for name, kind in _STATIC.items()
+            ),
+        ]
+    )
+    return app
+
+
+def _run(request: web.Request) -> str:
+    return run_named(storable(request.match_info["run"]))
+
+
+def _html(text: str, status: int = 200) -> web.Response:
+    return web.Response(text=text, status=status, content_type="text/html")
+
+
+def _page(make: Callable[[web.Request], str]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        return _html(await asyncio.to_thread(make, request))
+
+    return handle
+
+
+def _fixed(read: Callable[[], str], content_type: str) -> Handler:
+    async def handle(_request: web.Request) -> web.Response:
+        return web.Response(text=read(), content_type=content_type)
+
+    return handle
+
+
+async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+@web.middleware
+async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPNotFound:
+        return _html(render("error", title="No such page", message="The monitor has no page at this address."), 404)
+    except GridledgerError as error:
+        status, title = next((status, title) for kind, status, title in _ERRORS if isinstance(error, kind))
+        return _html(render("error", title=title, message=str(error), live=status == 503), status)
+
+
+def _guard(access: Access) -> Callable:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not access.knows_host(request.headers.get("Host", "")):
+            refusal = "The monitor does not answer to this host name. `gridledger serve --allow-host NAME` adds one.\n"
+            return web.Response(status=403, text=refusal)
+        is_open = request.path == "/health" or request.path.startswith("/static/")
+        if is_open or access.admits(
+            request.headers.get("Authorization", ""), request.cookies.get(access.cookie_name, "")
+        ):
+            return await handler(request)
+        return await _sign_in(request, access)
+
+    return guard
+
+
+async def _sign_in(request: web.Request, access: Access) -> web.Response:
+    """The form posts to the page that was asked for, so the token is never part of an address."""
+    is_posted = request.method == "POST" and request.content_type == "application/x-www-form-urlencoded"
+    if is_posted and access.is_token(parse_qs((await request.read()).decode("ascii", "replace")).get("token", [""])[0]):
+        response = web.Response(status=303, headers={"Location": "/" + request.raw_path.lstrip("/\\")})
+        response.set_cookie(access.cookie_name, access.cookie, httponly=True, samesite="Lax")
+        return response
+    response = _html(render("sign_in", was_wrong=is_posted), 401)
+    response.headers["WWW-Authenticate"] = 'Bearer realm="gridledger"'
+    return response

@@ -1,0 +1,79 @@
+"""A history as SVG paths. They are redrawn every two seconds and take the page's colours, so no figure is plotted."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import Any
+
+from ...common.usd import usd_text
+from ...ledger.books import Books
+from ...ledger.chain import timestamp
+from .timeline import History, Slot
+
+_WIDTH, _HEIGHT = 1000, 100  # the templates' viewBox
+
+
+def charts(books: Books, history: History) -> dict[str, Any] | None:
+    axis = history.axis()
+    times = [place[0] for place in axis if place]
+    slots = [place[1] if place else Slot() for place in axis]
+    if not any(slot.calls for slot in slots):
+        return None
+    return {
+        "from": timestamp(times[0]),
+        "to": timestamp(times[-1] + history.width),
+        "slot_seconds": history.width,
+        "breaks": "".join(f"M{_x(index + 0.5, len(axis))} 0V{_HEIGHT}" for index, at in enumerate(axis) if not at),
+        "spend": _spend(books.run.budget_pico, slots),
+        "models": [
+            {"name": lane.name, **_throughput(slots, number, history.width)}
+            for number, lane in books.lanes.items()
+            if any(slot.calls[number] or slot.rate_limited[number] for slot in slots)
+        ],
+    }
+
+
+def _spend(budget_pico: int, slots: list[Slot]) -> dict[str, Any]:
+    known = list(accumulate((slot.known_pico for slot in slots), initial=0))
+    total = list(accumulate((slot.known_pico + slot.unresolved_pico for slot in slots), initial=0))
+    # Against a far larger cap the spend would lie flat on the axis.
+    shows_cap = budget_pico <= 10 * total[-1] or not total[-1]
+    top = max(budget_pico, total[-1], 1) if shows_cap else total[-1] * 5 // 4
+    return {
+        "top_usd": usd_text(top),
+        "cap_y": _y(budget_pico, top) if shows_cap else None,
+        "known": _area(known, top),
+        "with_unresolved": _area(total, top) if total[-1] > known[-1] else None,
+    }
+
+
+def _throughput(slots: list[Slot], lane: int, slot_seconds: int) -> dict[str, Any]:
+    calls = [slot.calls[lane] for slot in slots]
+    tries = [slot.calls[lane] + slot.rate_limited[lane] for slot in slots]
+    top = max(tries)
+    return {
+        "top_per_minute": 60 * top / slot_seconds,
+        "calls": _steps(calls, top),
+        "with_429s": _steps(tries, top) if tries != calls else None,
+        "total_calls": sum(calls),
+        "total_429s": sum(tries) - sum(calls),
+    }
+
+
+def _area(values: Sequence[int], top: int) -> str:
+    return _closed(f"L{_x(index, len(values) - 1)} {_y(value, top)}" for index, value in enumerate(values))
+
+
+def _steps(values: Sequence[int], top: int) -> str:
+    return _closed(f"V{_y(value, top)}H{_x(index, len(values))}" for index, value in enumerate(values, 1))
+
+
+def _closed(moves: Iterable[str]) -> str:
+    return f"M0 {_HEIGHT}{''.join(moves)}V{_HEIGHT}Z"
+
+
+def _x(index: float, count: int) -> float:
+    return round(_WIDTH * index / count, 1)
+
+
+def _y(value: int, top: int) -> float:
+    return round(_HEIGHT - _HEIGHT * value / top, 1)

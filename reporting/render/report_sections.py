@@ -1,0 +1,122 @@
+"""Which tables a report shows, and in what order."""
+
+import shlex
+from decimal import Decimal
+from typing import Any
+
+from ...config.counting import counted
+from . import report_tables
+from .blocks import Block, Facts, Notes, Passage, Section
+from .number_text import heading
+
+Json = dict[str, Any]
+
+_MONEY = {
+    "known": "receipts",
+    "held": "reserved for open calls",
+    "unresolved": "may have been billed",
+    "rejected": "turned away with a 4xx: almost surely free",
+}
+
+
+def size(report: Json) -> str:
+    factors = [counted(len(report["models"]), "model"), counted(report["dataset"]["cases"], "case")]
+    factors += [counted(report["repeats"], "repeat")] * (report["repeats"] > 1)
+    jobs = report["jobs"]
+    return f"{' x '.join(factors)}: {counted(jobs['total'], 'job')}, {counted(jobs['attempts'], 'attempt')}"
+
+
+def notes(report: Json) -> list[Block]:
+    return [Notes([notice["text"] for notice in report["notices"]])] if report["notices"] else []
+
+
+def view_title(view: Json) -> str:
+    marks = ["primary"] * view["primary"] + ["post hoc"] * view["post_hoc"]
+    return f"Scores: {view['name']}" + (f" ({', '.join(marks)})" if marks else "")
+
+
+def verify_command(report: Json) -> str:
+    return f"gridledger verify {shlex.quote(report['run'])} --checkpoint \\\n{report['checkpoint']}"
+
+
+def summary(report: Json) -> list[Section]:
+    cost = report["cost"]
+    lines = ", ".join(
+        f"{cost[f'{line}_usd']} {line}" for line in _MONEY if line == "known" or cost[f"{line}_usd"] != "0"
+    )
+    facts = [("Jobs", ", ".join(f"{count:,} {outcome}" for outcome, count in report["jobs"]["outcomes"].items()))]
+    facts += [("US$", f"{lines}; budget {cost['budget_usd']}"), ("Checkpoint", report["checkpoint"])]
+    results = [report_tables.scores(view, view_title(view)) for view in report["views"]] or [
+        report_tables.jobs(report["models"])
+    ]
+    return [Section(heading(report), [*results, *notes(report), Facts(facts)])]
+
+
+def opening(report: Json) -> Section:
+    return Section(heading(report), [size(report), *notes(report)])
+
+
+def view_section(report: Json, view: Json) -> Section:
+    models = report_tables.ranked(view["models"])
+    blocks: list[Block] = [report_tables.scores(view)]
+    if report["cluster_by"]:
+        blocks += report_tables.groups(report["cluster_by"], models)
+    if report["repeats"] > 1:
+        blocks.append(report_tables.repeats(models))
+    for field, values in report["breakdown"].items():
+        blocks += [report_tables.breakdown(field, values, models), report_tables.scores_by_value(field, values, models)]
+    blocks += [*report_tables.reasons(models), *report_tables.metrics(view, models)]
+    blocks += [*report_tables.label_accuracy(view, models), *report_tables.confusions(view, models)]
+    return Section(view_title(view), blocks)
+
+
+def calls_section(report: Json) -> Section:
+    order = [model["name"] for view in report["views"][:1] for model in report_tables.ranked(view["models"])]
+    models = sorted(report["models"], key=lambda model: order.index(model["name"]) if order else 0)
+    blocks: list[Block] = [report_tables.endings(models), report_tables.spending(models), *report_tables.effort(models)]
+    blocks += [report_tables.calls_by_value(field, values, models) for field, values in report["breakdown"].items()]
+    return Section("Calls", blocks)
+
+
+def further_sections(report: Json) -> list[Section]:
+    sections = []
+    if report["earlier_views"]:
+        sections.append(
+            Section("Earlier scores, since replaced", [report_tables.earlier_scores(report["earlier_views"])])
+        )
+    if "cases" in report:
+        sections.append(Section("Cases", [report_tables.cases(report["cases"])]))
+    return [*sections, _money(report)]
+
+
+def _money(report: Json) -> Section:
+    cost = report["cost"]
+    pairs = [(line.title(), f"{cost[f'{line}_usd']} ({meaning})") for line, meaning in _MONEY.items()]
+    pairs.append(("Budget", f"{cost['budget_usd']}, with {cost['left_usd']} left"))
+    if cost["billed_usd"] is not None:
+        pairs.append(("Billed", f"{cost['billed_usd']} ({Decimal(cost['billed_difference_usd']):+f} on the receipts)"))
+    if report["jobs"]["outcomes"].get("pending") and cost["projected_usd"]:
+        pairs.append(("Projected", f"about {Decimal(cost['projected_usd']):.4f} in all, if every job is asked"))
+    return Section(f"Money in US${', simulated' * report['simulated']}", [Facts(pairs)])
+
+
+def audit_facts(report: Json) -> Facts:
+    return Facts(
+        [
+            ("Planned", report["planned_at"]),
+            ("Last entry", report["updated_at"]),
+            ("Dataset", report["dataset"]["sha256"]),
+            ("Checkpoint", report["checkpoint"]),
+        ]
+    )
+
+
+def full(report: Json, *, detail: bool) -> list[Section]:
+    calls = calls_section(report)
+    sections = [opening(report), *(view_section(report, view) for view in report["views"]), calls]
+    audit = Section("Audit", [audit_facts(report), Passage("To check it", verify_command(report))])
+    sections += [*further_sections(report), audit]
+    if detail or not report["breakdown"]:
+        return sections
+    calls.blocks.append("For intervals, counts, cost and time by each breakdown value, add --detail.")
+    return [section.without_detail() for section in sections]

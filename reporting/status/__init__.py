@@ -1,0 +1,1 @@
+"""Where a run stands now, for `status`, the live view and the monitor."""

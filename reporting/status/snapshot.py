@@ -1,0 +1,242 @@
+"""Where a run stands, from its totals and its latest entries: as quick for a million jobs as for ten."""
+
+import re
+from typing import Any
+
+from ...common.usd import usd_text
+from ...ledger import money
+from ...ledger.books import Books
+from ...ledger.chain import Checkpoint, seconds_of, timestamp
+from ...ledger.job_numbers import OUTCOMES
+from ...ledger.liveness import run_lock
+from ...ledger.queries.due_work import jobs_to_ask
+from ...ledger.queries.recent_activity import Recent, oldest_open_calls
+from ...ledger.storage.database import Database
+from ...ledger.store import Ledger
+from ...ledger.tables import Lane, Run
+from ...ledger.writes.run_control import LIVE_STATES
+from .warnings import alerts
+
+_ANY_PROMPT_BYTES = 2**62
+_COUNT = re.compile(r"[0-9]{1,15}")
+_AT_REST = {"calls_per_minute": None, "seconds_left": None, "oldest_open_seconds": None}
+
+
+def job_count(lane: Lane) -> int:
+    return sum(getattr(lane, outcome) for outcome in OUTCOMES)
+
+
+def outcome_counts(*lanes: Lane) -> dict[str, int]:
+    counts = {outcome: sum(getattr(lane, outcome) for lane in lanes) for outcome in OUTCOMES}
+    return {outcome: count for outcome, count in counts.items() if count}
+
+
+def cost_lines(run: Run) -> dict[str, str | None]:
+    billed = run.billed_pico
+    return {
+        "budget_usd": usd_text(run.budget_pico),
+        "known_usd": usd_text(run.known_pico),
+        "held_usd": usd_text(run.held_pico),
+        "unresolved_usd": usd_text(money.unresolved(run)),
+        "rejected_usd": usd_text(run.rejected_pico),
+        "left_usd": usd_text(money.left(run)),
+        "billed_usd": None if billed is None else usd_text(billed),
+        "billed_difference_usd": None if billed is None else usd_text(billed - run.billed_known_pico),
+    }
+
+
+def projected_pico(books: Books, *, beyond_the_pilot: bool = False) -> int | None:
+    """The cost so far, and each job still to ask at its model's mean. None until every such model has a receipt."""
+    total, is_whole = _projection(books, beyond_the_pilot)
+    return total if is_whole else None
+
+
+def _projection(books: Books, beyond_the_pilot: bool) -> tuple[int, bool]:
+    """Leaves out the models with no receipt, and says whether there were none."""
+    total, is_whole = books.run.known_pico + money.unresolved(books.run), True
+    for lane in books.lanes.values():
+        if lane.retired or books.model(lane).provider is None:
+            continue
+        to_come = lane.to_ask + lane.open + (lane.not_wanted if beyond_the_pilot else 0)
+        answers = lane.answered + lane.truncated + lane.empty + lane.filtered - lane.reused
+        if to_come and (not answers or (lane.unresolved_pico and not lane.known_pico)):
+            is_whole = False
+        else:
+            total += to_come and lane.known_pico * to_come // answers
+    return total, is_whole
+
+
+def overview(database: Database, books: Books) -> dict[str, Any]:
+    """The fields that `status` and `report` share."""
+    run, lanes, plan = books.run, list(books.lanes.values()), books.plan()
+    state, reason = ("stopped", "interrupted") if run_lock.is_interrupted(database, books) else (run.state, run.reason)
+    projected = projected_pico(books, beyond_the_pilot=True)
+    return {
+        "run": run.name,
+        "state": state,
+        "reason": reason,
+        "simulated": bool(run.simulated),
+        "checkpoint": str(Checkpoint.of(run)),
+        "planned_at": run.planned_at,
+        "updated_at": run.updated_at,
+        "pilot": plan["pilot"] and {"cases": plan["pilot"], "of": plan["cases"]},
+        "cost": cost_lines(run)
+        | {
+            "projected_usd": None if projected is None else usd_text(projected),
+            "overrun_usd": usd_text(sum(lane.overrun_pico for lane in lanes)),
+        },
+        "jobs": {
+            "total": sum(map(job_count, lanes)),
+            **{
+                name: sum(getattr(lane, name) for lane in lanes)
+                for name in ("attempts", "reasked", "reused", "imported")
+            },
+            "ungraded": sum(lane.to_grade + lane.grader_failed for lane in lanes),
+            "orphans": run.orphans,
+            "outcomes": outcome_counts(*lanes),
+        },
+    }
+
+
+def overviews(ledger: Ledger) -> list[dict[str, Any]]:
+    """Every run, the latest first."""
+    found = []
+    for run in ledger.runs():
+        with ledger.read(run.name) as books:
+            found.append(overview(ledger.database, books))
+    return found
+
+
+def status(database: Database, books: Books, recent: Recent | None = None) -> dict[str, Any]:
+    """A caller that looks again and again keeps a `Recent`, so that no entry is read twice."""
+    found, run = overview(database, books), books.run
+    is_live, is_running = found["state"] in LIVE_STATES, found["state"] == "running"
+    speeds = _speeds(books, recent or Recent(), is_running) if is_live else {}
+    models = [_model(books, lane, is_running) | speeds.get(number, _AT_REST) for number, lane in books.lanes.items()]
+    times_left = [model["seconds_left"] for model in models if model["state"] in ("running", "waiting")]
+    started = seconds_of(run.started_at) if is_live and run.started_at else None
+    workers = run_lock.serving(database, books)
+    return found | {
+        "started_at": run.started_at,
+        "elapsed_seconds": started and round(max(0, books.now - started), 1),
+        "seconds_left": max(times_left) if times_left and None not in times_left else None,
+        "models": models,
+        "workers": [
+            {"id": worker.id, "role": worker.role, "host": worker.host, "pid": worker.pid, "slots": worker.slots}
+            for worker in workers
+        ],
+        "projected_at_least_usd": usd_text(_projection(books, beyond_the_pilot=True)[0]),
+        "warnings": list(alerts(books, is_live, _projection(books, beyond_the_pilot=False), workers)),
+    }
+
+
+def _speeds(books: Books, recent: Recent, is_running: bool) -> dict[int, dict[str, Any]]:
+    recent.update(books)
+    last_minute, lately, oldest = recent.per_minute(60), recent.per_minute(), oldest_open_calls(books)
+    speeds = {}
+    for number, lane in books.lanes.items():
+        if lane.open or (lane.to_ask and lane.parked is None and not lane.retired):
+            left = None
+            if is_running and number in lately:
+                pause = books.pacing(lane).paused_until - books.now
+                left = round(max(pause, 60 * (lane.to_ask + lane.open) / lately[number]), 1)
+            speeds[number] = {
+                "calls_per_minute": round(last_minute.get(number, 0.0), 1),
+                "seconds_left": left,
+                "oldest_open_seconds": round(oldest[number], 1) if number in oldest else None,
+            }
+    return speeds
+
+
+def _model(books: Books, lane: Lane, is_running: bool) -> dict[str, Any]:
+    model, pacing = books.model(lane), books.pacing(lane)
+    state, why, until = _lane_state(books, lane, is_running)
+    pace = pacing.rate(books.now) if is_running else None
+    return {
+        "name": lane.name,
+        "state": state,
+        "reason": why,
+        "remedy": lane.remedy,
+        "waiting_until": until and timestamp(until),
+        "waiting_seconds": until and round(until - books.now, 1),
+        "jobs": job_count(lane),
+        "wanted": job_count(lane) - lane.not_wanted,
+        "ended": job_count(lane) - lane.pending - lane.in_flight,
+        "outcomes": outcome_counts(lane),
+        "ungraded": lane.to_grade + lane.grader_failed,
+        "grader_failures": lane.grader_failed,
+        "attempts": lane.attempts,
+        "rate_limited": lane.rate_limited,
+        "open": lane.open,
+        "open_limit": pacing.open_limit(model, books.now) if is_running else model.concurrency,
+        "pace_per_minute": pace and round(60 * pace, 1),
+        "timeout_seconds": model.timeout,
+        "quota": pacing.quota,
+        "quota_left": quota_left(pacing.quota),
+        "running_score": _running_score(books, lane),
+        "spent_cap_on_reasoning": lane.overthought,
+        "overruns": lane.overruns,
+        **{
+            f"{line}_usd": usd_text(getattr(lane, f"{line}_pico"))
+            for line in ("known", "held", "unresolved", "rejected")
+        },
+    }
+
+
+def _lane_state(books: Books, lane: Lane, is_running: bool) -> tuple[str, str | None, float | None]:
+    """The state, why the lane is not asking if it is not, and until when."""
+    if lane.retired:
+        return "retired", None, None
+    if lane.parked is not None and lane.to_ask:
+        return "parked", lane.parked, None
+    if not lane.to_ask and not lane.open:
+        return "grading" if lane.to_grade and is_running else "done", None, None
+    if not is_running:
+        return "draining" if lane.open and books.run.state == "draining" else "stopped", None, None
+    pacing = books.pacing(lane)
+    if lane.to_ask and pacing.paused_until > books.now:
+        why = "rate limited" if pacing.paused_for == "rate_limit" else "cannot connect"
+        return "waiting", why, pacing.paused_until
+    if lane.to_ask and lane.open < pacing.open_limit(books.model(lane), books.now):
+        if _is_short_of_money(books, lane):
+            return "running" if lane.open else "waiting", "no room in the budget", None
+        if not lane.open and pacing.ready_at() > books.now:
+            limits = {"rpm": pacing.rpm_due, "tpm": pacing.tpm_due, "the learnt pace": pacing.pace_due}
+            return "waiting", f"keeping to {max(limits, key=limits.__getitem__)}", pacing.ready_at()
+    return "running", None, None
+
+
+def _is_short_of_money(books: Books, lane: Lane) -> bool:
+    return any(
+        money.reservation(lane, job.prompt_bytes) > money.left(books.run)
+        for job in jobs_to_ask(books, lane, 1, _ANY_PROMPT_BYTES)
+    )
+
+
+def quota_left(headers: dict[str, str]) -> list[dict[str, Any]]:
+    """From names like x-ratelimit-remaining-tokens and anthropic-ratelimit-input-tokens-remaining."""
+    found = {}
+    for name, value in sorted(headers.items()):
+        if "remaining" in name and _COUNT.fullmatch(value):
+            words = [word for word in name.partition("ratelimit")[2].split("-") if word not in ("", "remaining")]
+            unit, limit = " ".join(words) or "requests", headers.get(name.replace("remaining", "limit"), "")
+            found[unit] = {"unit": unit, "left": int(value), "limit": int(limit) if _COUNT.fullmatch(limit) else None}
+    return list(found.values())
+
+
+def _running_score(books: Books, lane: Lane) -> float | None:
+    """The primary view's mean over the jobs that have ended, with ungraded answers at the mean of the graded ones.
+
+    A failure scores 0 at once, so leaving those answers out would sink the score whenever grading lags.
+    """
+    if not books.views:
+        return None
+    zeros = lane.empty + lane.filtered + lane.provider_error + lane.timeout + lane.lost
+    answers = lane.answered
+    if books.grader(books.views[0]).grade_truncated:
+        answers += lane.truncated
+    else:
+        zeros += lane.truncated
+    if not lane.primary_graded:
+        return 0.0 if zeros and not answers else None
+    return lane.primary_millionths * answers / (10**6 * lane.primary_graded * (answers + zeros))

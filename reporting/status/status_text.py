@@ -1,0 +1,137 @@
+"""A run's status in words, the same in the terminal, in logs and in the monitor."""
+
+import math
+from collections import Counter
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from ...config.counting import counted
+from ...ledger.job_numbers import IN_FLIGHT, PENDING
+from ...ledger.receipt import Result
+from ..render.number_text import tallied
+
+Status = dict[str, Any]
+
+_SLOW_CALL_SECONDS = 10
+_GRADING_BACKLOG = 200
+
+
+class Note(NamedTuple):
+    tone: Literal["bad", "wait", "plain"]
+    text: str
+
+
+def dollars(amount: str | None) -> str:
+    """Cents from US$ 1 up, and below that three figures, so that a small cost never shows as 0."""
+    if amount is None:
+        return "unknown"
+    usd = Decimal(amount)
+    if not usd:
+        return "0"
+    return f"{usd:,.{2 if abs(usd) >= 1 else max(2, min(2 - usd.adjusted(), -int(usd.as_tuple().exponent)))}f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(math.ceil(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24:,}d {hours % 24}h"
+    if hours:
+        return f"{hours}h {minutes:02d}m"
+    return f"{minutes}m {seconds:02d}s" if minutes else f"{seconds}s"
+
+
+def per_minute(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1f}" if 0 < rate < 10 else f"{rate:,.0f}"
+
+
+def open_calls(model: Status) -> str:
+    return "-" if model["calls_per_minute"] is None else f"{model['open']}/{model['open_limit']}"
+
+
+def state_of(found: Status) -> str:
+    return found["state"] + (f" ({found['reason']})" if found["reason"] else "")
+
+
+def jobs_ended(found: Status) -> int:
+    return sum(count for outcome, count in found["jobs"]["outcomes"].items() if outcome not in (PENDING, IN_FLIGHT))
+
+
+def jobs_done(found: Status) -> tuple[int, int]:
+    """How many jobs have ended, of those that the run means to ask."""
+    return jobs_ended(found), sum(to_end(model) for model in found["models"])
+
+
+def to_end(model: Status) -> int:
+    return model["ended"] + model["outcomes"].get(IN_FLIGHT, 0) if model["state"] == "retired" else model["wanted"]
+
+
+def timing(found: Status) -> list[str]:
+    elapsed, left = found["elapsed_seconds"], found["seconds_left"]
+    return [
+        *([] if elapsed is None else [f"{duration(elapsed)} so far"]),
+        *([] if left is None else [f"about {duration(left)} left"]),
+    ]
+
+
+def projection(found: Status) -> str | None:
+    if not found["jobs"]["outcomes"].keys() & {PENDING, IN_FLIGHT}:
+        return None
+    amount, extent = projected(found)
+    return "no projection yet" if amount is None else f"projected US$ {dollars(amount)} {extent}"
+
+
+def projected(found: Status) -> tuple[str | None, str]:
+    """The amount, and what it covers."""
+    extent = f"for all {found['pilot']['of']:,} cases" if found["pilot"] else ""
+    if found["cost"]["projected_usd"] is not None:
+        return found["cost"]["projected_usd"], extent or "in all"
+    if Decimal(found["cost"]["known_usd"]):
+        return found["projected_at_least_usd"], f"or more {extent}".rstrip()
+    return None, "until there is a receipt"
+
+
+def crew(found: Status) -> str | None:
+    roles = Counter(worker["role"] for worker in found["workers"])
+    if found["elapsed_seconds"] is None or not roles:
+        return None
+    if "embedded" in roles:
+        return "embedded engine"
+    return ", ".join(counted(count, role) for role, count in sorted(roles.items(), reverse=True))
+
+
+def notes(model: Status) -> list[Note]:
+    """Why a model is not moving, how its jobs have failed, and what its provider still allows."""
+    found = [_hold_up(model)]
+    unanswered = {
+        outcome: count
+        for outcome, count in model["outcomes"].items()
+        if outcome not in (PENDING, IN_FLIGHT, Result.ANSWERED)
+    } | ({"grader failed": model["grader_failures"]} if model["grader_failures"] else {})
+    if unanswered:
+        found.append(Note("bad", tallied(unanswered)))
+    to_grade = model["ungraded"] - model["grader_failures"]
+    if model["state"] == "grading" or to_grade >= _GRADING_BACKLOG:
+        found.append(Note("plain", f"{to_grade:,} to grade"))
+    if model["quota_left"] and model["state"] in ("running", "waiting"):
+        found.append(Note("plain", "quota left: " + ", ".join(map(_quota, model["quota_left"]))))
+    return [note for note in found if note]
+
+
+def _quota(quota: Status) -> str:
+    return f"{quota['left']:,}" + ("" if quota["limit"] is None else f"/{quota['limit']:,}") + f" {quota['unit']}"
+
+
+def _hold_up(model: Status) -> Note | None:
+    state, reason, oldest = model["state"], model["reason"], model["oldest_open_seconds"] or 0
+    if state == "parked":
+        return Note("bad", f"parked until `resume`: {reason}")
+    if state == "waiting":
+        seconds = model["waiting_seconds"]
+        return Note("wait", f"waiting {'for open calls to end' if seconds is None else duration(seconds)}: {reason}")
+    if state == "retired":
+        return Note("plain", "retired")
+    slowed = [f"fewer calls open: {reason}"] if reason else []
+    if oldest >= _SLOW_CALL_SECONDS:
+        slowed.append(f"oldest open call {duration(oldest)} (timeout {duration(model['timeout_seconds'])})")
+    return Note("wait" if reason else "plain", "; ".join(slowed)) if slowed else None

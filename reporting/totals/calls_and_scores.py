@@ -1,0 +1,133 @@
+"""Running totals over a set of jobs: one model's, or one model's under one value of a breakdown."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from ...common.usd import usd_text
+from ...ledger.job_numbers import IN_FLIGHT, OUTCOMES, PENDING
+from ...ledger.receipt import ANSWERS, Result
+from ...ledger.tables import Attempt
+from ..job_score import Cost, Score
+from .case_walk import NO_VALUE
+from .statistics import Sample, percentile, tidy
+
+NOT_FAILED = (PENDING, IN_FLIGHT, Result.ANSWERED)
+_MEASURES = ("millis", "input_tokens", "output_tokens", "reasoning_tokens")
+
+
+def most_first(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+class CallTally:
+    """What does not depend on a view: outcomes, money, time and tokens."""
+
+    def __init__(self) -> None:
+        self.jobs = self.adopted = self.known_pico = self.unsettled_pico = self.failed_pico = 0
+        self.is_whole = True
+        self.endings: defaultdict[tuple[str, str | None], int] = defaultdict(int)
+        self.measures: dict[str, defaultdict[int, int]] = {name: defaultdict(int) for name in _MEASURES}
+
+    def add(self, outcome: str, attempt: Attempt | None, cost: Cost) -> None:
+        self.jobs += 1
+        self.known_pico += cost.known_pico
+        if not cost.is_whole:
+            self.is_whole = False
+            self.unsettled_pico += cost.unsettled_pico
+            self.adopted += attempt is not None and attempt.origin in ("reused", "imported")
+        if outcome not in NOT_FAILED:
+            self.failed_pico += cost.known_pico
+        self.endings[outcome, attempt.finish_reason if attempt and outcome != PENDING else None] += 1
+        if attempt is not None and outcome in ANSWERS:
+            values = vars(attempt)
+            for name, counts in self.measures.items():
+                if (value := values[name]) is not None:
+                    counts[value] += 1
+
+    def count(self, *outcomes: str) -> int:
+        return sum(count for (outcome, _), count in self.endings.items() if outcome in outcomes)
+
+    def summary(self) -> dict[str, Any]:
+        outcomes = {outcome: count for outcome in OUTCOMES if (count := self.count(outcome))}
+        return {
+            "jobs": self.jobs,
+            "outcomes": outcomes,
+            "finish_reasons": {
+                outcome: most_first({why or NO_VALUE: n for (of, why), n in self.endings.items() if of == outcome})
+                for outcome in outcomes
+                if outcome not in (PENDING, IN_FLIGHT)
+            },
+            "known_usd": usd_text(self.known_pico),
+            "cost_usd": usd_text(self.known_pico) if self.is_whole else None,
+            "failed_usd": usd_text(self.failed_pico),
+            "paid_elsewhere": self.adopted,
+            "seconds": _spread(self.measures["millis"], 1000),
+            **{name: _spread(self.measures[name], 1) for name in _MEASURES[1:]},
+        }
+
+
+def _spread(counts: Mapping[int, int], per_unit: int) -> dict[str, Any] | None:
+    if not counts:
+        return None
+    total = sum(value * count for value, count in counts.items())
+    return {
+        "jobs": sum(counts.values()),
+        "median": round(percentile(counts, 0.5) / per_unit, 6),
+        "p95": round(percentile(counts, 0.95) / per_unit, 6),
+        "total": total if per_unit == 1 else total / per_unit,
+    }
+
+
+class ScoreTally:
+    """The same jobs in one view."""
+
+    def __init__(self) -> None:
+        self.sample = Sample()
+        self.perfect = self.valid = self.invalid_pico = 0
+        self.reasked_points = 0.0
+        self.reasons: defaultdict[str, int] = defaultdict(int)
+
+    def add(self, unit: int, score: Score, known_pico: int, was_reasked: bool) -> None:
+        if score.score is None:
+            return
+        self.sample.add(unit, score.score)
+        if score.valid:
+            self.valid += 1
+            self.perfect += score.score == 1
+        else:
+            self.invalid_pico += known_pico
+        if score.reason:
+            self.reasons[score.reason] += 1
+        if was_reasked:
+            self.reasked_points += score.score
+
+    @property
+    def has_invalid(self) -> bool:
+        return self.valid < self.sample.count
+
+    def summary(self, calls: CallTally, withheld: bool) -> dict[str, Any]:
+        sample = self.sample
+        is_final, is_partial = not withheld and sample.count == calls.jobs, not withheld and sample.count < calls.jobs
+        ungraded = calls.jobs - sample.count - calls.count(PENDING, IN_FLIGHT)
+        has_price = self.perfect and not (withheld or ungraded or calls.adopted)
+        least, most = calls.known_pico, calls.known_pico + calls.unsettled_pico
+        bounds = [usd_text(-(-pico // self.perfect)) for pico in (least, most)] if has_price else None
+        return {
+            "mean_score": sample.mean() if is_final else None,
+            "interval": sample.score_interval() if is_final else None,
+            "partial_mean_score": sample.mean() if is_partial else None,
+            "partial_interval": sample.score_interval() if is_partial else None,
+            "first_attempt_score": tidy((sample.total - self.reasked_points) / calls.jobs) if is_final else None,
+            "provisional": bool(calls.count(Result.LOST)),
+            "withheld": withheld,
+            "scored": sample.count,
+            "ungraded": ungraded,
+            "independent_units": sample.units,
+            "perfect": self.perfect,
+            "valid": self.valid,
+            "reasons": most_first(self.reasons),
+            "usd_per_perfect": bounds[0] if bounds and calls.is_whole else None,
+            "usd_per_perfect_bounds": bounds,
+            "invalid_usd": usd_text(self.invalid_pico),
+        }

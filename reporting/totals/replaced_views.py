@@ -1,0 +1,72 @@
+"""The scores of views that have been replaced or removed, as they stood at that moment."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import orjson
+
+from ...ledger.books import Books
+from ...ledger.plan_format import PlannedView
+from ...ledger.queries.job_records import JobRecord, all_lines, all_views
+from ...ledger.receipt import ANSWERS, FAILURES
+from ...ledger.tables import ViewRow
+from ..job_score import score_ending
+from .calls_and_scores import ScoreTally
+from .case_walk import blobs
+
+
+class EarlierView:
+    def __init__(self, books: Books, view: ViewRow, ended_seq: int, successor: PlannedView | None) -> None:
+        self._books, self._view, self._ended_seq, self._successor = books, view, ended_seq, successor
+        self._jobs: Counter[int] = Counter()
+        self._scores: defaultdict[int, ScoreTally] = defaultdict(ScoreTally)
+
+    def add(self, record: JobRecord) -> None:
+        results = [
+            attempt.result
+            for attempt in record.attempts
+            if attempt.result and (attempt.receipt_seq or attempt.request_seq) < self._ended_seq
+        ]
+        outcome = next((each for kinds in (ANSWERS, FAILURES) for each in results if each in kinds), None)
+        if outcome is not None:
+            self._jobs[record.lane.number] += 1
+            self._scores[record.lane.number].add(0, score_ending(self._books, record, self._view, outcome), 0, False)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "name": self._view.name,
+            "change": self._successor["change"] if self._successor else "removed",
+            "note": self._successor and self._successor["note"],
+            "models": [self._model(lane) for lane in self._books.lanes if self._scores[lane].sample.count],
+        }
+
+    def _model(self, lane: int) -> dict[str, Any]:
+        tally, jobs = self._scores[lane], self._jobs[lane]
+        withheld = self._books.plan()["on_failure"] == "withhold" and tally.has_invalid
+        mean = None if withheld else tally.sample.mean()
+        return {
+            "name": self._books.lanes[lane].name,
+            "jobs": jobs,
+            "mean_score": mean if tally.sample.count == jobs else None,
+            "partial_mean_score": mean if tally.sample.count < jobs else None,
+            "withheld": withheld,
+            "scored": tally.sample.count,
+            "perfect": tally.perfect,
+            "valid": tally.valid,
+        }
+
+
+def earlier_views(books: Books) -> list[EarlierView]:
+    """In the order that they went. Only the chain says when that was, so it is read as far as the last of them."""
+    waiting, found = [view for view in all_views(books) if view.position is None], []
+    lines = all_lines(books)
+    while waiting and (line := next(lines, None)):
+        if b'"kind":"amend"' in line:
+            entry = orjson.loads(line)
+            (plan,) = map(orjson.loads, blobs(books, [entry["plan_sha256"]]).values())
+            planned = {view["name"]: view for view in plan["views"]}
+            numbers = {view["number"] for view in plan["views"]}
+            gone = [view for view in waiting if view.seq < entry["seq"] and view.number not in numbers]
+            found += [EarlierView(books, view, entry["seq"], planned.get(view.name)) for view in gone]
+            waiting = [view for view in waiting if view not in gone]
+    return found

@@ -1,0 +1,1 @@
+"""From a grid to a plan entry, or to an amendment of one."""

@@ -1,0 +1,176 @@
+"""How a grid differs from the run of its name, and which differences are refused."""
+
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from ...common.errors import InputError
+from ...config.counting import counted
+from ...config.specs import AMENDABLE, ModelSpec
+from ...ledger.books import Books
+from ...ledger.chain import canonical, digest
+from ...ledger.job_numbers import PENDING, job_number
+from ...ledger.plan_format import Plan, PlannedCase
+from ...ledger.queries.job_records import cases_by_id
+from ...ledger.receipt import ANSWERS
+from ...ledger.tables import CaseRow, Lane
+from .draft import Draft, DraftModel
+
+_MOST_NAMED = 3
+
+
+@dataclass
+class Differences:
+    lanes: list[int] = field(default_factory=list)  # the lane of each of the draft's models
+    changes: list[str] = field(default_factory=list)
+    corrected: set[int] = field(default_factory=set)
+    key_changed: bool = False  # of a case that has an answer
+    fields_changed: bool = False
+    refusals: list[str] = field(default_factory=list)
+
+    def raise_if_refused(self, run: str) -> None:
+        if self.refusals:
+            way_out = (
+                "Undo that, or start a new run that adopts every answer whose request is identical and pays only for "
+                f"the rest: add `--name {shlex.quote(run + '-2')} --reuse {shlex.quote(run)}`."
+            )
+            raise InputError(f"The run {run!r} cannot take this grid, as its plan is frozen:", *self.refusals, way_out)
+
+
+def has_answers(lane: Lane) -> bool:
+    return any(getattr(lane, outcome) for outcome in ANSWERS)
+
+
+def _is_frozen(lane: Lane) -> bool:
+    return has_answers(lane) or bool(lane.open)
+
+
+def _amendable(model: ModelSpec) -> dict[str, Any]:
+    endpoint = model.provider.model_dump(include={"base_url", "api_key_env"}) if model.provider else {}
+    return model.model_dump(mode="json", include=set(AMENDABLE), exclude_none=True) | endpoint
+
+
+def _changed(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [
+        f"{key} was {_shown(old.get(key))}, now {_shown(new.get(key))}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _shown(value: Any) -> str:
+    text = "not set" if value is None else str(value) if isinstance(value, int) else orjson.dumps(value).decode()
+    return text if len(text) <= 120 else text[:120] + "…"
+
+
+def _some(ids: list[str], count: int) -> str:
+    more = f" and {count - _MOST_NAMED:,} more" if count > _MOST_NAMED else ""
+    return f"case{'s' * (count > 1)} " + ", ".join(map(repr, ids[:_MOST_NAMED])) + more
+
+
+def find_differences(books: Books, draft: Draft) -> Differences:
+    found, plan = Differences(), books.plan()
+    _match_models(books, draft, found)
+    _compare_cases(books, plan, draft, found)
+    repeats = draft.grid.repeats
+    if repeats < plan["repeats"]:
+        found.refusals.append(f"repeats was {plan['repeats']}, now {repeats}: planned jobs cannot be dropped.")
+    elif repeats > plan["repeats"]:
+        found.changes.append(f"repeats was {plan['repeats']}, now {repeats}")
+    found.changes += [f"corrected {books.lanes[number].name}" for number in sorted(found.corrected)]
+    return found
+
+
+def _match_models(books: Books, draft: Draft, found: Differences) -> None:
+    names = {model.spec.name for model in draft.models}
+    by_name = {lane.name: lane for lane in books.lanes.values()}
+    gone = [lane for lane in books.lanes.values() if lane.name not in names]
+    # Correcting a misspelt model id changes its name too.
+    correctable = [lane for lane in gone if not _is_frozen(lane)]
+    for model in draft.models:
+        lane = by_name.get(model.spec.name)
+        if lane is None and correctable:
+            lane = correctable.pop(0)
+            gone.remove(lane)
+            found.changes.append(f"{lane.name} is now {model.spec.name}")
+        if lane is None:
+            found.lanes.append(max([*books.lanes, *found.lanes]) + 1)
+            found.changes.append(f"added {model.spec.name}")
+        else:
+            found.lanes.append(lane.number)
+            _compare_model(books.model(lane), model, lane, found)
+    found.refusals += [
+        f"{lane.name} is no longer among the models. To stop asking it, keep its entry and add `retired: true`."
+        for lane in gone
+    ]
+
+
+def _compare_model(old: ModelSpec, model: DraftModel, lane: Lane, found: Differences) -> None:
+    new = model.spec
+    asked = _changed(old.what_is_asked(), new.what_is_asked())
+    has_moved = _amendable(old).get("base_url") != _amendable(new).get("base_url")
+    if asked and _is_frozen(lane):
+        found.refusals.append(f"{model.place}: {lane.name} already has answers, and {'; '.join(asked)}.")
+    elif (asked or has_moved) and not _is_frozen(lane):
+        found.corrected.add(lane.number)
+    found.changes += [f"{new.name}: {change}" for change in (*asked, *_changed(_amendable(old), _amendable(new)))]
+
+
+def _compare_cases(books: Books, plan: Plan, draft: Draft, found: Differences) -> None:
+    old_prompts = {model["number"]: model["prompt"] for model in plan["models"]}
+    kept = [(lane, model) for lane, model in zip(found.lanes, draft.models, strict=True) if lane in old_prompts]
+    same_layout = all(old_prompts[lane] == model.prompt for lane, model in kept)
+    old_pages = set(plan["pages"])
+    reworded: dict[int, list[str]] = {}
+    known = 0
+    for page in draft.pages():
+        if same_layout and digest(canonical(page.cases)) in old_pages:
+            known += len(page.cases)
+            continue
+        rows = cases_by_id(books, [case["id"] for case in page.cases])
+        known += len(rows)
+        pairs = [(case, rows[case["id"]]) for case in page.cases if case["id"] in rows]
+        for lane, model in kept:
+            for repeat in range(1, plan["repeats"] + 1):
+                _compare_jobs(books, lane, repeat, model, pairs, found, reworded)
+    for lane, ids in reworded.items():
+        ids = list(dict.fromkeys(ids))
+        found.refusals.append(f"{books.lanes[lane].name} was already sent another prompt for {_some(ids, len(ids))}.")
+    if known < plan["cases"]:
+        missing = missing_cases(books, {case["id"] for page in draft.pages() for case in page.cases})
+        found.refusals.append(f"The grid no longer has {missing}: planned jobs cannot be dropped.")
+    if draft.cases > known:
+        found.changes.append(f"added {counted(draft.cases - known, 'case')}")
+
+
+def missing_cases(books: Books, present: set[str]) -> str:
+    planned = (case["id"] for page in books.plan()["pages"] for case in orjson.loads(books.blob(page)))
+    missing = [case_id for case_id in planned if case_id not in present]
+    return _some(missing, len(missing)) if missing else ""
+
+
+def _compare_jobs(
+    books: Books,
+    lane: int,
+    repeat: int,
+    model: DraftModel,
+    pairs: list[tuple[PlannedCase, CaseRow]],
+    found: Differences,
+    reworded: dict[int, list[str]],
+) -> None:
+    books.load_jobs(job_number(lane, repeat, row.number) for _, row in pairs)
+    is_frozen = _is_frozen(books.lanes[lane])
+    for case, row in pairs:
+        job = books.job(job_number(lane, repeat, row.number))
+        if job.outcome in ANSWERS:
+            found.key_changed |= row.expected_sha256 != case["expected_sha256"]
+            found.fields_changed |= row.sha256 != case["case_sha256"]
+        if model.prompt is None or job.prompt in (None, case["prompts"][model.prompt]["sha256"]):
+            continue
+        if job.outcome != PENDING and is_frozen:
+            reworded.setdefault(lane, []).append(case["id"])
+        elif job.outcome != PENDING:
+            found.corrected.add(lane)
+    books.flush()

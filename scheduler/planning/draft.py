@@ -1,0 +1,173 @@
+"""A grid that has been checked whole, with its cases rendered into a temporary file. It has not met a ledger yet."""
+
+import hashlib
+import marshal
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from ...common import exact_json
+from ...common.errors import InputError
+from ...common.problems import Problems
+from ...common.secrets import without_secrets
+from ...config.case import Message
+from ...config.cases.imported_answers import read_answers
+from ...config.grid.load import Grid, GridCase, GridModel
+from ...config.providers.prices import find_price
+from ...config.specs import ModelSpec, Price
+from ...grading.check_graders import View, prepare_view
+from ...ledger.chain import digest
+from ...ledger.plan_format import PlannedCase, PlannedPrompt
+from ...worker.request_body import check_model, check_prompt
+from ...worker.reservation import reservation_terms
+
+# A page ends at either limit, so that memory stays flat whatever the size of a case.
+_CASES_A_PAGE = 1000
+_BYTES_A_PAGE = 16 * 2**20
+
+KnownPrices = Mapping[tuple[str, str], Price]  # by provider's name and model id
+
+
+@dataclass(frozen=True)
+class DraftModel:
+    spec: ModelSpec
+    place: str
+    prompt: int | None  # which of a page's prompts it is sent
+    answers: Path | None
+    reserve_base_pico: int = 0
+    reserve_per_byte_pico: int = 0
+
+
+@dataclass
+class Page:
+    cases: list[PlannedCase] = field(default_factory=list)
+    blobs: dict[str, bytes] = field(default_factory=dict)
+    size: int = 0
+
+    def put(self, data: bytes) -> str:
+        sha256 = digest(data)
+        self.blobs[sha256] = data
+        self.size += len(data)
+        return sha256
+
+
+class Draft:
+    def __init__(self, grid: Grid, env: Mapping[str, str], known_prices: KnownPrices, *, asks: bool = True) -> None:
+        """Raises one InputError with all that is wrong. A draft that never `asks` has no models."""
+        self.grid = grid
+        problems = Problems()
+        self._prompt_indexes = sorted({entry.prompt_index for entry in grid.models if entry.answers is None})
+        self.models = [self._check_model(entry, env, known_prices, problems) for entry in grid.models if asks]
+        self.views = _check_views(grid, env, problems)
+        self.cases = 0
+        self.first_case: tuple[str, list[list[Message]]] = ("", [])
+        self._dataset = hashlib.sha256()
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._page_count = 0
+        try:
+            self._stage_cases(problems)
+            problems.raise_if_any()
+        except BaseException:
+            self._file.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def dataset_sha256(self) -> str:
+        return self._dataset.hexdigest()
+
+    def pages(self) -> Iterator[Page]:
+        self._file.seek(0)
+        for _ in range(self._page_count):
+            yield Page(*marshal.loads(self._file.read(int.from_bytes(self._file.read(8)))))
+
+    def _check_model(
+        self, entry: GridModel, env: Mapping[str, str], known_prices: KnownPrices, problems: Problems
+    ) -> DraftModel:
+        spec = entry.spec
+        if entry.answers is not None or spec.provider is None:
+            try:
+                for _ in read_answers(entry.answers, self.grid.notes) if entry.answers else ():
+                    pass
+            except InputError as error:
+                problems.absorb(error)
+            return DraftModel(spec, entry.place, None, entry.answers)
+        provider = spec.provider.name
+        price = spec.price or known_prices.get((provider, spec.model)) or find_price(spec, env)
+        spec = spec.model_copy(update={"price": price})
+        for fault in check_model(spec):
+            problems.add(entry.place, f"{spec.name}: {fault}")
+        if price is None:
+            problems.add(
+                entry.place,
+                f"no price is known for {spec.name}, so its calls cannot be kept within the budget. Write its entry as "
+                f"`- {{model: {provider}/{spec.model}, price: {{input: 0.10, output: 0.40}}}}` "
+                "with its own US$ per million tokens, or 0 for a free local server.",
+            )
+        terms = reservation_terms(spec) if price else (0, 0)
+        return DraftModel(spec, entry.place, self._prompt_indexes.index(entry.prompt_index), None, *terms)
+
+    def _stage_cases(self, problems: Problems) -> None:
+        page = Page()
+        try:
+            for case in self.grid.cases():
+                self._stage_case(case, page, problems)
+                if len(page.cases) >= _CASES_A_PAGE or page.size >= _BYTES_A_PAGE:
+                    self._keep(page)
+                    page = Page()
+        except InputError as error:
+            problems.absorb(error)
+        if page.cases:
+            self._keep(page)
+
+    def _stage_case(self, read: GridCase, page: Page, problems: Problems) -> None:
+        case = read.case
+        prompts = [read.prompts[index] for index in self._prompt_indexes]
+        faults: dict[str | None, Any] = {view.check_case(case): None for view in self.views}
+        for model in self.models:
+            if model.prompt is not None:
+                faults[check_prompt(model.spec, prompts[model.prompt])] = None
+        for fault in filter(None, faults):
+            problems.add(read.place, f"case {case.id!r}: {fault}")
+        if not self.cases:
+            self.first_case = case.id, prompts
+        self.cases += 1
+        case_sha256 = page.put(case.to_bytes())
+        self._dataset.update(case_sha256.encode() + b"\n")
+        page.cases.append(
+            PlannedCase(
+                id=case.id,
+                case_sha256=case_sha256,
+                expected_sha256=page.put(exact_json.dump_bytes(case.expected)),
+                prompts=[PlannedPrompt(sha256=page.put(p), bytes=len(p)) for p in map(exact_json.dump_bytes, prompts)],
+            )
+        )
+
+    def _keep(self, page: Page) -> None:
+        data = marshal.dumps((page.cases, page.blobs))
+        try:
+            self._file.write(len(data).to_bytes(8) + data)
+        except OSError as error:
+            raise InputError(f"Cannot write in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR.") from None
+        self._page_count += 1
+
+
+def _check_views(grid: Grid, env: Mapping[str, str], problems: Problems) -> list[View]:
+    env = without_secrets(env, (model.spec.provider.api_key_env for model in grid.models if model.spec.provider))
+    views = []
+    for grader in grid.graders:
+        try:
+            views.append(prepare_view(grader.spec, grid.folder, grader.place, grader.key_places, env))
+        except InputError as error:
+            problems.absorb(error)
+    return views

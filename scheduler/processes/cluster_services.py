@@ -1,0 +1,151 @@
+"""The cluster's services: scheduler, worker and grader."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from ...common.errors import GridledgerError
+from ...common.secrets import secret_values, without_secrets
+from ...config.environment import read_environment
+from ...grading.grade_task import Grading
+from ...ledger.storage.database import LedgerAway
+from ...ledger.storage.outage import Outage
+from ...ledger.store import Ledger
+from ...ledger.writes.group_commit import Committer
+from ...worker.lease import Lease
+from ..loop import Scheduler
+from ..queue.celery_app import ASK, GRADE, Consumer, Publisher, make_app
+from .gevent_setup import AskingCrew, open_ledger, slots_within_file_limit
+from .logs import log_as_service, passwords_in
+from .signals import Interrupts
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.25
+_SECONDS_BETWEEN_SPOOL_CHECKS = 5
+_SECONDS_TO_BOOK_ABANDONED_CALLS = 8
+_SECONDS_OF_OUTAGE = 2  # that a draining worker sits out before it leaves its replies in the spool
+
+
+class _Interrupted(Exception):
+    pass
+
+
+class Service:
+    def __init__(self, slots: int) -> None:
+        self._env = read_environment()
+        self._broker = os.environ["GRIDLEDGER_BROKER"]
+        self._slots = slots
+        self._outage = Outage()
+        self.interrupts = Interrupts()
+
+    def scheduler(self) -> bool:
+        ledger, lease = self._join("scheduler")
+        scheduler = Scheduler(ledger, Publisher(self._broker), self._outage, lease_id=lease.id)
+        thread = threading.Thread(target=scheduler.serve, daemon=True)
+        thread.start()
+        is_healthy = self._serve_while(thread.is_alive)
+        scheduler.stop()
+        thread.join(5)
+        lease.end()
+        return is_healthy
+
+    def grader(self) -> bool:
+        ledger, lease = self._join("grader")
+        grading = Grading(ledger, Committer(ledger).write, without_secrets(self._env))
+        is_healthy = self._serve_while(Consumer(self._broker, GRADE, grading.task, self._slots).is_alive)
+        grading.close()
+        lease.end()
+        return is_healthy
+
+    def worker(self) -> bool:
+        self._slots = slots_within_file_limit(self._slots)
+        ledger, lease = self._join("worker")
+        crew = AskingCrew(ledger, Committer(ledger), self._outage, lease, self._env)
+        threading.Thread(target=_keep_booking, args=(crew, ledger), daemon=True).start()
+        consumer = Consumer(self._broker, ASK, crew.asker.ask, self._slots)
+        is_healthy = self._serve_while(consumer.is_alive)
+        crew.asker.stopping = True
+        lease.offer_no_slots()
+        consumer.stop_taking()
+        self._drain(crew)
+        # With replies in the spool the lease is left to run out, so that they have time to be booked.
+        if crew.is_idle():
+            lease.end()
+        return is_healthy
+
+    def _drain(self, crew: AskingCrew) -> None:
+        log.info("Draining: waiting for %d open calls. Signal again to abandon them.", crew.asker.unbooked)
+        give_up_at = None
+        while not crew.is_idle() and (self._outage.seconds() < _SECONDS_OF_OUTAGE or crew.replies_at_risk()):
+            if self.interrupts.insisted and give_up_at is None:
+                give_up_at = time.monotonic() + _SECONDS_TO_BOOK_ABANDONED_CALLS
+                crew.caller.abandon()
+            if give_up_at is not None and time.monotonic() > give_up_at:
+                break
+            time.sleep(0.02)
+        if crew.delivery.spooled:
+            log.warning("%d replies are spooled. The next worker with this spool books them.", crew.delivery.spooled)
+
+    def _join(self, role: str) -> tuple[Ledger, Lease]:
+        make_app(self._broker)
+        ledger = self._patiently(lambda: open_ledger(os.environ["GRIDLEDGER_DB"], create=True))
+        lease = self._patiently(lambda: Lease(ledger.database, role, self._slots))
+        log.info("Ready as %s on %s%s.", lease.id, ledger.database.name, f", {self._slots} slots" * bool(self._slots))
+        return ledger, lease
+
+    def _patiently(self, action: Callable[[], T]) -> T:
+        """Services may well be started before their database."""
+        while self.interrupts.first is None:
+            try:
+                result = action()
+            except LedgerAway as away:
+                self._outage.failed(away)
+                time.sleep(1)
+            else:
+                self._outage.passed()
+                return result
+        raise _Interrupted
+
+    def _serve_while(self, is_alive: Callable[[], bool]) -> bool:
+        while self.interrupts.first is None:
+            if not is_alive():
+                log.error("The service has failed, and is stopping.")
+                return False
+            time.sleep(_POLL_SECONDS)
+        return True
+
+
+def _keep_booking(crew: AskingCrew, ledger: Ledger) -> None:
+    """Books what a dead worker left in a spool that this one can see."""
+    while True:
+        with suppress(LedgerAway):
+            if not crew.delivery.spooled and (booked := crew.spool.book(ledger)):
+                log.info("Booked %d spooled receipts.", booked)
+        time.sleep(_SECONDS_BETWEEN_SPOOL_CHECKS)
+
+
+def main(role: str, slots: str, log_format: str) -> int:
+    env = read_environment()
+    secrets = [*secret_values(env), *passwords_in(env["GRIDLEDGER_DB"], env["GRIDLEDGER_BROKER"])]
+    log_as_service(role, secrets, log_format == "json")
+    threading.excepthook = lambda fault: log.error("A thread has failed.", exc_info=fault.exc_value)
+    service = Service(int(slots))
+    with service.interrupts.catching():
+        try:
+            is_healthy = getattr(service, role)()
+        except _Interrupted:
+            is_healthy = True
+        except GridledgerError as error:
+            log.error("%s", error)
+            return 2
+        except Exception:
+            log.exception("The service has failed.")
+            return 1
+    return 128 + service.interrupts.first if is_healthy and service.interrupts.first else 1

@@ -1,0 +1,187 @@
+"""The embedded engine: one run's scheduler, worker and grading consumer, in a process of their own.
+
+It is given its run, and the run's lock, over a socket. Its parent may then say "drain" or "abandon". If the socket
+closes the parent is dead, and the engine drains. Log lines go back the same way.
+"""
+
+import json
+import logging
+import os
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+import gevent
+from gevent.event import Event
+
+from ...common.errors import GridledgerError
+from ...common.secrets import secret_values, without_secrets
+from ...grading.grade_task import Grading
+from ...ledger.storage.database import LedgerAway
+from ...ledger.storage.outage import Outage
+from ...ledger.writes import run_control
+from ...ledger.writes.group_commit import Committer
+from ...worker.lease import Lease
+from ..loop import Scheduler, Slots
+from ..queue.celery_app import ASK, EMBEDDED, GRADE, Consumer, Publisher
+from .gevent_setup import AskingCrew, open_ledger, slots_within_file_limit
+from .logs import Scrubbing, log_to
+from .signals import Interrupts
+
+log = logging.getLogger(__name__)
+
+STOPPED_EARLY = 3
+_SECONDS_TO_WAIT_FOR_THE_LEDGER = 60
+_SECONDS_TO_BOOK_ABANDONED_CALLS = 8
+_GRADER_SLOTS = max(2, min(4, (os.cpu_count() or 2) // 2))
+
+
+class _ToParent(logging.Handler):
+    def __init__(self, channel: socket.socket) -> None:
+        super().__init__()
+        self._channel = channel
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # A parent that is dead or not reading must never hold up a call.
+        with suppress(OSError):
+            os.write(self._channel.fileno(), json.dumps(self.format(record)).encode() + b"\n")
+
+
+class Engine:
+    def __init__(self, orders: dict[str, Any], channel: socket.socket) -> None:
+        self._run: str = orders["run"]
+        self._channel = channel
+        self._changed = Event()
+        self.interrupts = Interrupts(lambda: gevent.get_hub().loop.run_callback_threadsafe(self._changed.set))
+        self._drain_for: str | None = None
+        self._abandoned_at: float | None = None
+        self._told_to_abandon = False
+        self._outage = Outage()
+        self._ledger = open_ledger(orders["db"])
+        env = orders["env"]
+        with self._ledger.read(self._run) as books:
+            models = [books.model(lane) for lane in books.lanes.values() if lane.to_ask]
+            run_id, has_views = books.run.id, bool(books.views)
+        slots = Slots(slots_within_file_limit(sum(model.concurrency for model in models)), _GRADER_SLOTS)
+        self._scheduler = Scheduler(self._ledger, Publisher(EMBEDDED), self._outage, self._run, slots)
+        self._committer = Committer(self._ledger, self._scheduler.wake)
+        self._grading = Grading(self._ledger, self._committer.write, without_secrets(env, orders["key_variables"]))
+        if has_views:
+            self._grading.warm_up()
+        self._lease = Lease(self._ledger.database, "embedded", slots.asking, run_id)
+        self._crew = AskingCrew(self._ledger, self._committer, self._outage, self._lease, env)
+        self._consumers = [
+            # A task that waits to retry holds a slot but no connection.
+            Consumer(EMBEDDED, ASK, self._crew.asker.ask, 2 * slots.asking + 8),
+            Consumer(EMBEDDED, GRADE, self._grading.task, slots.grading),
+        ]
+
+    def serve(self) -> int:
+        gevent.spawn(self._obey_parent)
+        scheduling = gevent.spawn(self._schedule)
+        scheduling.link(lambda _: self._changed.set())
+        ledger_is_lost = False
+        while not scheduling.ready() and not ledger_is_lost:
+            self._changed.clear()
+            self._follow_orders()
+            ledger_is_lost = self._must_leave_without_the_ledger()
+            if not ledger_is_lost:
+                self._changed.wait(1 if self._outage.reason is None else 0.1)
+        self._grading.close()
+        if ledger_is_lost:
+            self._explain_leaving()
+        else:
+            self._lease.end()
+        if self.interrupts.first is not None:
+            return 128 + self.interrupts.first
+        return STOPPED_EARLY if ledger_is_lost or self._drain_for == "fault" else 0
+
+    def _schedule(self) -> None:
+        try:
+            self._scheduler.serve()
+        except Exception:
+            log.exception("The scheduler failed. Waiting for the open calls; `gridledger resume` goes on from here.")
+            self._drain("fault")
+        self._crew.asker.stopping = True
+        while self._crew.asker.unbooked:
+            time.sleep(0.01)
+
+    def _obey_parent(self) -> None:
+        with suppress(OSError):
+            while order := self._channel.recv(64):
+                self._drain("signal")
+                self._told_to_abandon |= b"abandon" in order
+                self._changed.set()
+        self._drain("parent")
+
+    def _follow_orders(self) -> None:
+        if self.interrupts.first is not None:
+            self._drain("signal")
+        if not all(consumer.is_alive() for consumer in self._consumers):
+            self._drain("fault")
+        if (self._told_to_abandon or self.interrupts.insisted) and self._abandoned_at is None:
+            self._abandoned_at = time.monotonic()
+            log.warning("Abandoning %d open calls. They may still be billed.", self._crew.replies_at_risk())
+            self._crew.caller.abandon()
+
+    def _drain(self, reason: str) -> None:
+        if self._drain_for is None:
+            self._drain_for = reason
+            self._crew.asker.stopping = True
+            gevent.spawn(self._record_drain, reason)
+
+    def _record_drain(self, reason: str) -> None:
+        while True:
+            try:
+                self._committer.write(self._run, lambda books: run_control.drain(books, reason))
+            except LedgerAway as away:
+                self._outage.failed(away)
+                time.sleep(0.5)
+            else:
+                self._outage.passed()
+                return
+
+    def _must_leave_without_the_ledger(self) -> bool:
+        if self._outage.reason is None:
+            return False
+        if self._abandoned_at and time.monotonic() - self._abandoned_at > _SECONDS_TO_BOOK_ABANDONED_CALLS:
+            return True
+        wants_to_leave = self._drain_for is not None or self._outage.seconds() > _SECONDS_TO_WAIT_FOR_THE_LEDGER
+        return wants_to_leave and not self._crew.replies_at_risk()
+
+    def _explain_leaving(self) -> None:
+        spooled, at_risk = self._crew.delivery.spooled, self._crew.replies_at_risk()
+        lost = f" {at_risk} could be written nowhere, and are lost." if at_risk else ""
+        log.error("%s %d replies are spooled on disk, and `resume` books them.%s", self._outage.reason, spooled, lost)
+
+
+def main(_role: str, descriptor: str) -> int:
+    channel = socket.socket(fileno=int(descriptor))
+    orders = _receive_orders(channel)
+    if orders is None:
+        return 0
+    handler = _ToParent(channel)
+    handler.setFormatter(Scrubbing(secret_values(orders["env"], orders["key_variables"])))
+    log_to(handler)
+    try:
+        engine = Engine(orders, channel)
+    except GridledgerError as error:
+        log.error("%s", error)
+        return STOPPED_EARLY
+    with engine.interrupts.catching():
+        return engine.serve()
+
+
+def _receive_orders(channel: socket.socket) -> dict[str, Any] | None:
+    """The lock comes with the first byte, and stays open for the life of the process."""
+    length, locks, _, _ = socket.recv_fds(channel, 8, 1)
+    if not locks:
+        return None
+    os.set_inheritable(locks[0], False)
+    data, size = b"", int.from_bytes(length)
+    while len(data) < size:
+        if not (more := channel.recv(size - len(data))):
+            return None
+        data += more
+    return json.loads(data)

@@ -1,0 +1,1 @@
+"""Celery: the app, its publisher and consumers, and the in-memory transport."""

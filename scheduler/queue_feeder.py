@@ -1,0 +1,125 @@
+"""Publishes a window of each lane's jobs, and of the answers to grade. It remembers only what is in the window."""
+
+import copy
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+from ..ledger import money
+from ..ledger.books import Books
+from ..ledger.job_numbers import Stage
+from ..ledger.queries.due_work import jobs_to_ask, numbers_at
+from ..ledger.tables import Lane
+from ..ledger.writes import calls, run_control
+from .queue.celery_app import ASK, GRADE
+
+Message = tuple[str, str, int | list[int]]  # task, run, and a job or jobs
+
+_FIRST_REPUBLISH_SECONDS = 2.0
+_LONGEST_REPUBLISH_SECONDS = 30.0
+# Grading one answer costs less than a message does, so answers wait a moment for company.
+_GRADE_BATCH = 100
+_GRADE_LINGER_SECONDS = 0.2
+
+
+@dataclass(slots=True)
+class _Published:
+    state: Hashable  # changes when a worker has dealt with the message
+    again_at: float
+    patience: float
+
+
+class _Window:
+    def __init__(self) -> None:
+        self._published: dict[int, _Published] = {}
+
+    def is_due(self, job: int, state: Hashable, now: float) -> bool:
+        sent = self._published.get(job)
+        return sent is None or sent.state != state or sent.again_at <= now
+
+    def note(self, job: int, state: Hashable, now: float) -> None:
+        sent = self._published.get(job)
+        unclaimed = sent is not None and sent.state == state
+        patience = (
+            min(2 * sent.patience, _LONGEST_REPUBLISH_SECONDS) if sent and unclaimed else _FIRST_REPUBLISH_SECONDS
+        )
+        self._published[job] = _Published(state, now + patience, patience)
+
+    def keep_only(self, jobs: list[int]) -> None:
+        self._published = {job: self._published[job] for job in jobs if job in self._published}
+
+
+@dataclass
+class Feeding:
+    messages: list[Message] = field(default_factory=list)
+    wake_at: float = math.inf  # when a pause or a pace next lets something through
+
+
+class Feeder:
+    """One run's windows."""
+
+    def __init__(self) -> None:
+        self._lanes: dict[int, _Window] = {}
+        self._grades = _Window()
+        self._lingering_since: float | None = None
+
+    def feed(self, books: Books, shares: Mapping[int, int], grader_slots: int) -> Feeding:
+        feeding = Feeding()
+        left = money.left(books.run)
+        # When money is short, the lane that is furthest behind has first call on it.
+        for lane in sorted(books.lanes.values(), key=lambda lane: -lane.to_ask):
+            if lane.number in shares:
+                left -= self._feed_lane(books, lane, shares[lane.number], left, feeding)
+        if grader_slots and run_control.answers_to_grade(books):
+            self._feed_graders(books, grader_slots, feeding)
+        return feeding
+
+    def _feed_lane(self, books: Books, lane: Lane, share: int, left: int, feeding: Feeding) -> int:
+        """Rehearses admission on a copy of the lane's pacing, so that few messages are refused. Returns the money."""
+        now, model, pacing = books.now, books.model(lane), copy.copy(books.pacing(lane))
+        room = min(share, pacing.open_limit(model, now)) - lane.open
+        if room <= 0:
+            return 0
+        if pacing.ready_at() > now:
+            feeding.wake_at = min(feeding.wake_at, pacing.ready_at())
+            return 0
+        window = self._lanes.setdefault(lane.number, _Window())
+        jobs = jobs_to_ask(books, lane, room, money.longest_affordable_prompt(books.run, lane))
+        window.keep_only([job.number for job in jobs])
+        claimed = 0
+        for open_calls, job in enumerate(jobs, lane.open):
+            reserved = money.reservation(lane, job.prompt_bytes)
+            if claimed + reserved > left or open_calls >= pacing.open_limit(model, now):
+                break
+            if pacing.ready_at() > now:
+                feeding.wake_at = min(feeding.wake_at, pacing.ready_at())
+                break
+            claimed += reserved
+            pacing.admit(model, now, calls.tokens_to_pace(lane, model, job.prompt_bytes))
+            state = (job.attempts, job.not_before)
+            if job.not_before > now:
+                feeding.wake_at = min(feeding.wake_at, job.not_before)
+            elif window.is_due(job.number, state, now):
+                window.note(job.number, state, now)
+                feeding.messages.append((ASK, books.run.name, job.number))
+        return claimed
+
+    def _feed_graders(self, books: Books, slots: int, feeding: Feeding) -> None:
+        now, state = books.now, (books.run.plan, books.run.started_at)
+        lanes = [lane for lane in books.lanes.values() if lane.to_grade]
+        share = math.ceil(2 * slots * _GRADE_BATCH / len(lanes))
+        jobs = [job for lane in lanes for job in numbers_at(books, Stage.TO_GRADE, share, lane)]
+        self._grades.keep_only(jobs)
+        due = [job for job in jobs if self._grades.is_due(job, state, now)]
+        if not due:
+            return
+        self._lingering_since = self._lingering_since or now
+        more_are_coming = run_control.open_calls(books) or feeding.messages
+        if more_are_coming and len(due) < _GRADE_BATCH and now < self._lingering_since + _GRADE_LINGER_SECONDS:
+            feeding.wake_at = min(feeding.wake_at, self._lingering_since + _GRADE_LINGER_SECONDS)
+            return
+        self._lingering_since = None
+        for job in due:
+            self._grades.note(job, state, now)
+        for first in range(0, len(due), _GRADE_BATCH):
+            feeding.messages.append((GRADE, books.run.name, due[first : first + _GRADE_BATCH]))

@@ -1,0 +1,165 @@
+"""A sitting: one `run` or `resume`, from its start entry until the run ends or stops."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+from ...config.counting import counted
+from ...ledger.storage.database import LedgerAway
+from ...ledger.storage.outage import Outage
+from ...ledger.store import Ledger
+from ...ledger.writes import run_control
+from ..processes.engine_handle import EngineProcess
+from ..processes.signals import Interrupts
+from .lock_and_recover import Held
+
+_LOOK_SECONDS = 0.25
+
+
+class Watcher(Protocol):
+    def notice(self, message: str) -> None: ...
+
+    def look(self, ledger: Ledger, run: str) -> None:
+        """Called a few times a second while the run goes on."""
+
+
+@dataclass
+class Sitting:
+    run: str
+    new_calls: int = 0
+    signal: int | None = None
+    broke_off: bool = False  # the engine died, or left because the ledger was away
+
+
+def attempts_so_far(ledger: Ledger, run: str) -> int:
+    with ledger.read(run) as books:
+        return sum(lane.attempts for lane in books.lanes.values())
+
+
+class _Driver(Protocol):
+    def wait(self, seconds: float) -> bool:
+        """Returns whether the run is still going on."""
+        ...
+
+    def drain(self) -> None: ...
+
+    def abandon(self) -> None: ...
+
+
+def _follow(held: Held, driver: _Driver, watcher: Watcher, catch_signals: bool) -> int | None:
+    interrupts = Interrupts()
+    told_to_drain = told_to_abandon = False
+    with interrupts.catching() if catch_signals else nullcontext():
+        while True:
+            try:
+                if interrupts.first is not None and not told_to_drain:
+                    driver.drain()
+                    told_to_drain = True
+                    watcher.notice(_draining(held))
+                if interrupts.insisted and not told_to_abandon:
+                    driver.abandon()
+                    told_to_abandon = True
+                with suppress(LedgerAway):
+                    watcher.look(held.ledger, held.name)
+                if not driver.wait(_LOOK_SECONDS):
+                    return interrupts.first
+            except KeyboardInterrupt:
+                interrupts.add(signal.SIGINT)
+
+
+def _draining(held: Held) -> str:
+    open_calls = "the open calls"
+    with suppress(LedgerAway), held.ledger.read(held.name) as books:
+        open_calls = counted(run_control.open_calls(books), "open call")
+    second = "abandon them" if held.driver == "embedded" else "leave them to the workers"
+    return f"Draining: no new calls; waiting for {open_calls}. Interrupt again to {second}."
+
+
+class _Embedded:
+    def __init__(self, engine: EngineProcess, notify: Callable[[str], None]) -> None:
+        self._engine, self._notify = engine, notify
+
+    def wait(self, seconds: float) -> bool:
+        messages = self._engine.listen(seconds)
+        for message in messages or ():
+            self._notify(message)
+        return messages is not None
+
+    def drain(self) -> None:
+        self._engine.tell("drain")
+
+    def abandon(self) -> None:
+        self._engine.tell("abandon")
+
+
+def sit_embedded(held: Held, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> Sitting:
+    with held.ledger.read(held.name) as books:
+        providers = [books.model(lane).provider for lane in books.lanes.values()]
+    orders = {
+        "db": held.ledger.database.url.render_as_string(hide_password=False),
+        "run": held.name,
+        "env": dict(held.env),
+        "key_variables": [provider.api_key_env for provider in providers if provider],
+    }
+    engine.begin(held.lock, orders)
+    caught = _follow(held, _Embedded(engine, watcher.notice), watcher, catch_signals)
+    status = engine.status()
+    if status < 0 or status == 1:
+        watcher.notice(f"The engine died ({signal.strsignal(-status) if status < 0 else 'it failed'}).")
+    by_signal = status - 128 if status > 128 else None
+    return Sitting(held.name, signal=caught or by_signal, broke_off=status != 0 and by_signal is None)
+
+
+class _Notices(logging.Handler):
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._notify = notify
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._notify(record.getMessage())
+
+
+class _Cluster:
+    def __init__(self, held: Held, scheduling: threading.Thread) -> None:
+        self._held, self._scheduling = held, scheduling
+        self._must_drain = self._left = False
+
+    def wait(self, seconds: float) -> bool:
+        if self._must_drain:
+            with suppress(LedgerAway):
+                with self._held.ledger.write(self._held.name) as books:
+                    run_control.drain(books, "signal")
+                self._must_drain = False
+        self._scheduling.join(seconds)
+        return self._scheduling.is_alive() and not self._left
+
+    def drain(self) -> None:
+        self._must_drain = True
+        self.wait(0)
+
+    def abandon(self) -> None:
+        self._left = True
+
+
+def sit_on_cluster(held: Held, broker: str, watcher: Watcher, catch_signals: bool) -> Sitting:
+    """Drives the run with a scheduler of its own, so that it needs only workers and a grader."""
+    from ..loop import Scheduler
+    from ..queue.celery_app import Publisher
+
+    publisher = Publisher(broker)
+    scheduler = Scheduler(held.ledger, publisher, Outage(), held.name)
+    scheduling = threading.Thread(target=scheduler.serve, name="scheduler", daemon=True)
+    logger, handler = logging.getLogger("gridledger"), _Notices(watcher.notice)
+    logger.addHandler(handler)
+    scheduling.start()
+    try:
+        return Sitting(held.name, signal=_follow(held, _Cluster(held, scheduling), watcher, catch_signals))
+    finally:
+        scheduler.stop()
+        scheduling.join(5)
+        publisher.close()
+        logger.removeHandler(handler)

@@ -1,0 +1,65 @@
+"""Holds a run's books against what its providers say that they billed."""
+
+from dataclasses import dataclass
+
+from ...common.errors import GridledgerError, InputError
+from ...common.usd import to_pico
+from ...config.counting import counted
+from ...config.environment import read_environment
+from ...ledger.job_numbers import lane_of
+from ...ledger.receipt import Line
+from ...ledger.store import Ledger
+from ...ledger.tables import Attempt
+from ...ledger.writes import run_control
+from ...worker.openrouter_costs import can_look_up, look_up_cost
+from .lock_and_recover import Notify, book_spool
+
+
+@dataclass
+class LookUps:
+    settled: int = 0
+    not_found: int = 0
+    cannot_look_up: int = 0
+
+
+def reconcile_run(ledger: Ledger, name: str, billed_pico: int | None, notify: Notify) -> LookUps:
+    book_spool(ledger, name, notify)
+    with ledger.read(name) as books:
+        _refuse_open_calls(name, billed_pico, run_control.open_calls(books))
+        pages = books.sql.pages(Attempt, books.run.id) if books.run.unresolved_pico else ()
+        unresolved = [attempt for page in pages for attempt in page if attempt.line == Line.UNRESOLVED]
+        models = {lane.number: books.model(lane) for lane in books.lanes.values()}
+    env, calls = read_environment(), LookUps()
+    for attempt in unresolved:
+        model = models.get(lane_of(attempt.job))
+        if model is None or not attempt.generation_id or not can_look_up(model):
+            calls.cannot_look_up += 1
+            continue
+        try:
+            cost = look_up_cost(model, attempt.generation_id, env)
+        except GridledgerError as error:
+            if billed_pico is None:
+                raise
+            notify(str(error))
+            del models[lane_of(attempt.job)]
+            calls.cannot_look_up += 1
+            continue
+        if cost is None:
+            calls.not_found += 1
+        else:
+            with ledger.write(name) as books:
+                run_control.settle_call(books, attempt.job, attempt.id, to_pico(cost))
+            calls.settled += 1
+    if billed_pico is not None:
+        with ledger.write(name) as books:
+            _refuse_open_calls(name, billed_pico, run_control.open_calls(books))
+            run_control.settle_bill(books, billed_pico)
+    return calls
+
+
+def _refuse_open_calls(name: str, billed_pico: int | None, open_calls: int) -> None:
+    if billed_pico is not None and open_calls:
+        raise InputError(
+            f"{name} has {counted(open_calls, 'open call')}, which a bill may or may not include. "
+            "Let it end or `stop` it first; after a crash, `resume` it."
+        )

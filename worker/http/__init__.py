@@ -1,0 +1,1 @@
+"""Sends one request, and keeps whatever comes back."""

@@ -1,0 +1,162 @@
+"""Makes one call and returns its receipt. It runs in a process that gevent has patched."""
+
+import errno
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gevent
+import httpx
+
+from ...config.providers.built_in import api_key, vendor_of
+from ...config.providers.proxy_and_tls import Network
+from ...config.specs import ModelSpec
+from ...ledger.receipt import Line, Receipt, Result
+from ..dialects.registry import DIALECTS
+from ..replies.error_replies import key_remedy
+from ..replies.read_receipt import Cut, made_safe, read_receipt
+from .connections import Connections
+from .exchange import Exchange
+
+_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "gridledger"}
+
+
+class _Interruption(BaseException):
+    """Thrown into a call. It is not an Exception, so that nothing on the way out takes it for a network fault."""
+
+
+class _Abandoned(_Interruption): ...
+
+
+class _DeadlinePassed(_Interruption): ...
+
+
+@dataclass(frozen=True, slots=True)
+class _Endpoint:
+    url: httpx.URL
+    headers: list[tuple[bytes, bytes]]
+    connections: Connections
+
+
+class Caller:
+    """Holds any number of calls open, each in its own greenlet."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = dict(env)
+        self._network = Network(self._env)
+        self._connections: dict[tuple[str, bool], Connections] = {}
+        self._endpoints: dict[tuple[Any, ...], _Endpoint] = {}
+        self._open: set[Any] = set()  # the greenlets that are on the wire
+        self._hub: Any = None  # the one that they run on
+        self._abandoned = False
+
+    def missing_key(self, model: ModelSpec) -> str | None:
+        """The variable's name, if the model needs a key that is absent, blank or unfit for a header."""
+        provider = model.provider
+        return provider.api_key_env if provider and api_key(provider, self._env) is None else None
+
+    def send(self, model: ModelSpec, body: bytes) -> Receipt:
+        """Send the body at most once. Every failure is a receipt, never an exception."""
+        assert model.provider is not None
+        if variable := self.missing_key(model):
+            return Receipt(Result.REFUSED, Line.REJECTED, error=f"{variable} holds no key", remedy=key_remedy(model))
+        key, exchange = api_key(model.provider, self._env), Exchange(model, body)
+        fault = self._call(model, key, exchange, len(body))
+        seconds = time.monotonic() - exchange.started
+        cut = fault and _cut_by(fault, model)
+        if reply := exchange.reply(cut):
+            receipt = read_receipt(model, reply, key)
+        else:
+            assert fault and cut
+            failure = Receipt(cut.result, Line.UNRESOLVED, error=cut.reason) if exchange.sent else _unsent(fault, model)
+            receipt = made_safe(failure, key)
+        receipt.seconds, receipt.first_byte_seconds = seconds, exchange.first_byte_seconds
+        return receipt
+
+    def abandon(self) -> None:
+        """Make every open `send` return at once, and every later one `unsent`. Safe in a signal handler or a thread."""
+        self._abandoned = True
+        if self._hub is not None:
+            self._hub.loop.run_callback_threadsafe(self._interrupt_open_calls)
+
+    def close(self) -> None:
+        for connections in list(self._connections.values()):
+            connections.close_idle(longer_than=0)
+
+    def _interrupt_open_calls(self) -> None:
+        while self._open:
+            self._open.pop().throw(_Abandoned())
+
+    def _call(self, model: ModelSpec, key: str | None, exchange: Exchange, length: int) -> BaseException | None:
+        """Returns what stopped the exchange short, if anything did."""
+        self._hub, current = gevent.get_hub(), gevent.getcurrent()
+        if self._abandoned:
+            return _Abandoned()
+        self._open.add(current)
+        try:
+            with gevent.Timeout(model.timeout, _DeadlinePassed()):
+                self._use_connection(self._endpoint(model, key), exchange, length)
+        except (Exception, _Interruption) as fault:
+            return fault.with_traceback(None)  # its frames would keep the reply alive until a collection
+        finally:
+            self._open.discard(current)
+        return None
+
+    def _use_connection(self, endpoint: _Endpoint, exchange: Exchange, length: int) -> None:
+        for each in list(self._connections.values()):
+            each.close_idle()
+        connections = endpoint.connections
+        headers = [*endpoint.headers, (b"Content-Length", b"%d" % length)]
+        request = httpx.Request(
+            "POST", endpoint.url, headers=headers, stream=exchange, extensions=connections.extensions
+        )
+        transport = connections.borrow()
+        try:
+            exchange.run(transport, request)
+        except BaseException:
+            transport.close()
+            raise
+        connections.give_back(transport)
+
+    def _endpoint(self, model: ModelSpec, key: str | None) -> _Endpoint:
+        provider = model.provider
+        assert provider is not None
+        identity = (provider, model.model, model.stream)
+        if (endpoint := self._endpoints.get(identity)) is None:
+            dialect, origin = DIALECTS[provider.api], (provider.base_url, provider.simulated)
+            if origin not in self._connections:
+                self._connections[origin] = Connections(self._network.transport_settings(provider))
+            url = httpx.URL(provider.base_url + dialect.path(model))
+            headers = {"Host": url.netloc.decode(), **_HEADERS, **dialect.headers(key, vendor_of(provider))}
+            endpoint = self._endpoints[identity] = _Endpoint(url, httpx.Headers(headers).raw, self._connections[origin])
+        return endpoint
+
+
+def _cut_by(fault: BaseException, model: ModelSpec) -> Cut:
+    if isinstance(fault, _DeadlinePassed):
+        return Cut(Result.TIMEOUT, f"no whole reply within the timeout of {model.timeout:g} s")
+    if isinstance(fault, _Abandoned):
+        return Cut(Result.LOST, "the call was abandoned")
+    return Cut(Result.LOST, f"the connection dropped: {_described(fault)}")
+
+
+def _unsent(fault: BaseException, model: ModelSpec) -> Receipt:
+    """No byte of the body was handed to the network, so nothing can have been generated or billed."""
+    assert model.provider is not None
+    if isinstance(fault, _Abandoned):
+        return Receipt(Result.UNSENT, Line.RELEASED, error="the call was abandoned before it was sent")
+    reason = f"still dialling after {model.timeout:g} s" if isinstance(fault, _DeadlinePassed) else _described(fault)
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        remedy = "If the server's certificate is from a private authority, name its file in SSL_CERT_FILE, then resume."
+    elif f"[Errno {errno.EMFILE}]" in reason:
+        remedy = "Raise the limit on open files (ulimit -n) or lower concurrency, then resume."
+    else:
+        remedy = "Check that the server is up, and the provider's base_url and any proxy settings, then resume."
+    error = f"no connection to {model.provider.base_url}: {reason}"
+    return Receipt(Result.UNREACHABLE, Line.RELEASED, error=error, remedy=remedy)
+
+
+def _described(fault: BaseException) -> str:
+    text = str(fault) or type(fault).__name__
+    return f"the proxy answered {text}" if isinstance(fault, httpx.ProxyError) else text

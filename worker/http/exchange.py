@@ -1,0 +1,84 @@
+"""One request and its reply on the wire. What has arrived is kept, however the exchange ends."""
+
+import time
+import zlib
+from collections.abc import Iterator
+
+import gevent
+import httpx
+
+from ...config.specs import ModelSpec
+from ...ledger.receipt import Result
+from ..replies.read_receipt import Cut, Reply
+
+_MIB = 1 << 20
+_MOST_REPLY_BYTES = 16 * _MIB
+_MOST_ERROR_BYTES = _MIB
+_STREAM_BYTES_PER_TOKEN = 512  # each token may come in an event of its own
+_MOST_STREAM_BYTES = 128 * _MIB
+_KEPT_OF_OVERSIZED_BYTES = 64 * 1024
+_CHUNKS_PER_TURN = 64
+
+
+class Exchange(httpx.SyncByteStream):
+    """It is also the request's body, so that it knows the moment at which the prompt starts to leave."""
+
+    def __init__(self, model: ModelSpec, body: bytes) -> None:
+        self.started = time.monotonic()
+        self.sent = False
+        self.first_byte_seconds: float | None = None
+        self._body = body
+        self._response: httpx.Response | None = None
+        self._received = bytearray()
+        streamed = model.max_tokens * _STREAM_BYTES_PER_TOKEN if model.stream else 0
+        self._limit = min(_MOST_REPLY_BYTES + streamed, _MOST_STREAM_BYTES)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self.sent = True
+        yield self._body
+
+    def run(self, transport: httpx.HTTPTransport, request: httpx.Request) -> None:
+        response = self._response = transport.handle_request(request)
+        if not response.is_success:
+            self._limit = _MOST_ERROR_BYTES
+        stream = response.stream
+        assert isinstance(stream, httpx.SyncByteStream)
+        try:
+            self._receive(stream)
+        finally:
+            stream.close()
+
+    def reply(self, cut: Cut | None) -> Reply | None:
+        """None if not even a status came."""
+        if self._response is None:
+            return None
+        headers = {
+            name.decode("latin-1").lower(): value.decode("latin-1") for name, value in self._response.headers.raw
+        }
+        body, self._received = bytes(self._received), bytearray()
+        if len(body) <= self._limit and headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+            body = _inflated(body, self._limit + 1)
+        if len(body) > self._limit:
+            body = body[:_KEPT_OF_OVERSIZED_BYTES]
+            cut = Cut(Result.PROVIDER_ERROR, f"the reply is larger than the limit of {self._limit // _MIB} MiB")
+        return Reply(self._response.status_code, headers, body, cut)
+
+    def _receive(self, stream: httpx.SyncByteStream) -> None:
+        for count, chunk in enumerate(stream, 1):
+            if count == 1:
+                self.first_byte_seconds = time.monotonic() - self.started
+            self._received += chunk
+            if len(self._received) > self._limit:
+                return
+            if count % _CHUNKS_PER_TURN == 0:
+                gevent.sleep(0)  # a socket that always has data would starve other calls, and this one's deadline
+
+
+def _inflated(data: bytes, most: int) -> bytes:
+    """Compression is not asked for, but some gateways apply it all the same. Damaged data is left as it came."""
+    for framing in (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS):  # gzip or zlib, then bare deflate
+        try:
+            return zlib.decompressobj(framing).decompress(data, most)
+        except zlib.error:
+            continue
+    return data

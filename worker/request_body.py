@@ -1,0 +1,146 @@
+"""The request for one job, and the checks at planning that it can be sent and its cost bounded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..common import exact_json
+from ..config.case import Message
+from ..config.providers.built_in import vendor_of
+from ..config.providers.reply_json import as_amount, as_object
+from ..config.specs import ModelSpec
+from .dialects.base import SYSTEM_ROLES
+from .dialects.registry import DIALECTS
+from .reservation import price_ceiling
+
+_ROLES = (*SYSTEM_ROLES, "user", "assistant")
+
+# In lower case without underscores, since Gemini takes both spellings.
+_FORBIDDEN_EXTRAS = {
+    key: fix
+    for keys, fix in {
+        "model models fallbacks preset": "give each model its own entry under models",
+        "messages input contents prompt system instructions systeminstruction": "use prompt and system",
+        "maxtokens maxcompletiontokens maxoutputtokens maxnewtokens npredict numpredict": "use max_tokens",
+        "n bestof candidatecount": "use repeats",
+        "stream": "use the stream setting",
+        "background": "remove it, since the answer must come back on the same call",
+        "tools functions toolchoice toolconfig mcpservers plugins websearchoptions prediction audio "
+        "previousresponseid conversation cachedcontent": "remove it, since its cost cannot be bounded beforehand",
+    }.items()
+    for key in keys.split()
+}
+_LONG_CACHE = "a one-hour cache is dearer to write: remove its ttl, or give the model a price with that cache_write"
+
+
+def build_body(model: ModelSpec, messages: list[Message]) -> bytes:
+    """The same bytes for the same model and prompt. On OpenRouter they include the price, as `max_price`."""
+    body = _settings_body(model, messages)
+    return exact_json.dump_bytes(_merged(body, model.extra_body) if model.extra_body else body)
+
+
+def check_model(model: ModelSpec) -> list[str]:
+    """What is wrong with the model's settings, each with the fix."""
+    if model.provider is None:
+        return []
+    vendor = vendor_of(model.provider)
+    problems = DIALECTS[model.provider.api].check(model, vendor)
+    problems += _check_route(model, vendor)
+    problems += _check_extras(model, vendor)
+    try:
+        build_body(model, [])
+    except (TypeError, ValueError):
+        problems.append("a setting holds something that JSON cannot, such as a date or .nan: put it in quotes")
+    return problems
+
+
+def check_prompt(model: ModelSpec, messages: list[Message]) -> str | None:
+    """Why this prompt cannot be sent to this model, with the fix."""
+    if model.provider is None:
+        return None
+    system_comes_first = DIALECTS[model.provider.api].SYSTEM_COMES_FIRST
+    conversation_began = False
+    for number, message in enumerate(messages, 1):
+        role = message["role"]
+        if role not in _ROLES:
+            return f"message {number} has the role {role!r}: use one of {', '.join(_ROLES)}"
+        if role not in SYSTEM_ROLES:
+            conversation_began = True
+        elif conversation_began and system_comes_first:
+            return f"message {number} is a {role} message, which the {model.provider.api} API takes only first: move it"
+        if not isinstance(message["content"], str) and (problem := _check_parts(model, message["content"])):
+            return f"message {number}: {problem}"
+    if not conversation_began and (system_comes_first or not messages):
+        return "the prompt has no user message: add one"
+    return None
+
+
+def _settings_body(model: ModelSpec, messages: list[Message]) -> dict[str, Any]:
+    assert model.provider is not None
+    vendor = vendor_of(model.provider)
+    body = DIALECTS[model.provider.api].body(model, messages, vendor)
+    if vendor == "openrouter":
+        # The ceiling keeps OpenRouter from hosts that cost more than was reserved.
+        body["provider"] = (model.route or {}) | {"max_price": price_ceiling(model)}
+    return body
+
+
+def _merged(body: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(body)
+    for key, value in extra.items():
+        both_objects = isinstance(value, dict) and isinstance(body.get(key), dict)
+        merged[key] = _merged(body[key], value) if both_objects else value
+    return merged
+
+
+def _check_route(model: ModelSpec, vendor: str | None) -> list[str]:
+    if model.route is None:
+        return []
+    if vendor != "openrouter":
+        return ["route is OpenRouter's choice of host: remove it, or use the openrouter provider"]
+    limits = model.route.get("max_price", {})
+    if not isinstance(limits, dict) or any(as_amount(str(limit)) is None for limit in limits.values()):
+        return ["route.max_price must be US$ per million tokens, as in {prompt: 1, completion: 4}"]
+    return []
+
+
+def _check_extras(model: ModelSpec, vendor: str | None) -> list[str]:
+    extra = model.extra_body or {}
+    forbidden = _FORBIDDEN_EXTRAS | ({"provider": "use route"} if vendor == "openrouter" else {})
+    paths = [*extra, *(f"generationConfig.{key}" for key in as_object(extra.get("generationConfig")))]
+    fixes = {path: forbidden.get(_plain(str(path).removeprefix("generationConfig."))) for path in paths}
+    refused = {path: fix for path, fix in fixes.items() if fix}
+    for path in _overlaps(_settings_body(model, []), extra):
+        if path.partition(".")[0] not in refused:
+            refused.setdefault(path, "one of the model's settings already sends it, so remove one of the two")
+    problems = [f"extra_body cannot set {path}: {fix}" for path, fix in refused.items()]
+    return [*problems, _LONG_CACHE] if _has_unpriced_cache(model, extra) else problems
+
+
+def _overlaps(body: dict[str, Any], extra: dict[str, Any]) -> Iterator[str]:
+    """The paths at which `extra` would overwrite the body. A schema's `strict` is ours, and may be changed."""
+    ours = {_plain(key): value for key, value in body.items() if key != "strict"}
+    for key, value in extra.items():
+        if key in body and isinstance(value, dict) and isinstance(body[key], dict):
+            yield from (f"{key}.{path}" for path in _overlaps(body[key], value))
+        elif _plain(key) in ours:
+            yield str(key)
+
+
+def _plain(key: object) -> str:
+    return str(key).replace("_", "").lower()
+
+
+def _check_parts(model: ModelSpec, content: Any) -> str | None:
+    if not isinstance(content, list):
+        return "its content must be text, or a list of text parts"
+    for part in map(as_object, content):
+        if part.get("type") != "text" or not isinstance(part.get("text"), str):
+            return 'only parts like {"type": "text", "text": "…"} can be sent, since no other has a bounded cost'
+        if _has_unpriced_cache(model, part):
+            return _LONG_CACHE
+    return None
+
+
+def _has_unpriced_cache(model: ModelSpec, holder: dict[str, Any]) -> bool:
+    priced = model.price is not None and model.price.source == "grid" and model.price.cache_write is not None
+    return as_object(holder.get("cache_control")).get("ttl") == "1h" and not priced
