@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from gridledger.simulator.server import Simulator
+from support.finished_run import finished, finished_on_postgres, on_each_database  # noqa: F401
 from support.project import Project
 from support.servers import Postgres, Redis, skipping_if_missing
 

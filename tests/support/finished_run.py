@@ -1,3 +1,5 @@
+"""A finished run with every kind of ending, and its monitor, shared by the tests that only look at it."""
+
 from types import SimpleNamespace
 
 import pytest
