@@ -15,7 +15,7 @@ from .ledger.store import Ledger
 from .result_types import Report, Row
 
 if TYPE_CHECKING:
-    from .scheduler.runs.follow import Sitting
+    from .scheduler.runs.follow import RunResult
 
 Grid = str | os.PathLike[str] | Mapping[str, Any]
 Amount = Decimal | int | float | str
@@ -62,10 +62,10 @@ def resume(
 
     outcomes = [outcome.strip() for outcome in reask.split(",")] if isinstance(reask, str) else reask
     watcher = _Lines(quiet)
-    sitting = Runner(database_url(db), broker_url(broker), watcher).resume(
+    result = Runner(database_url(db), broker_url(broker), watcher).resume(
         name, parse_amount("budget", budget), outcomes
     )
-    return _conclude(sitting, db, broker, watcher)
+    return _conclude(result, db, broker, watcher)
 
 
 def report(name: Target = None, *, db: str | None = None) -> Report:
@@ -121,14 +121,14 @@ class _Lines:
             self.notice(f"{run}: {ended:,} of {wanted:,} jobs, US$ {found['cost']['known_usd']}")
 
 
-def _conclude(sitting: "Sitting", db: str | None, broker: str | None, watcher: _Lines) -> Report:
+def _conclude(result: "RunResult", db: str | None, broker: str | None, watcher: _Lines) -> Report:
     from .cli.terminal.run_summary import Commands, advice
     from .reporting.build import build_report
 
-    with Ledger(database_url(db)) as ledger, ledger.read(sitting.run) as books:
+    with Ledger(database_url(db)) as ledger, ledger.read(result.run) as books:
         found = build_report(ledger.database, books)
-        for line in advice(books, found, Commands(sitting.run, db, broker)):
+        for line in advice(books, found, Commands(result.run, db, broker)):
             watcher.notice(line)
-    if sitting.signal is not None:
+    if result.signal is not None:
         raise KeyboardInterrupt
-    return cast(Report, found | {"new_calls": sitting.new_calls})
+    return cast(Report, found | {"new_calls": result.new_calls})

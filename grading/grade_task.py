@@ -17,7 +17,7 @@ _STEP_SECONDS = 0.5  # a slow grader's work is committed about this often
 _LARGEST_STEP = 200
 
 
-def judge(sandbox: Sandbox, answers: Sequence[Ungraded]) -> dict[int, dict[int, Verdict]]:
+def verdicts_on(sandbox: Sandbox, answers: Sequence[Ungraded]) -> dict[int, dict[int, Verdict]]:
     """Verdicts by job and view."""
     work = [Work(spec, each.case, each.text, each.truncated) for each in answers for spec in each.views.values()]
     verdicts = iter(sandbox.grade(work))
@@ -70,7 +70,7 @@ class Grading:
 
     def _grade_step(self, sandbox: Sandbox, run: str, answers: list[Ungraded]) -> None:
         began = time.monotonic()
-        verdicts = judge(sandbox, answers)
+        verdicts = verdicts_on(sandbox, answers)
         seconds_each = max(time.monotonic() - began, 1e-6) / len(answers)
         self._step = max(1, min(int(_STEP_SECONDS / seconds_each), 4 * self._step, _LARGEST_STEP))
         if not self._closed:

@@ -5,12 +5,12 @@ from typing import Any
 
 from ..common.usd import to_pico
 from . import money
-from .apply_plan import lay_out, millionths
+from .apply_plan import apply_plan, millionths
 from .books import Books
 from .chain import canonical, digest, timestamp
 from .job_numbers import IN_FLIGHT, PENDING, Stage, lane_of
 from .queries.due_work import jobs_at
-from .receipt import ANSWERS, FAILURES, Line, Result
+from .receipt import ANSWERS, FAILURES, MoneyLine, Result
 from .storage.row_io import new_row
 from .tables import Attempt, GradeRow, Job
 
@@ -56,7 +56,7 @@ def _plan(books: Books, entry: Data) -> None:
 def _amend(books: Books, entry: Data) -> None:
     _budget(books, entry)
     books.run.plan = entry["plan_sha256"]
-    lay_out(books)
+    apply_plan(books)
     _reopen_for_new_work(books)
 
 
@@ -187,13 +187,13 @@ def _lost(books: Books, entry: Data) -> None:
     job = books.job(entry["job"])
     attempt = books.attempts(job.number)[entry["attempt"]]
     attempt.result, attempt.error, attempt.ended_at = str(Result.LOST), entry["error"], entry["time"]
-    _settle(books, attempt, Line.UNRESOLVED, None, None)
+    _settle(books, attempt, MoneyLine.UNRESOLVED, None, None)
     if job.attempt == attempt.id:
         books.move(job, Result.LOST)
 
 
 def _orphan(books: Books, entry: Data) -> None:
-    attempt = _new_attempt(books, entry, origin="orphan", line=str(Line.RELEASED))
+    attempt = _new_attempt(books, entry, origin="orphan", line=str(MoneyLine.RELEASED))
     _note_receipt(books, attempt, entry)
     _settle(books, attempt, entry["line"], entry.get("cost_usd"), entry.get("cost_source"))
     run = books.run
@@ -214,7 +214,7 @@ def _orphan(books: Books, entry: Data) -> None:
 
 def _adopt(books: Books, entry: Data) -> None:
     job, lane = books.job(entry["job"]), books.lane(entry["job"])
-    attempt = _new_attempt(books, entry, origin=entry["origin"], line=str(Line.RELEASED))
+    attempt = _new_attempt(books, entry, origin=entry["origin"], line=str(MoneyLine.RELEASED))
     _note_receipt(books, attempt, entry)
     _answer(books, job, attempt)
     lane.reused += attempt.origin == "reused"
@@ -264,7 +264,7 @@ def _reconcile(books: Books, entry: Data) -> None:
     run = books.run
     if "attempt" in entry:
         attempt = books.attempts(entry["job"])[entry["attempt"]]
-        _settle(books, attempt, Line.KNOWN, entry["cost_usd"], "reconciled")
+        _settle(books, attempt, MoneyLine.KNOWN, entry["cost_usd"], "reconciled")
     else:
         run.billed_pico, run.billed_seq = to_pico(entry["billed_usd"]), entry["seq"]
         run.billed_known_pico, run.billed_unresolved_pico = run.known_pico, run.unresolved_pico + run.held_pico

@@ -19,7 +19,7 @@ def millionths(score: float) -> int:
     return round(score * 1_000_000)
 
 
-def lay_out(books: Books) -> None:
+def apply_plan(books: Books) -> None:
     plan = books.plan()
     lanes = [model["number"] for model in plan["models"]]
     if (
@@ -30,14 +30,14 @@ def lay_out(books: Books) -> None:
         raise ValueError("the plan is beyond the limits on models, repeats or jobs")
     is_first = not books.lanes
     for model in plan["models"]:
-        _lay_out_lane(books, model)
-    _lay_out_views(books, plan)
+        _apply_lane(books, model)
+    _apply_views(books, plan)
     index, known = 0, count_cases(books)
     for page_hash in plan["pages"]:
         page: list[PlannedCase] = orjson.loads(books.blob(page_hash))
         if index + len(page) > plan["cases"]:
             raise ValueError("the plan lists more cases than it counts")
-        rows, known = _lay_out_cases(books, page, known)
+        rows, known = _apply_cases(books, page, known)
         wanted = [in_pilot(index + offset, plan["cases"], plan["pilot"]) for offset in range(len(page))]
         index += len(page)
         for model in plan["models"]:
@@ -46,11 +46,13 @@ def lay_out(books: Books) -> None:
                 if not is_first:
                     books.load_jobs(numbers)
                 for number, case, is_wanted in zip(numbers, page, wanted, strict=True):
-                    _lay_out_job(books, None if is_first else books.find_job(number), number, model, case, is_wanted)
+                    _create_or_update_job(
+                        books, None if is_first else books.find_job(number), number, model, case, is_wanted
+                    )
                 books.flush()
 
 
-def _lay_out_lane(books: Books, model: PlannedModel) -> None:
+def _apply_lane(books: Books, model: PlannedModel) -> None:
     number = model["number"]
     lane = books.lanes.setdefault(number, new_row(Lane, run_id=books.run.id, number=number))
     terms = to_pico(model["reserve_base_usd"]), to_pico(model["reserve_per_byte_usd"])
@@ -66,7 +68,7 @@ def _lay_out_lane(books: Books, model: PlannedModel) -> None:
     books.run.simulated = books.run.simulated or bool(spec.provider and spec.provider.simulated)
 
 
-def _lay_out_views(books: Books, plan: Plan) -> None:
+def _apply_views(books: Books, plan: Plan) -> None:
     earlier_primary = [view.number for view in books.views[:1]]
     views = {view.number: view for view in books.sql.all(ViewRow, books.run.id)}
     for view in views.values():
@@ -96,7 +98,7 @@ def _recount_primary(books: Books, primary: list[int]) -> None:
                 lane.primary_millionths += millionths(grade.score)
 
 
-def _lay_out_cases(books: Books, page: list[PlannedCase], known: int) -> tuple[list[CaseRow], int]:
+def _apply_cases(books: Books, page: list[PlannedCase], known: int) -> tuple[list[CaseRow], int]:
     """A case keeps the number that it got when it was first planned."""
     stored = cases_by_id(books, (case["id"] for case in page))
     rows, changed = [], []
@@ -113,7 +115,7 @@ def _lay_out_cases(books: Books, page: list[PlannedCase], known: int) -> tuple[l
     return rows, known
 
 
-def _lay_out_job(
+def _create_or_update_job(
     books: Books, job: Job | None, number: int, model: PlannedModel, case: PlannedCase, wanted: bool
 ) -> None:
     prompt, size = None, 0

@@ -126,7 +126,7 @@ class Books:
         return self._pacing[lane.number]
 
     def reset_pacing(self, lane: Lane) -> None:
-        self._pacing[lane.number] = self.pacing(lane).for_new_sitting()
+        self._pacing[lane.number] = self.pacing(lane).for_restart()
 
     @cached_property
     def views(self) -> list[ViewRow]:

@@ -1,9 +1,9 @@
 """The four money lines of a run, and what still fits under its cap."""
 
-from .receipt import Line
+from .receipt import MoneyLine
 from .tables import Attempt, Lane, Run
 
-_COLUMN = {str(line): f"{line}_pico" for line in Line if line != Line.RELEASED}
+_COLUMN = {str(line): f"{line}_pico" for line in MoneyLine if line != MoneyLine.RELEASED}
 _LARGEST = 2**63 - 1
 
 
@@ -46,9 +46,9 @@ def book(run: Run, lane: Lane | None, attempt: Attempt, sign: int) -> None:
             # No cap bounds `rejected`, and a full column must not stop a receipt from being booked.
             setattr(totals, column, min(getattr(totals, column) + amount, _LARGEST))
     if attempt.request_seq < run.billed_seq:
-        if attempt.line == Line.KNOWN:
+        if attempt.line == MoneyLine.KNOWN:
             run.billed_known_pico += amount
-        elif attempt.line in (Line.UNRESOLVED, Line.HELD):
+        elif attempt.line in (MoneyLine.UNRESOLVED, MoneyLine.HELD):
             run.billed_unresolved_pico += amount
-    if lane is not None and attempt.line == Line.HELD:
+    if lane is not None and attempt.line == MoneyLine.HELD:
         lane.open += sign

@@ -70,7 +70,7 @@ class Pacing:
         """Another version's fields are passed over: this is only a hint."""
         return cls(**{name: value for name, value in orjson.loads(text).items() if name in cls.__dataclass_fields__})
 
-    def for_new_sitting(self) -> Self:
+    def for_restart(self) -> Self:
         """What the provider asked for, and the user's limits, outlast a restart. What we guessed does not."""
         kept = type(self)(rpm_due=self.rpm_due, tpm_due=self.tpm_due, quota=self.quota)
         if self.paused_for == "rate_limit":

@@ -26,7 +26,7 @@ ANSWERS = (Result.ANSWERED, Result.TRUNCATED, Result.EMPTY, Result.FILTERED)
 FAILURES = (Result.PROVIDER_ERROR, Result.TIMEOUT, Result.LOST)
 
 
-class Line(StrEnum):
+class MoneyLine(StrEnum):
     """Where an attempt's money stands."""
 
     HELD = "held"
@@ -52,7 +52,7 @@ class Receipt:
     """Every field has had the API key scrubbed from it."""
 
     result: Result
-    line: Line
+    line: MoneyLine
     cost_usd: Decimal | None = None  # set exactly when the line is KNOWN
     cost_source: str | None = None  # "reported", "computed" or "reported+computed"
     usage: Usage | None = None

@@ -59,7 +59,7 @@ class Run(Row, table=True):
     driver: str | None = _text(None)  # "embedded" or "cluster"
     simulated: bool = False
     planned_at: str = _text()
-    started_at: str | None = _text(None)  # of the latest sitting
+    started_at: str | None = _text(None)  # the latest start or resume
     updated_at: str = _text()
     budget_pico: int = _int()
     known_pico: int = _int()
@@ -219,7 +219,7 @@ class GradeRow(Row, table=True):
     error: str | None = _text(None)
 
 
-class Worker(Row, table=True):
+class WorkerRow(Row, table=True):
     """A live process and its lease."""
 
     __tablename__: Any = "workers"

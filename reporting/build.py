@@ -13,7 +13,7 @@ from .caveats import notices
 from .status.snapshot import overview
 from .totals.case_walk import NO_VALUE
 from .totals.grader_metrics import DetailTally
-from .totals.per_model import Cell, Count, ViewTally
+from .totals.per_model import Cell, RunTotals, ViewTally
 from .totals.statistics import tidy
 
 Json = dict[str, Any]
@@ -39,19 +39,19 @@ class _Results:
     def __init__(self, books: Books, split: Collection[str]) -> None:
         self._books, self._plan = books, books.plan()
         self._index = {view.number: index for index, view in enumerate(books.views)}
-        self._count = Count(books, split)
+        self._totals = RunTotals(books, split)
         self.values = {field: self._values_of(field) for field in self._plan["breakdown"]}
 
     def _values_of(self, field: str) -> list[str]:
         """Numbers by size, anything else as the case file first has it, and no value last."""
-        found = {value for model in self._count.models.values() for of, value in model.cells if of == field}
-        values = sorted(found - {NO_VALUE}, key=lambda value: (self._count.first_case.get((field, value), 0), value))
+        found = {value for model in self._totals.models.values() for of, value in model.cells if of == field}
+        values = sorted(found - {NO_VALUE}, key=lambda value: (self._totals.first_case.get((field, value), 0), value))
         if all(map(_NUMBER.fullmatch, values)):
             values.sort(key=float)
         return values + [NO_VALUE] * (NO_VALUE in found)
 
     def _cells(self, lane: Lane, summarise: Callable[[Cell], Json]) -> Json:
-        model = self._count.models[lane.number]
+        model = self._totals.models[lane.number]
         breakdown = {
             field: {value: summarise(model.cells[field, value]) for value in values if (field, value) in model.cells}
             for field, values in self.values.items()
@@ -66,7 +66,7 @@ class _Results:
             "max_tokens": spec.provider and spec.max_tokens,
             **{name: getattr(lane, name) for name in ("attempts", "rate_limited", "reasked", "reused", "imported")},
             "spent_cap_on_reasoning": lane.overthought,
-            "answered_at_cap": self._count.models[lane.number].answered_at_cap,
+            "answered_at_cap": self._totals.models[lane.number].answered_at_cap,
             **{
                 f"{line}_usd": usd_text(getattr(lane, f"{line}_pico"))
                 for line in ("known", "held", "unresolved", "rejected")
@@ -78,7 +78,7 @@ class _Results:
 
     def view(self, view: ViewRow) -> Json:
         pooled = DetailTally()
-        for model in self._count.models.values():
+        for model in self._totals.models.values():
             pooled.merge(model.views[self._index[view.number]].details)
         return {
             "name": view.name,
@@ -92,11 +92,11 @@ class _Results:
         }
 
     def _is_withheld(self, lane: Lane, index: int) -> bool:
-        whole = self._count.models[lane.number].whole
+        whole = self._totals.models[lane.number].whole
         return self._plan["on_failure"] == "withhold" and whole.scores[index].has_invalid
 
     def _scored_model(self, lane: Lane, index: int) -> Json:
-        tally, withheld = self._count.models[lane.number].views[index], self._is_withheld(lane, index)
+        tally, withheld = self._totals.models[lane.number].views[index], self._is_withheld(lane, index)
         cells = self._cells(lane, lambda cell: cell.scores[index].summary(cell.calls, withheld) | cell.calls.summary())
         return cells | {
             **tally.details.summary(),
@@ -115,7 +115,7 @@ class _Results:
         }
 
     def earlier_views(self) -> list[Json]:
-        return [found for view in self._count.earlier if (found := view.summary())["models"]]
+        return [found for view in self._totals.earlier if (found := view.summary())["models"]]
 
 
 def only_view(report: Json, name: str) -> Json:

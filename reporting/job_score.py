@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..ledger.books import Books
 from ..ledger.job_numbers import IN_FLIGHT, PENDING
 from ..ledger.queries.job_records import JobRecord
-from ..ledger.receipt import Line, Result
+from ..ledger.receipt import MoneyLine, Result
 from ..ledger.tables import ViewRow
 
 
@@ -57,9 +57,9 @@ def job_cost(record: JobRecord) -> Cost:
     for attempt in record.attempts:
         if attempt.cost_pico is not None:
             known += attempt.cost_pico
-        elif attempt.line == Line.REJECTED:
+        elif attempt.line == MoneyLine.REJECTED:
             rejected += attempt.reserved_pico
-        elif attempt.line != Line.RELEASED:
+        elif attempt.line != MoneyLine.RELEASED:
             unsettled += attempt.reserved_pico
             is_whole = False
         elif attempt.origin in _ADOPTED:

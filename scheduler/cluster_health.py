@@ -11,7 +11,7 @@ from ..config.settings import lease_seconds
 from ..ledger.books import Books
 from ..ledger.liveness import worker_leases
 from ..ledger.queries.due_work import open_attempts
-from ..ledger.tables import Lane, Worker
+from ..ledger.tables import Lane, WorkerRow
 from ..ledger.writes import calls, run_control
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_SEARCHES = 1.0
 Repair = tuple[str, Callable[[Books], object]]  # a run, and what to do under its lock
 
 
-class Watch:
+class ClusterHealth:
     def __init__(self) -> None:
         self._term = lease_seconds()
         self._in_touch_since = self._ticked_at = time.monotonic()
@@ -59,29 +59,29 @@ class Watch:
     def note_asks(self, runs: Iterable[str]) -> None:
         self._asked.update(runs)
 
-    def search(self, runs: list[Books], staff: list[Worker]) -> list[Repair]:
+    def search(self, runs: list[Books], live: list[WorkerRow]) -> list[Repair]:
         now = time.monotonic()
         if now < self._searched_at + _SECONDS_BETWEEN_SEARCHES:
             return []
         self._searched_at = now
-        self._track_unheard(runs, staff, now)
+        self._track_unheard(runs, live, now)
         is_sure = now - self._in_touch_since >= self._term
         if is_sure or not self._was_cut_off:
-            complaints = {complaint for books in runs for complaint in self._lacks(books, staff, now)}
+            complaints = {complaint for books in runs for complaint in self._lacks(books, live, now)}
             for complaint in sorted(complaints - self._complaints):
                 log.warning("%s", complaint)
             self._complaints = complaints
-        alive = {worker.id for worker in staff}
+        alive = {worker.id for worker in live}
         deserted = [books for books in runs if is_sure and _has_calls_beyond(books, alive)]
         return [
             *((books.run.name, _give_up_on_dead_workers) for books in deserted),
-            *(repair for books in runs for repair in _keyless_lanes(books, staff)),
+            *(repair for books in runs for repair in _keyless_lanes(books, live)),
         ]
 
-    def _track_unheard(self, runs: list[Books], staff: list[Worker], now: float) -> None:
+    def _track_unheard(self, runs: list[Books], live: list[WorkerRow], now: float) -> None:
         """The runs whose jobs were queued for idle workers, and to which nothing has happened since."""
         unheard = {}
-        if slots_of(staff, "worker") and not any(map(run_control.open_calls, runs)):
+        if slots_of(live, "worker") and not any(map(run_control.open_calls, runs)):
             for books in runs:
                 name, size = books.run.name, books.run.size
                 if name in self._unheard and self._unheard[name][0] == size:
@@ -90,18 +90,18 @@ class Watch:
                     unheard[name] = size, now
         self._unheard, self._asked = unheard, set()
 
-    def _lacks(self, books: Books, staff: list[Worker], now: float) -> Iterable[str]:
+    def _lacks(self, books: Books, live: list[WorkerRow], now: float) -> Iterable[str]:
         name = books.run.name
-        if _asking(books) and not slots_of(staff, "worker"):
+        if _asking(books) and not slots_of(live, "worker"):
             yield f"{name} is waiting: no worker is live. Start `gridledger worker`."
-        if run_control.answers_to_grade(books) and not slots_of(staff, "grader"):
+        if run_control.answers_to_grade(books) and not slots_of(live, "grader"):
             yield f"{name} has answers to grade, but no grader is live. Start `gridledger grader`."
         if _asking(books) and name in self._unheard and now - self._unheard[name][1] > self._term:
             yield f"{name} is waiting: no worker takes its jobs. Check that all the services have the same --broker."
 
 
-def slots_of(staff: list[Worker], role: str) -> int:
-    return sum(worker.slots for worker in staff if worker.role == role)
+def slots_of(live: list[WorkerRow], role: str) -> int:
+    return sum(worker.slots for worker in live if worker.role == role)
 
 
 def _asking(books: Books) -> list[Lane]:
@@ -122,8 +122,8 @@ def _give_up_on_dead_workers(books: Books) -> None:
         log.warning("%s: %d open calls are lost, as their worker's lease ran out.", books.run.name, lost)
 
 
-def _keyless_lanes(books: Books, staff: list[Worker]) -> Iterable[Repair]:
-    askers = [worker for worker in staff if worker.role == "worker" and worker.slots]
+def _keyless_lanes(books: Books, live: list[WorkerRow]) -> Iterable[Repair]:
+    askers = [worker for worker in live if worker.role == "worker" and worker.slots]
     for lane in _asking(books):
         provider = books.model(lane).provider
         variable = provider.api_key_env if provider else None

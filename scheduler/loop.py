@@ -12,9 +12,9 @@ from ..ledger.liveness import worker_leases
 from ..ledger.storage.database import LedgerAway
 from ..ledger.storage.outage import Outage
 from ..ledger.store import Ledger
-from ..ledger.tables import Worker
+from ..ledger.tables import WorkerRow
 from ..ledger.writes import calls, run_control
-from .cluster_health import Repair, Watch, slots_of
+from .cluster_health import ClusterHealth, Repair, slots_of
 from .queue.celery_app import ASK, BrokerAway, Publisher
 from .queue_feeder import Feeder, Message
 from .slot_shares import fair_shares
@@ -50,7 +50,7 @@ class Scheduler:
         self._outage = outage
         self._run = run
         self._engine = engine
-        self._watch = Watch()
+        self._health = ClusterHealth()
         self._feeders: dict[str, Feeder] = {}
         self._drained_at: dict[str, float] = {}
         self._moved: dict[str, tuple[int, float]] = {}  # by run: its size, and when it was first seen at that size
@@ -74,7 +74,7 @@ class Scheduler:
                 pause = self._tick()
             except LedgerAway as away:
                 self._outage.failed(away)
-                self._watch.note_outage()
+                self._health.note_outage()
                 pause = _IDLE_POLL_SECONDS
             if not self._stopped:
                 self._wake.wait(pause)
@@ -83,19 +83,19 @@ class Scheduler:
         messages: list[Message] = []
         repairs: list[Repair] = []
         with self._ledger.read_live() as (sql, now, live_runs):
-            if not self._engine and self._watch.note_contact():
+            if not self._engine and self._health.note_contact():
                 self._outage.passed()
             runs = [books for books in live_runs if self._competes(books)]
-            staff = worker_leases.live(sql, now) if runs and not self._engine else []
-            slots = self._engine or Slots(slots_of(staff, "worker"), slots_of(staff, "grader"))
+            live = worker_leases.live(sql, now) if runs and not self._engine else []
+            slots = self._engine or Slots(slots_of(live, "worker"), slots_of(live, "grader"))
             shares = fair_shares(_wants(runs), slots.asking)
             mine = [books for books in runs if self._run in (None, books.run.name)]
             self._feeders = {books.run.uid: self._feeders.get(books.run.uid) or Feeder() for books in mine}
             has_moved = self._note_movement(mine, now)
-            is_junior = self._is_junior(staff)
+            is_standby = self._is_standby(live)
             wake_at = math.inf
             for books in mine:
-                if is_junior and now - self._moved[books.run.uid][1] < _SECONDS_TO_STAND_BY:
+                if is_standby and now - self._moved[books.run.uid][1] < _SECONDS_TO_STAND_BY:
                     continue
                 own = {lane: share for (run, lane), share in shares.items() if run == books.run.id}
                 feeding = self._feeders[books.run.uid].feed(books, own, slots.grading)
@@ -104,8 +104,8 @@ class Scheduler:
                 if not feeding.messages and self._may_end(books):
                     repairs.append((books.run.name, run_control.conclude if self._run else _conclude_aloud))
             if not self._engine:
-                self._watch.note_asks(run for task, run, _ in messages if task == ASK and not self._broker_is_away)
-                repairs += self._watch.search(mine, staff)
+                self._health.note_asks(run for task, run, _ in messages if task == ASK and not self._broker_is_away)
+                repairs += self._health.search(mine, live)
         self._publish(messages)
         for run, repair in repairs:
             with self._ledger.write(run) as books:
@@ -113,7 +113,7 @@ class Scheduler:
             self._outage.passed()
         if self._run is not None and not mine:
             self._stopped = True
-        is_busy = bool(messages) or (has_moved and not is_junior)
+        is_busy = bool(messages) or (has_moved and not is_standby)
         return 0 if repairs else min(self._next_poll(mine, is_busy), max(wake_at - now, 0.001))
 
     def _note_movement(self, runs: list[Books], now: float) -> bool:
@@ -123,16 +123,16 @@ class Scheduler:
             self._moved[run.uid] = earlier if earlier and earlier[0] == run.size else (run.size, now)
         return self._moved != before
 
-    def _is_junior(self, staff: list[Worker]) -> bool:
-        """A junior scheduler leaves a run to its senior while the run moves. Both would double the messages."""
-        others = [each.id for each in staff if each.role == "scheduler" and each.id != self._lease_id]
+    def _is_standby(self, live: list[WorkerRow]) -> bool:
+        """Of several schedulers, all but one stand by while a run moves. Two would double the messages."""
+        others = [each.id for each in live if each.role == "scheduler" and each.id != self._lease_id]
         return bool(others) and (self._lease_id is None or min(others) < self._lease_id)
 
     def _competes(self, books: Books) -> bool:
         """Whether the run uses the slots that this scheduler shares out."""
         if self._engine:
             return books.run.name == self._run
-        return books.run.driver == "cluster" and self._watch.can_read(books)
+        return books.run.driver == "cluster" and self._health.can_read(books)
 
     def _next_poll(self, runs: list[Books], is_busy: bool) -> float:
         if self._engine or not runs:

@@ -10,7 +10,7 @@ from ..config.specs import ModelSpec
 from ..ledger.receipt import Result
 from .http.caller import Caller
 from .lease import Lease
-from .ledger_writer import Delivery
+from .ledger_writer import LedgerWriter
 from .request_body import build_body
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def _frees_slot(state: RetryCallState) -> bool:
 
 
 class Asker:
-    def __init__(self, delivery: Delivery, caller: Caller, lease: Lease) -> None:
+    def __init__(self, delivery: LedgerWriter, caller: Caller, lease: Lease) -> None:
         self._delivery = delivery
         self._caller = caller
         self._lease = lease

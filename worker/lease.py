@@ -11,7 +11,7 @@ from ..config.settings import lease_seconds
 from ..ledger.liveness import worker_leases
 from ..ledger.storage.database import Database, LedgerAway
 from ..ledger.storage.row_io import new_row
-from ..ledger.tables import Worker
+from ..ledger.tables import WorkerRow
 
 _RETRY_SECONDS = 0.5
 _SECONDS_TO_LEAVE = 5
@@ -23,7 +23,7 @@ class Lease:
         self._database = database
         self._term = lease_seconds()
         self._row = new_row(
-            Worker, id=self.id, role=role, host=socket.gethostname(), pid=os.getpid(), slots=slots, run_id=run_id
+            WorkerRow, id=self.id, role=role, host=socket.gethostname(), pid=os.getpid(), slots=slots, run_id=run_id
         )
         self._renewed_at = 0.0
         self._changed = threading.Event()

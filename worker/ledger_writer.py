@@ -34,7 +34,7 @@ class _Owed:
     path: Path | None = None
 
 
-class Delivery:
+class LedgerWriter:
     def __init__(self, committer: Committer, spool: Spool, outage: Outage) -> None:
         self._committer = committer
         self._spool = spool

@@ -14,7 +14,7 @@ from pathlib import Path
 from ..config.settings import spool_folder, state_folder
 from ..ledger.chain import digest
 from ..ledger.liveness.run_lock import side_folder
-from ..ledger.receipt import Line, Receipt, Result, Usage
+from ..ledger.receipt import MoneyLine, Receipt, Result, Usage
 from ..ledger.storage.database import Database
 from ..ledger.store import Ledger, NoSuchRun
 from ..ledger.writes import calls
@@ -118,7 +118,7 @@ def _decode(data: bytes) -> tuple[Ticket, Receipt]:
     fields = stored["receipt"]
     readers = {
         "result": Result,
-        "line": Line,
+        "line": MoneyLine,
         "cost_usd": Decimal,
         "reply": base64.b64decode,
         "usage": lambda usage: Usage(**usage),

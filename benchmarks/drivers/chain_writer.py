@@ -15,7 +15,7 @@ from decimal import Decimal
 from gevent.pool import Pool
 
 from gridledger.common import exact_json
-from gridledger.ledger.receipt import Line, Receipt, Result, Usage
+from gridledger.ledger.receipt import MoneyLine, Receipt, Result, Usage
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.tables import Job
 from gridledger.ledger.writes import calls
@@ -33,7 +33,7 @@ def write_job(committer, run, worker, job):
     attempt = f"{worker}-{job}"
     admission = committer.write(run, lambda books: calls.admit(books, job, attempt, worker, build), job, asks=True)
     reply = attempt.encode().ljust(REPLY_BYTES)
-    receipt = Receipt(Result.ANSWERED, Line.KNOWN, Decimal("0.0005"), "reported", Usage(500, 1), "OK", reply, 200)
+    receipt = Receipt(Result.ANSWERED, MoneyLine.KNOWN, Decimal("0.0005"), "reported", Usage(500, 1), "OK", reply, 200)
     committer.write(run, lambda books: calls.record(books, admission.ticket, receipt), job)
 
 

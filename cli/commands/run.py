@@ -13,12 +13,14 @@ from ..options import Broker, Db, GridFile, Json, RunName
 from ..output import say, show, show_json
 
 if TYPE_CHECKING:
-    from ...scheduler.runs.follow import Sitting
+    from ...scheduler.runs.follow import RunResult
     from ...scheduler.runs.run_and_resume import Runner
 
 Name = Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")]
 Reuse = Annotated[str | None, typer.Option(metavar="RUN", help="Adopt that run's answers to identical requests.")]
-Budget = Annotated[str | None, typer.Option(metavar="USD", help="The cap for the whole run, over all its sittings.")]
+Budget = Annotated[
+    str | None, typer.Option(metavar="USD", help="The cap for the whole run, however often it is resumed.")
+]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="A pilot: N cases, spread evenly over the file.")]
 
 
@@ -35,7 +37,7 @@ def run(
     """Plan a grid, or amend its run, and run it to the end."""
     budget_pico = parse_amount("--budget", budget)
 
-    def begin(runner: "Runner") -> "Sitting":
+    def begin(runner: "Runner") -> "RunResult":
         from ...scheduler.runs.run_and_resume import GridOptions
 
         return runner.run(grid, GridOptions(name, reuse, budget_pico, limit))
@@ -60,9 +62,9 @@ def resume(
 
 
 def sit(
-    begin: Callable[["Runner"], "Sitting"], db: str | None, broker: str | None, as_json: bool, grid: str = "GRID"
+    begin: Callable[["Runner"], "RunResult"], db: str | None, broker: str | None, as_json: bool, grid: str = "GRID"
 ) -> int:
-    """Follow a sitting, print its report and what to do next, and return the exit status."""
+    """Follow a run, print its report and what to do next, and return the exit status."""
     from ...scheduler.processes.engine_handle import EngineProcess
 
     url = broker_url(broker)
@@ -72,8 +74,8 @@ def sit(
         from ..terminal.run_summary import Commands, conclude
 
         with Progress() as progress:
-            sitting = begin(Runner(database_url(db), url, progress, catch_signals=True, engine=engine))
-    return conclude(database_url(db), sitting, Commands(sitting.run, db, broker, grid), as_json)
+            result = begin(Runner(database_url(db), url, progress, catch_signals=True, engine=engine))
+    return conclude(database_url(db), result, Commands(result.run, db, broker, grid), as_json)
 
 
 def submit(

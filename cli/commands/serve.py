@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from aiohttp.web import Application
 
     from ...ledger.books import Books
-    from ...reporting.monitor.ledger_cache import Source
+    from ...reporting.monitor.ledger_cache import LedgerCache
 
 _SECONDS_TO_FINISH = 2
 
@@ -44,7 +44,7 @@ def serve(
 
     access = Access(host, read_environment().get(TOKEN_VARIABLE), allow_host or ())
     with ExitStack() as stack:
-        source, name = _open(stack, db, run)
+        cache, name = _open(stack, db, run)
 
         def announce(taken_port: int) -> None:
             reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -57,13 +57,13 @@ def serve(
             asks = f" It asks for the token in {TOKEN_VARIABLE}." * bool(access.token)
             say(f"The monitor is listening on {host}, port {taken_port}.{asks} Ctrl-C stops it.")
 
-        asyncio.run(_listen(make_app(source, access), host, port, announce))
+        asyncio.run(_listen(make_app(cache, access), host, port, announce))
 
 
-def _open(stack: ExitStack, db: str | None, run: str | None) -> tuple["Source", str | None]:
+def _open(stack: ExitStack, db: str | None, run: str | None) -> tuple["LedgerCache", str | None]:
     from ...ledger.audit.open_run_or_bundle import bundle_at, open_source
     from ...ledger.store import Ledger, NoSuchRun
-    from ...reporting.monitor.ledger_cache import Source
+    from ...reporting.monitor.ledger_cache import LedgerCache
     from ..terminal.run_summary import Commands, advice
 
     def advise(books: "Books", found: dict[str, Any]) -> list[str]:
@@ -72,12 +72,12 @@ def _open(stack: ExitStack, db: str | None, run: str | None) -> tuple["Source", 
     url = database_url(db)
     if run is not None:
         ledger, name = stack.enter_context(open_source(url, run))
-        return Source(url, (lambda *_: []) if bundle_at(url, run) else advise, ledger), name
+        return LedgerCache(url, (lambda *_: []) if bundle_at(url, run) else advise, ledger), name
     try:
-        return Source(url, advise, stack.enter_context(Ledger(url))), None
+        return LedgerCache(url, advise, stack.enter_context(Ledger(url))), None
     except NoSuchRun as missing:
         say(f"{missing} The monitor shows it as soon as it exists.")
-        return Source(url, advise), None
+        return LedgerCache(url, advise), None
 
 
 async def _listen(app: "Application", host: str, port: int, announce: "Callable[[int], None]") -> None:

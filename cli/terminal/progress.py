@@ -99,7 +99,9 @@ def _run_line(found: dict[str, Any]) -> str:
     money = "US$ " + ", ".join(f"{status_text.dollars(found['cost'][f'{line}_usd'])} {line}" for line in lines)
     facts = [f"{ended:,} of {wanted:,} jobs", money, status_text.projection(found), *status_text.timing(found)]
     name = found["run"] + " (simulated)" * found["simulated"]
-    return f"{name}: " + "; ".join(filter(None, [status_text.state_of(found), *facts, status_text.crew(found)]))
+    return f"{name}: " + "; ".join(
+        filter(None, [status_text.state_of(found), *facts, status_text.live_processes(found)])
+    )
 
 
 def _model_line(model: dict[str, Any]) -> str:

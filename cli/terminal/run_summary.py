@@ -1,4 +1,4 @@
-"""The end of a sitting: the report, why the run stopped if it did, and the command that continues it."""
+"""The end of `run` or `resume`: the report, why the run stopped if it did, and the command that continues it."""
 
 import shlex
 from contextlib import suppress
@@ -19,7 +19,7 @@ from ...reporting.status.snapshot import overview, projected_pico
 from ..output import console, say, show_json
 
 if TYPE_CHECKING:
-    from ...scheduler.runs.follow import Sitting
+    from ...scheduler.runs.follow import RunResult
 
 STOPPED_EARLY = 3
 
@@ -73,28 +73,28 @@ def _masked(url: str) -> str:
     return f"{scheme}{separator}{credentials}{at}{before}{marker}{'PASSWORD' * bool(marker)}"
 
 
-def conclude(db: str, sitting: "Sitting", commands: Commands, as_json: bool) -> int:
+def conclude(db: str, result: "RunResult", commands: Commands, as_json: bool) -> int:
     state = None
     try:
-        with Ledger(db) as ledger, ledger.read(sitting.run) as books:
+        with Ledger(db) as ledger, ledger.read(result.run) as books:
             found = overview(ledger.database, books)
             state, lines = found["state"], advice(books, found, commands)
             with suppress(OSError):  # after a hang-up there is no terminal to print on
-                _print_report(ledger, books, sitting, as_json)
+                _print_report(ledger, books, result, as_json)
     except LedgerAway as away:
         lines = [str(away), f"Then go on with: {commands.resume()}"]
-    say("\n".join([f"{counted(sitting.new_calls, 'new call')}.", *lines]))
-    if sitting.signal is not None:
-        return 128 + sitting.signal
+    say("\n".join([f"{counted(result.new_calls, 'new call')}.", *lines]))
+    if result.signal is not None:
+        return 128 + result.signal
     return 0 if state == "complete" else STOPPED_EARLY
 
 
-def _print_report(ledger: Ledger, books: Books, sitting: "Sitting", as_json: bool) -> None:
+def _print_report(ledger: Ledger, books: Books, result: "RunResult", as_json: bool) -> None:
     from ...reporting.build import build_report
 
     report = build_report(ledger.database, books)
     if as_json:
-        show_json(report | {"new_calls": sitting.new_calls})
+        show_json(report | {"new_calls": result.new_calls})
     else:
         from ...reporting.render.terminal import render_summary
 

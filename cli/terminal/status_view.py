@@ -92,7 +92,7 @@ def _money(found: Status, width: int) -> list[Text]:
     bar.append(_LEFT * (cells - drawn), "dim")
     legend.append(_LEFT, "dim").append(f" left {status_text.dollars(cost['left_usd'])}")
     rejected = f"rejected {status_text.dollars(cost['rejected_usd'])} (outside the cap)"
-    facts = _BETWEEN.join(filter(None, [status_text.projection(found), rejected, status_text.crew(found)]))
+    facts = _BETWEEN.join(filter(None, [status_text.projection(found), rejected, status_text.live_processes(found)]))
     return [bar, *_wrapped(legend, width), *_wrapped(Text(facts[0].upper() + facts[1:]), width)]
 
 

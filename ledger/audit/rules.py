@@ -10,7 +10,7 @@ from ..apply_entry import EFFECTS
 from ..books import Books
 from ..chain import FORMAT, SHA256
 from ..job_numbers import PENDING, repeat_of
-from ..receipt import ANSWERS, FAILURES, Line, Result
+from ..receipt import ANSWERS, FAILURES, MoneyLine, Result
 
 Data = dict[str, Any]
 
@@ -19,14 +19,14 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 _WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis"}
 _OTHER_TYPES = {"simulated": bool, "fits_job": bool, "valid": bool, "rate_limits": dict, "from": dict}
 _LISTS = {"changes", "outcomes", "jobs", "grades"}
-_BILLABLE = {Line.KNOWN, Line.UNRESOLVED}
-_LINES: dict[str, set[Line]] = {
+_BILLABLE = {MoneyLine.KNOWN, MoneyLine.UNRESOLVED}
+_LINES: dict[str, set[MoneyLine]] = {
     **dict.fromkeys((*ANSWERS, Result.TIMEOUT, Result.LOST), _BILLABLE),
-    Result.PROVIDER_ERROR: {*_BILLABLE, Line.REJECTED},
-    Result.RATE_LIMITED: {Line.REJECTED},
-    Result.REFUSED: {Line.REJECTED},
-    Result.UNREACHABLE: {Line.RELEASED},
-    Result.UNSENT: {Line.RELEASED},
+    Result.PROVIDER_ERROR: {*_BILLABLE, MoneyLine.REJECTED},
+    Result.RATE_LIMITED: {MoneyLine.REJECTED},
+    Result.REFUSED: {MoneyLine.REJECTED},
+    Result.UNREACHABLE: {MoneyLine.RELEASED},
+    Result.UNSENT: {MoneyLine.RELEASED},
 }
 
 
@@ -99,14 +99,18 @@ def _request(books: Books, entry: Data) -> None:
 
 def _money_line(entry: Data) -> None:
     _require(entry["line"] in _LINES.get(entry["result"], ()), "its money is on a line that its result rules out")
-    _require(("cost_usd" in entry) == (entry["line"] == Line.KNOWN), "it has a cost that is not known, or the reverse")
+    _require(
+        ("cost_usd" in entry) == (entry["line"] == MoneyLine.KNOWN), "it has a cost that is not known, or the reverse"
+    )
 
 
 def _receipt(books: Books, entry: Data) -> None:
     attempt = books.attempts(entry["job"]).get(entry["attempt"])
     _require(attempt, "it is a receipt with no request before it")
     _require(attempt and attempt.receipt_seq is None, "it is a second receipt for one request")
-    _require(entry.get("fits_job", True) or (attempt and attempt.line != Line.HELD), "it disowns an open call's reply")
+    _require(
+        entry.get("fits_job", True) or (attempt and attempt.line != MoneyLine.HELD), "it disowns an open call's reply"
+    )
     _money_line(entry)
 
 
@@ -117,7 +121,7 @@ def _orphan(books: Books, entry: Data) -> None:
 
 def _lost(books: Books, entry: Data) -> None:
     attempt = books.attempts(entry["job"]).get(entry["attempt"])
-    _require(attempt and attempt.line == Line.HELD, "it gives up on a call that is not open")
+    _require(attempt and attempt.line == MoneyLine.HELD, "it gives up on a call that is not open")
 
 
 def _adopt(books: Books, entry: Data) -> None:
@@ -151,7 +155,7 @@ def _stop(books: Books, entry: Data) -> None:
 def _reconcile(books: Books, entry: Data) -> None:
     if "attempt" in entry:
         attempt = books.attempts(entry["job"]).get(entry["attempt"])
-        _require(attempt and attempt.line == Line.UNRESOLVED, "it settles a call that is not unresolved")
+        _require(attempt and attempt.line == MoneyLine.UNRESOLVED, "it settles a call that is not unresolved")
 
 
 _RULES: dict[str, Callable[[Books, Data], None]] = {

@@ -11,7 +11,7 @@ from ...config.settings import state_folder
 from ..books import Books
 from ..chain import digest
 from ..storage.database import Database
-from ..tables import Worker
+from ..tables import WorkerRow
 from .worker_leases import live
 
 _PATIENCE_SECONDS = 0.5  # a reader holds the lock for an instant, to see whether it is free
@@ -65,12 +65,12 @@ def _try(descriptor: int, mode: int) -> bool:
     return True
 
 
-def is_local_engine(database: Database, worker: Worker, run_id: int) -> bool:
+def is_local_engine(database: Database, worker: WorkerRow, run_id: int) -> bool:
     """Whether the run's lock, rather than a lease, tells if this worker lives. A SQLite file is on one machine."""
     return worker.run_id == run_id and (database.path is not None or worker.host == socket.gethostname())
 
 
-def serving(database: Database, books: Books) -> list[Worker]:
+def serving(database: Database, books: Books) -> list[WorkerRow]:
     """The live processes that work on this run."""
     run = books.run
     workers = live(books.sql, books.now)

@@ -4,17 +4,17 @@ from sqlalchemy import bindparam, delete, select
 
 from ..storage.database import Database
 from ..storage.row_io import Sql, table_of
-from ..tables import Worker
+from ..tables import WorkerRow
 
-_workers = table_of(Worker)
+_workers = table_of(WorkerRow)
 _LIVE = select(_workers).where(_workers.c.lease_until > bindparam("now")).order_by(_workers.c.id)
 _FORGET_AFTER_SECONDS = 24 * 3600
 
 
-def renew(database: Database, worker: Worker, term_seconds: float) -> None:
+def renew(database: Database, worker: WorkerRow, term_seconds: float) -> None:
     with database.writing() as sql:
         worker.lease_until = database.now(sql) + term_seconds
-        sql.save(Worker, [worker])
+        sql.save(WorkerRow, [worker])
 
 
 def leave(database: Database, worker_id: str) -> None:
@@ -28,5 +28,5 @@ def forget(sql: Sql, worker_ids: list[str]) -> None:
         sql.execute(delete(_workers).where(_workers.c.id.in_(worker_ids)))
 
 
-def live(sql: Sql, now: float) -> list[Worker]:
-    return sql.rows(Worker, _LIVE, {"now": now})
+def live(sql: Sql, now: float) -> list[WorkerRow]:
+    return sql.rows(WorkerRow, _LIVE, {"now": now})

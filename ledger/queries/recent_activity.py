@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, case, func, literal_column, select
 from ..books import Books
 from ..chain import seconds_of
 from ..job_numbers import lane_of, lane_span
-from ..receipt import ANSWERS, FAILURES, Line, Result
+from ..receipt import ANSWERS, FAILURES, MoneyLine, Result
 from ..storage.row_io import PAGE, chunks, table_of
 from ..tables import Attempt, Entry
 
@@ -40,8 +40,8 @@ _BY_SECOND = (
         _LANE,
         func.sum(case((_attempt.result.in_(sorted(_ENDINGS)), 1), else_=0)),
         func.sum(case((_attempt.result == str(Result.RATE_LIMITED), 1), else_=0)),
-        func.sum(case((_attempt.line == str(Line.KNOWN), _attempt.cost_pico), else_=0)),
-        func.sum(case((_attempt.line == str(Line.UNRESOLVED), _attempt.reserved_pico), else_=0)),
+        func.sum(case((_attempt.line == str(MoneyLine.KNOWN), _attempt.cost_pico), else_=0)),
+        func.sum(case((_attempt.line == str(MoneyLine.UNRESOLVED), _attempt.reserved_pico), else_=0)),
     )
     .where(_attempt.run_id == bindparam("run"), _attempt.ended_at.is_not(None))
     .where(_attempt.origin.in_(["asked", "orphan"]))
@@ -67,18 +67,18 @@ def oldest_open_calls(books: Books) -> dict[int, float]:
 
 
 class Recent:
-    """The calls that ended in the last few minutes of the present sitting. Each update reads only new entries."""
+    """The calls that ended in the last few minutes, since the latest start. Each update reads only new entries."""
 
     def __init__(self) -> None:
-        self._sitting: tuple[str, str | None] | None = None
+        self._start: tuple[str, str | None] | None = None
         self._size = 0
         self._since = self._now = 0.0
         self._ended: defaultdict[int, Counter[int]] = defaultdict(Counter)  # by second, then by lane
 
     def update(self, books: Books) -> None:
         run, self._now = books.run, books.now
-        if self._sitting != (run.uid, run.started_at) or run.size < self._size:
-            self._sitting, self._size = (run.uid, run.started_at), 0
+        if self._start != (run.uid, run.started_at) or run.size < self._size:
+            self._start, self._size = (run.uid, run.started_at), 0
             self._since = seconds_of(run.started_at or run.planned_at)
             self._ended.clear()
         self._since = max(self._since, books.now - _LONGEST_WINDOW_SECONDS)

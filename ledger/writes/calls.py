@@ -13,7 +13,7 @@ from ..books import Books
 from ..chain import storable
 from ..job_numbers import Stage, repeat_of
 from ..pacing import Pacing
-from ..receipt import ANSWERS, Line, Receipt, Result
+from ..receipt import ANSWERS, MoneyLine, Receipt, Result
 from ..tables import Attempt, Job, Lane
 
 MAX_FAILURES_IN_A_ROW = 5
@@ -110,9 +110,9 @@ def _hand_back(books: Books, job: Job, not_before: float) -> None:
 def _admit_again(books: Books, job: Job, attempt: Attempt) -> Admission | None:
     """The first commit had succeeded, though the worker could not know it."""
     ticket = _ticket(books, job, attempt)
-    if attempt.line == Line.HELD and books.run.state == "running":
+    if attempt.line == MoneyLine.HELD and books.run.state == "running":
         return Admission(ticket, books.model(books.lane(job.number)), books.blob(ticket.request_sha256))
-    record(books, ticket, Receipt(Result.UNSENT, Line.RELEASED))
+    record(books, ticket, Receipt(Result.UNSENT, MoneyLine.RELEASED))
     return None
 
 
@@ -142,7 +142,7 @@ def record(books: Books, ticket: Ticket, receipt: Receipt) -> float:
     lane = books.lane(ticket.job)
     pacing = books.pacing(lane)
     if attempt.receipt_seq is None:
-        was_open = attempt.line == Line.HELD
+        was_open = attempt.line == MoneyLine.HELD
         misfit = {} if was_open or _fits_job(books, ticket) else {"fits_job": False}
         append(books, "receipt", _receipt_data(books, ticket, receipt) | misfit)
         if was_open:

@@ -8,7 +8,7 @@ from ..apply_entry import append
 from ..books import Books
 from ..job_numbers import lane_of
 from ..queries.due_work import jobs_to_ask, open_attempts
-from ..receipt import FAILURES, Line
+from ..receipt import FAILURES, MoneyLine
 from ..storage.row_io import chunks
 from ..tables import Attempt, Job
 
@@ -25,7 +25,7 @@ def set_budget(books: Books, budget_pico: int) -> None:
 
 
 def start(books: Books, driver: str) -> None:
-    """Begin a sitting: parked models and failed graders are tried again."""
+    """Start or resume the run: parked models and failed graders are tried again."""
     append(books, "start", {"driver": driver})
 
 
@@ -126,7 +126,7 @@ def reask(
 def settle_call(books: Books, job: int, attempt_id: str, cost_pico: int) -> None:
     """Book what the provider says that an unresolved call cost."""
     attempt = books.attempts(job)[attempt_id]
-    if attempt.line == Line.UNRESOLVED and attempt.receipt_seq is not None:
+    if attempt.line == MoneyLine.UNRESOLVED and attempt.receipt_seq is not None:
         append(books, "reconcile", {"job": job, "attempt": attempt_id, "cost_usd": usd_text(cost_pico)})
 
 

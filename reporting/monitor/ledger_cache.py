@@ -11,7 +11,7 @@ from ...ledger.queries.recent_activity import Recent
 from ...ledger.store import Ledger, NoSuchRun
 from ...ledger.writes.run_control import LIVE_STATES
 from ..status.snapshot import overviews, status
-from .timeline import History
+from .timeline import Timeline
 from .timeline_svg import charts
 
 Status = dict[str, Any]
@@ -22,12 +22,12 @@ Advise = Callable[[Books, Status], list[str]]  # why a run that is not going on 
 class _Memory:
     lock: threading.Lock = field(default_factory=threading.Lock)
     recent: Recent = field(default_factory=Recent)
-    history: History = field(default_factory=History)
+    timeline: Timeline = field(default_factory=Timeline)
     advice: list[str] = field(default_factory=list)
     advised_at: int = 0
 
 
-class Source:
+class LedgerCache:
     def __init__(self, url: str, advise: Advise, ledger: Ledger | None = None) -> None:
         """Without a ledger, the one at this URL is opened once it exists."""
         self._url, self._advise, self._ledger = url, advise, ledger
@@ -57,10 +57,10 @@ class Source:
         with self._recall(name) as (books, memory):
             found = status(self.ledger().database, books, memory.recent)
             is_live = found["state"] in LIVE_STATES
-            memory.history.update(books, books.now if is_live else None)
+            memory.timeline.update(books, books.now if is_live else None)
             if not is_live and memory.advised_at != books.run.size:
                 memory.advice, memory.advised_at = self._advise(books, found), books.run.size
-            return {"run": found, "charts": charts(books, memory.history), "advice": [] if is_live else memory.advice}
+            return {"run": found, "charts": charts(books, memory.timeline), "advice": [] if is_live else memory.advice}
 
     @contextmanager
     def _recall(self, name: str) -> Iterator[tuple[Books, _Memory]]:

@@ -10,8 +10,8 @@ from ...ledger.writes.run_control import LIVE_STATES
 from ..job_detail import job_detail, job_outline
 from ..status.snapshot import overview
 from .job_lists import Choice, cases_page, choose, job_cell, jobs_page
-from .ledger_cache import Source
-from .report_cache import Results
+from .ledger_cache import LedgerCache
+from .report_cache import ReportCache
 from .templating import render
 
 _FILTERS = ("case", "model", "outcome", "verdict", "view", "order", "page")
@@ -23,21 +23,21 @@ class NoSuchJob(InputError):
 
 
 class Pages:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._results = Results()
+    def __init__(self, cache: LedgerCache) -> None:
+        self._cache = cache
+        self._reports = ReportCache()
 
     def runs(self) -> str:
-        return render("runs", runs=self._source.runs(), live=True)
+        return render("runs", runs=self._cache.runs(), live=True)
 
     def run(self, name: str) -> str:
-        return render("run", tab="", **self._source.watch(name), live=True)
+        return render("run", tab="", **self._cache.watch(name), live=True)
 
     def results(self, name: str) -> str:
-        ledger = self._source.ledger()
+        ledger = self._cache.ledger()
         with ledger.read(name) as books:
             found, run = overview(ledger.database, books), books.run
-        drawn = self._results.latest(ledger, run)
+        drawn = self._reports.latest(ledger, run)
         is_behind = drawn is not None and drawn.size < run.size
         live = drawn is None or is_behind or found["state"] in LIVE_STATES
         return render("results", tab="results", run=found, drawn=drawn, is_behind=is_behind, live=live)
@@ -52,13 +52,13 @@ class Pages:
         self, tab: str, page_of: Callable[[Books, Choice], dict[str, Any]], name: str, query: Mapping[str, str]
     ) -> str:
         query = {key: query[key] for key in _FILTERS if query.get(key)}
-        ledger = self._source.ledger()
+        ledger = self._cache.ledger()
         with ledger.read(name) as books:
             found, listing = overview(ledger.database, books), page_of(books, choose(books, query))
         return render(tab, tab=tab, run=found, listing=listing, query=query)
 
     def job(self, name: str, number: int) -> str:
-        ledger = self._source.ledger()
+        ledger = self._cache.ledger()
         with ledger.read(name) as books:
             record = next(iter(records(books, [number])), None)
             if record is None:

@@ -29,7 +29,7 @@ class Drawn:
     redraw_after: float
 
 
-class Results:
+class ReportCache:
     """One is drawn at a time, which also keeps the plotting library to one thread."""
 
     def __init__(self) -> None:

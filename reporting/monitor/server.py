@@ -15,7 +15,7 @@ from ...ledger.storage.database import LedgerAway
 from ...ledger.store import NoSuchRun
 from ..render.html import stylesheet
 from .access import Access
-from .ledger_cache import Source
+from .ledger_cache import LedgerCache
 from .metrics import exposition
 from .pages import NoSuchJob, Pages
 from .templating import render, run_named
@@ -44,11 +44,11 @@ _LARGEST_FORM_BYTES = 4096
 _RUN = "/runs/{run:[^/]+}"
 
 
-def make_app(source: Source, access: Access) -> web.Application:
-    pages = Pages(source)
+def make_app(cache: LedgerCache, access: Access) -> web.Application:
+    pages = Pages(cache)
 
     async def metrics(_request: web.Request) -> web.Response:
-        body = await asyncio.to_thread(lambda: exposition(source.statuses()))
+        body = await asyncio.to_thread(lambda: exposition(cache.statuses()))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application(middlewares=[_guard(access), _explain], client_max_size=_LARGEST_FORM_BYTES)

@@ -9,7 +9,7 @@ from ...ledger.books import Books
 from ...ledger.queries.recent_activity import Tally, all_tallies, tallies_after
 
 _MOST_SLOTS = 120
-_BREAK_SECONDS = 900  # a silence this long, as between sittings, is cut out of the time axis
+_BREAK_SECONDS = 900  # a silence this long, as before a resume, is cut out of the time axis
 _WIDTHS = (1, 2, 10, 30, 60, 120, 600, 1800, 3600)  # seconds; each divides the next, and later ones double
 
 
@@ -27,7 +27,7 @@ class Slot:
         self.unresolved_pico += other.unresolved_pico
 
 
-class History:
+class Timeline:
     def __init__(self) -> None:
         self.width = _WIDTHS[0]
         self._slots: defaultdict[int, Slot] = defaultdict(Slot)  # by the second at which each begins

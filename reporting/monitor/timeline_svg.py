@@ -1,4 +1,4 @@
-"""A history as SVG paths. They are redrawn every two seconds and take the page's colours, so no figure is plotted."""
+"""A timeline as SVG paths. They are redrawn every two seconds and take the page's colours, so no figure is plotted."""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -7,25 +7,25 @@ from typing import Any
 from ...common.usd import usd_text
 from ...ledger.books import Books
 from ...ledger.chain import timestamp
-from .timeline import History, Slot
+from .timeline import Slot, Timeline
 
 _WIDTH, _HEIGHT = 1000, 100  # the templates' viewBox
 
 
-def charts(books: Books, history: History) -> dict[str, Any] | None:
-    axis = history.axis()
+def charts(books: Books, timeline: Timeline) -> dict[str, Any] | None:
+    axis = timeline.axis()
     times = [place[0] for place in axis if place]
     slots = [place[1] if place else Slot() for place in axis]
     if not any(slot.calls for slot in slots):
         return None
     return {
         "from": timestamp(times[0]),
-        "to": timestamp(times[-1] + history.width),
-        "slot_seconds": history.width,
+        "to": timestamp(times[-1] + timeline.width),
+        "slot_seconds": timeline.width,
         "breaks": "".join(f"M{_x(index + 0.5, len(axis))} 0V{_HEIGHT}" for index, at in enumerate(axis) if not at),
         "spend": _spend(books.run.budget_pico, slots),
         "models": [
-            {"name": lane.name, **_throughput(slots, number, history.width)}
+            {"name": lane.name, **_throughput(slots, number, timeline.width)}
             for number, lane in books.lanes.items()
             if any(slot.calls[number] or slot.rate_limited[number] for slot in slots)
         ],

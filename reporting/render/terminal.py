@@ -13,7 +13,7 @@ from ...common.display_text import printable
 from . import report_sections
 from .blocks import Block, Facts, Notes, Passage, Section, Table
 
-Line = tuple[str, Style | None]
+StyledLine = tuple[str, Style | None]
 
 _HEADING = Style(bold=True, underline=True)
 _TITLE = Style(bold=True)
@@ -38,7 +38,7 @@ class Document:
             yield Segment(text, style)
             yield Segment.line()
 
-    def lines(self, width: int) -> Iterator[Line]:
+    def lines(self, width: int) -> Iterator[StyledLine]:
         for index, section in enumerate(self.sections):
             if index:
                 yield "", None
@@ -48,7 +48,7 @@ class Document:
                     yield "", None
                 yield from self._block(block, width)
 
-    def _block(self, block: Block, width: int) -> Iterator[Line]:
+    def _block(self, block: Block, width: int) -> Iterator[StyledLine]:
         if isinstance(block, str):
             yield from _styled(_wrap(printable(block), width), None)
         elif isinstance(block, Notes):
@@ -63,7 +63,7 @@ class Document:
                 yield from _styled(_facts(block, width) if isinstance(block, Facts) else _passage(block, width), None)
 
 
-def _styled(lines: Iterable[str], style: Style | None) -> Iterator[Line]:
+def _styled(lines: Iterable[str], style: Style | None) -> Iterator[StyledLine]:
     return ((line, style) for line in lines)
 
 
@@ -107,7 +107,7 @@ def _pad(text: str, width: int, is_words: bool) -> str:
     return text + space if is_words else space + text
 
 
-def _table(table: Table, width: int, is_brief: bool) -> Iterator[Line]:
+def _table(table: Table, width: int, is_brief: bool) -> Iterator[StyledLine]:
     rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     panels = _panels(table, widths, width)

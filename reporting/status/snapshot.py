@@ -15,7 +15,7 @@ from ...ledger.storage.database import Database
 from ...ledger.store import Ledger
 from ...ledger.tables import Lane, Run
 from ...ledger.writes.run_control import LIVE_STATES
-from .warnings import alerts
+from .warnings import run_warnings
 
 _ANY_PROMPT_BYTES = 2**62
 _COUNT = re.compile(r"[0-9]{1,15}")
@@ -126,7 +126,7 @@ def status(database: Database, books: Books, recent: Recent | None = None) -> di
             for worker in workers
         ],
         "projected_at_least_usd": usd_text(_projection(books, beyond_the_pilot=True)[0]),
-        "warnings": list(alerts(books, is_live, _projection(books, beyond_the_pilot=False), workers)),
+        "warnings": list(run_warnings(books, is_live, _projection(books, beyond_the_pilot=False), workers)),
     }
 
 

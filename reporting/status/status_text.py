@@ -91,7 +91,7 @@ def projected(found: Status) -> tuple[str | None, str]:
     return None, "until there is a receipt"
 
 
-def crew(found: Status) -> str | None:
+def live_processes(found: Status) -> str | None:
     roles = Counter(worker["role"] for worker in found["workers"])
     if found["elapsed_seconds"] is None or not roles:
         return None

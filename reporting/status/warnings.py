@@ -6,35 +6,35 @@ from typing import Any
 from ...common.usd import rounded_up, usd_text
 from ...config.counting import counted
 from ...ledger.books import Books
-from ...ledger.tables import Lane, Worker
+from ...ledger.tables import Lane, WorkerRow
 from .status_text import dollars
 
 _IDLE_WITHOUT = {"scheduler": "no job is queued", "worker": "no call is made", "grader": "no answer is graded"}
 
 
-def alerts(
-    books: Books, is_live: bool, projection: tuple[int, bool], workers: list[Worker]
+def run_warnings(
+    books: Books, is_live: bool, projection: tuple[int, bool], workers: list[WorkerRow]
 ) -> Iterator[dict[str, Any]]:
     run, (projected_pico, is_whole) = books.run, projection
     if is_live and run.driver == "cluster":
         roles = {worker.role for worker in workers}
         for role, effect in _IDLE_WITHOUT.items():
             if role not in roles and (role != "grader" or books.views):
-                yield _alert(f"no_{role}", f"No {role} is live, so {effect}. Start `gridledger {role}`.")
+                yield _warning(f"no_{role}", f"No {role} is live, so {effect}. Start `gridledger {role}`.")
     if run.state == "running" and is_live and projected_pico > run.budget_pico:
         cost = f"about US$ {dollars(usd_text(projected_pico))}" + " or more" * (not is_whole)
-        yield _alert(
+        yield _warning(
             "over_budget",
             f"The whole run would cost {cost}, so it will stop early, at its budget of "
             f"US$ {dollars(usd_text(run.budget_pico))}. `resume --budget` raises the cap.",
         )
     for lane in books.lanes.values():
         if lane.overthought:
-            yield _alert("thinking", _thinking(books, lane), lane)
+            yield _warning("thinking", _thinking(books, lane), lane)
         if lane.overruns:
             calls = counted(lane.overruns, "call")
             above = rounded_up(usd_text(lane.overrun_pico))
-            yield _alert("overrun", f"{lane.name}: {calls} cost US$ {above} more than was reserved.", lane)
+            yield _warning("overrun", f"{lane.name}: {calls} cost US$ {above} more than was reserved.", lane)
 
 
 def _thinking(books: Books, lane: Lane) -> str:
@@ -46,5 +46,5 @@ def _thinking(books: Books, lane: Lane) -> str:
     )
 
 
-def _alert(kind: str, message: str, lane: Lane | None = None) -> dict[str, Any]:
+def _warning(kind: str, message: str, lane: Lane | None = None) -> dict[str, Any]:
     return {"kind": kind, "model": lane and lane.name, "message": message}

@@ -44,7 +44,7 @@ class ModelTally:
         self.views = [ViewTally() for _ in range(views)]
 
 
-class Count:
+class RunTotals:
     def __init__(self, books: Books, split: Collection[str]) -> None:
         plan, views = books.plan(), books.views
         self._books, self._views, self._split = books, views, split

@@ -20,7 +20,7 @@ from .compare_with_run import Differences, find_differences, has_answers
 from .draft import Draft, DraftModel, Page
 
 
-def freeze(books: Books, draft: Draft, budget_pico: int | None, pilot: int | None) -> list[str]:
+def write_plan(books: Books, draft: Draft, budget_pico: int | None, pilot: int | None) -> list[str]:
     """Returns what was amended. A grid that changes nothing appends nothing."""
     grid, is_new = draft.grid, books.run.size == 0
     found = Differences(lanes=list(range(1, len(draft.models) + 1))) if is_new else find_differences(books, draft)

@@ -14,7 +14,7 @@ from ...ledger.writes.group_commit import Committer
 from ...worker.ask_task import Asker
 from ...worker.http.caller import Caller
 from ...worker.lease import Lease
-from ...worker.ledger_writer import Delivery
+from ...worker.ledger_writer import LedgerWriter
 from ...worker.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class AskingCrew:
         self, ledger: Ledger, committer: Committer, outage: Outage, lease: Lease, env: Mapping[str, str]
     ) -> None:
         self.spool = Spool(ledger.database)
-        self.delivery = Delivery(committer, self.spool, outage)
+        self.delivery = LedgerWriter(committer, self.spool, outage)
         self.caller = Caller(env)
         self.asker = Asker(self.delivery, self.caller, lease)
 

@@ -15,7 +15,7 @@ from ...ledger.store import Ledger
 from ...ledger.writes import run_control
 from ..processes.engine_handle import EngineProcess
 from ..processes.signals import Interrupts
-from .lock_and_recover import Held
+from .lock_and_recover import LockedRun
 
 _LOOK_SECONDS = 0.25
 
@@ -28,7 +28,7 @@ class Watcher(Protocol):
 
 
 @dataclass
-class Sitting:
+class RunResult:
     run: str
     new_calls: int = 0
     signal: int | None = None
@@ -50,7 +50,7 @@ class _Driver(Protocol):
     def abandon(self) -> None: ...
 
 
-def _follow(held: Held, driver: _Driver, watcher: Watcher, catch_signals: bool) -> int | None:
+def _follow(locked: LockedRun, driver: _Driver, watcher: Watcher, catch_signals: bool) -> int | None:
     interrupts = Interrupts()
     told_to_drain = told_to_abandon = False
     with interrupts.catching() if catch_signals else nullcontext():
@@ -59,23 +59,23 @@ def _follow(held: Held, driver: _Driver, watcher: Watcher, catch_signals: bool) 
                 if interrupts.first is not None and not told_to_drain:
                     driver.drain()
                     told_to_drain = True
-                    watcher.notice(_draining(held))
+                    watcher.notice(_draining(locked))
                 if interrupts.insisted and not told_to_abandon:
                     driver.abandon()
                     told_to_abandon = True
                 with suppress(LedgerAway):
-                    watcher.look(held.ledger, held.name)
+                    watcher.look(locked.ledger, locked.name)
                 if not driver.wait(_LOOK_SECONDS):
                     return interrupts.first
             except KeyboardInterrupt:
                 interrupts.add(signal.SIGINT)
 
 
-def _draining(held: Held) -> str:
+def _draining(locked: LockedRun) -> str:
     open_calls = "the open calls"
-    with suppress(LedgerAway), held.ledger.read(held.name) as books:
+    with suppress(LedgerAway), locked.ledger.read(locked.name) as books:
         open_calls = counted(run_control.open_calls(books), "open call")
-    second = "abandon them" if held.driver == "embedded" else "leave them to the workers"
+    second = "abandon them" if locked.driver == "embedded" else "leave them to the workers"
     return f"Draining: no new calls; waiting for {open_calls}. Interrupt again to {second}."
 
 
@@ -96,22 +96,22 @@ class _Embedded:
         self._engine.tell("abandon")
 
 
-def sit_embedded(held: Held, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> Sitting:
-    with held.ledger.read(held.name) as books:
+def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> RunResult:
+    with locked.ledger.read(locked.name) as books:
         providers = [books.model(lane).provider for lane in books.lanes.values()]
     orders = {
-        "db": held.ledger.database.url.render_as_string(hide_password=False),
-        "run": held.name,
-        "env": dict(held.env),
+        "db": locked.ledger.database.url.render_as_string(hide_password=False),
+        "run": locked.name,
+        "env": dict(locked.env),
         "key_variables": [provider.api_key_env for provider in providers if provider],
     }
-    engine.begin(held.lock, orders)
-    caught = _follow(held, _Embedded(engine, watcher.notice), watcher, catch_signals)
+    engine.begin(locked.lock, orders)
+    caught = _follow(locked, _Embedded(engine, watcher.notice), watcher, catch_signals)
     status = engine.status()
     if status < 0 or status == 1:
         watcher.notice(f"The engine died ({signal.strsignal(-status) if status < 0 else 'it failed'}).")
     by_signal = status - 128 if status > 128 else None
-    return Sitting(held.name, signal=caught or by_signal, broke_off=status != 0 and by_signal is None)
+    return RunResult(locked.name, signal=caught or by_signal, broke_off=status != 0 and by_signal is None)
 
 
 class _Notices(logging.Handler):
@@ -124,8 +124,8 @@ class _Notices(logging.Handler):
 
 
 class _Cluster:
-    def __init__(self, held: Held, scheduling: threading.Thread) -> None:
-        self._held, self._scheduling = held, scheduling
+    def __init__(self, locked: LockedRun, scheduling: threading.Thread) -> None:
+        self._held, self._scheduling = locked, scheduling
         self._must_drain = self._left = False
 
     def wait(self, seconds: float) -> bool:
@@ -145,19 +145,19 @@ class _Cluster:
         self._left = True
 
 
-def sit_on_cluster(held: Held, broker: str, watcher: Watcher, catch_signals: bool) -> Sitting:
+def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_signals: bool) -> RunResult:
     """Drives the run with a scheduler of its own, so that it needs only workers and a grader."""
     from ..loop import Scheduler
     from ..queue.celery_app import Publisher
 
     publisher = Publisher(broker)
-    scheduler = Scheduler(held.ledger, publisher, Outage(), held.name)
+    scheduler = Scheduler(locked.ledger, publisher, Outage(), locked.name)
     scheduling = threading.Thread(target=scheduler.serve, name="scheduler", daemon=True)
     logger, handler = logging.getLogger("gridledger"), _Notices(watcher.notice)
     logger.addHandler(handler)
     scheduling.start()
     try:
-        return Sitting(held.name, signal=_follow(held, _Cluster(held, scheduling), watcher, catch_signals))
+        return RunResult(locked.name, signal=_follow(locked, _Cluster(locked, scheduling), watcher, catch_signals))
     finally:
         scheduler.stop()
         scheduling.join(5)

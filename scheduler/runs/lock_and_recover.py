@@ -22,13 +22,13 @@ from ...ledger.writes import run_control
 from ...worker.spool import Spool
 from ..planning.draft import Draft
 from ..planning.reuse_answers import import_answers, reuse_answers
-from ..planning.write_plan import freeze
+from ..planning.write_plan import write_plan
 
 Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Held:
+class LockedRun:
     """A run that this process may plan and start."""
 
     ledger: Ledger
@@ -57,7 +57,9 @@ def known_prices(db: str, name: str) -> dict[tuple[str, str], Price]:
 
 
 @contextmanager
-def holding(ledger: Ledger, name: str, driver: str, env: Mapping[str, str], notify: Notify) -> Iterator[Held]:
+def lock_and_recover(
+    ledger: Ledger, name: str, driver: str, env: Mapping[str, str], notify: Notify
+) -> Iterator[LockedRun]:
     lock = run_lock.acquire(ledger.database, name)
     if lock is None:
         raise _already_running(name, "another process on this machine")
@@ -66,7 +68,7 @@ def holding(ledger: Ledger, name: str, driver: str, env: Mapping[str, str], noti
         found_orphans = False
         with suppress(NoSuchRun):
             found_orphans = _recover(ledger, name, driver, notify)
-        yield Held(ledger, name, lock, driver, env, notify, found_orphans)
+        yield LockedRun(ledger, name, lock, driver, env, notify, found_orphans)
 
 
 def _already_running(name: str, where: str) -> InputError:
@@ -119,35 +121,37 @@ def _refuse_if_live_elsewhere(ledger: Ledger, books: Books, driver: str) -> None
             )
 
 
-def plan_and_start(held: Held, draft: Draft, budget_pico: int | None, pilot: int | None, reuse: str | None) -> bool:
+def plan_and_start(
+    locked: LockedRun, draft: Draft, budget_pico: int | None, pilot: int | None, reuse: str | None
+) -> bool:
     """One transaction: a grid that is refused leaves nothing behind. Returns whether there is anything to do."""
     grid: Grid = draft.grid
     if reuse is not None:
-        _settle_for_reuse(held, reuse)
-    with held.ledger.write(held.name, create=True, patient=True) as books:
+        _settle_for_reuse(locked, reuse)
+    with locked.ledger.write(locked.name, create=True, patient=True) as books:
         is_new = books.run.size == 0
-        notes = [*grid.notes, *(f"Amended: {change}." for change in freeze(books, draft, budget_pico, pilot))]
+        notes = [*grid.notes, *(f"Amended: {change}." for change in write_plan(books, draft, budget_pico, pilot))]
         lanes = {lane.name: lane for lane in books.lanes.values()}
         for model in draft.models:
             if model.answers is not None:
                 notes += import_answers(books, lanes[model.spec.name], model.answers)
         if reuse is not None:
-            reused = reuse_answers(books, held.ledger.beside(books, reuse))
+            reused = reuse_answers(books, locked.ledger.beside(books, reuse))
             notes.append(f"Reused {counted(reused, 'answer')} from {reuse}.")
         if is_new:
             jobs, checkpoint = draft.cases * grid.repeats * len(draft.models), Checkpoint.of(books.run)
-            notes.append(f"Planned {held.name}: {counted(jobs, 'job')}. Checkpoint {checkpoint}")
-        has_work = _start(held, books)
+            notes.append(f"Planned {locked.name}: {counted(jobs, 'job')}. Checkpoint {checkpoint}")
+        has_work = _start(locked, books)
     for note in notes:
-        held.notify(note)
+        locked.notify(note)
     return has_work
 
 
-def _settle_for_reuse(held: Held, old: str) -> None:
+def _settle_for_reuse(locked: LockedRun, old: str) -> None:
     """An answer that is still in the spool, or on its way, would be paid for again."""
-    if old == held.name:
+    if old == locked.name:
         raise InputError(f"--reuse needs a new run to bring the answers into: add `--name {shlex.quote(old + '-2')}`.")
-    with holding(held.ledger, held.ledger.find(old).name, "embedded", held.env, held.notify):
+    with lock_and_recover(locked.ledger, locked.ledger.find(old).name, "embedded", locked.env, locked.notify):
         pass
 
 
@@ -158,9 +162,9 @@ def check_reask(outcomes: Collection[str]) -> None:
             raise InputError(f"--reask: a job that is {outcome!r} {why}. Choose among {', '.join(FAILURES)}.")
 
 
-def restart(held: Held, budget_pico: int | None, reask: Collection[str]) -> bool:
+def restart(locked: LockedRun, budget_pico: int | None, reask: Collection[str]) -> bool:
     notes = []
-    with held.ledger.write(held.name, patient=True) as books:
+    with locked.ledger.write(locked.name, patient=True) as books:
         if budget_pico is not None:
             run_control.set_budget(books, budget_pico)
         if reask:
@@ -169,21 +173,21 @@ def restart(held: Held, budget_pico: int | None, reask: Collection[str]) -> bool
             notes.append(f"Asking {counted(returned, 'job')} again.")
             if left_alone:
                 notes.append(f"Leaving alone {counted(left_alone, 'lost job')} that a live worker may yet answer.")
-        has_work = _start(held, books)
+        has_work = _start(locked, books)
     for note in notes:
-        held.notify(note)
+        locked.notify(note)
     return has_work
 
 
-def _start(held: Held, books: Books) -> bool:
-    if held.found_orphans:
+def _start(locked: LockedRun, books: Books) -> bool:
+    if locked.found_orphans:
         return False
     if not run_control.has_work(books):
         run_control.conclude(books, ("planned", "stopped", *run_control.LIVE_STATES))
         return False
-    if held.driver == "embedded":
-        _check_keys(books, held.env)
-    run_control.start(books, held.driver)
+    if locked.driver == "embedded":
+        _check_keys(books, locked.env)
+    run_control.start(books, locked.driver)
     return True
 
 

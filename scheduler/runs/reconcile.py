@@ -7,7 +7,7 @@ from ...common.usd import to_pico
 from ...config.counting import counted
 from ...config.environment import read_environment
 from ...ledger.job_numbers import lane_of
-from ...ledger.receipt import Line
+from ...ledger.receipt import MoneyLine
 from ...ledger.store import Ledger
 from ...ledger.tables import Attempt
 from ...ledger.writes import run_control
@@ -27,7 +27,7 @@ def reconcile_run(ledger: Ledger, name: str, billed_pico: int | None, notify: No
     with ledger.read(name) as books:
         _refuse_open_calls(name, billed_pico, run_control.open_calls(books))
         pages = books.sql.pages(Attempt, books.run.id) if books.run.unresolved_pico else ()
-        unresolved = [attempt for page in pages for attempt in page if attempt.line == Line.UNRESOLVED]
+        unresolved = [attempt for page in pages for attempt in page if attempt.line == MoneyLine.UNRESOLVED]
         models = {lane.number: books.model(lane) for lane in books.lanes.values()}
     env, calls = read_environment(), LookUps()
     for attempt in unresolved:

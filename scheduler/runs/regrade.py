@@ -32,7 +32,7 @@ from ...ledger.writes import run_control
 from ..planning.compare_with_run import Differences, missing_cases
 from ..planning.draft import Draft, Page
 from ..planning.write_plan import amend, plan_views, store_page
-from .lock_and_recover import Notify, holding
+from .lock_and_recover import Notify, lock_and_recover
 from .run_and_resume import GridSource
 
 _ANSWERS_A_STEP = 200
@@ -53,7 +53,7 @@ def regrade_run(db: str, source: GridSource, name: str | None, note: str | None,
     """The grid's models, prompts and budget play no part, and no provider is called."""
     with _graders_of(source) as (draft, env), Ledger(db) as ledger:
         name = ledger.find(name or draft.grid.name).name
-        with holding(ledger, name, "embedded", env, notify):
+        with lock_and_recover(ledger, name, "embedded", env, notify):
             with ledger.write(name, patient=True) as books:
                 changes = _amend_grading(books, draft, note and storable(note))
                 if note or any(lane.grader_failed for lane in books.lanes.values()):

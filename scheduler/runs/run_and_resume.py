@@ -14,8 +14,17 @@ from ...ledger.store import Ledger
 from ...ledger.writes import run_control
 from ..planning.draft import Draft
 from ..processes.engine_handle import EngineProcess
-from .follow import Sitting, Watcher, attempts_so_far, sit_embedded, sit_on_cluster
-from .lock_and_recover import Held, Notify, check_reask, checked_name, holding, known_prices, plan_and_start, restart
+from .follow import RunResult, Watcher, attempts_so_far, follow_embedded, follow_on_cluster
+from .lock_and_recover import (
+    LockedRun,
+    Notify,
+    check_reask,
+    checked_name,
+    known_prices,
+    lock_and_recover,
+    plan_and_start,
+    restart,
+)
 
 GridSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -36,17 +45,17 @@ class Runner:
     catch_signals: bool = False
     engine: EngineProcess | None = None  # one that was started ahead of time
 
-    def run(self, source: GridSource, options: GridOptions) -> Sitting:
+    def run(self, source: GridSource, options: GridOptions) -> RunResult:
         planned = _planned(self.db, source, options, self._driver(), self.watcher.notice)
-        with self._engine() as engine, planned as (held, has_work):
-            return self._sit(held, engine) if has_work else Sitting(held.name)
+        with self._engine() as engine, planned as (locked, has_work):
+            return self._sit(locked, engine) if has_work else RunResult(locked.name)
 
-    def resume(self, name: str | None, budget_pico: int | None = None, reask: Collection[str] = ()) -> Sitting:
+    def resume(self, name: str | None, budget_pico: int | None = None, reask: Collection[str] = ()) -> RunResult:
         check_reask(reask)
         with self._engine() as engine, Ledger(self.db) as ledger:
             name = ledger.find(name).name
-            with holding(ledger, name, self._driver(), read_environment(), self.watcher.notice) as held:
-                return self._sit(held, engine) if restart(held, budget_pico, reask) else Sitting(name)
+            with lock_and_recover(ledger, name, self._driver(), read_environment(), self.watcher.notice) as locked:
+                return self._sit(locked, engine) if restart(locked, budget_pico, reask) else RunResult(name)
 
     def _driver(self) -> str:
         if self.broker is None:
@@ -61,34 +70,34 @@ class Runner:
     def _engine(self) -> AbstractContextManager[EngineProcess | None]:
         return nullcontext(self.engine) if self.broker or self.engine else EngineProcess()
 
-    def _sit(self, held: Held, engine: EngineProcess | None) -> Sitting:
-        before = attempts_so_far(held.ledger, held.name)
+    def _sit(self, locked: LockedRun, engine: EngineProcess | None) -> RunResult:
+        before = attempts_so_far(locked.ledger, locked.name)
         if engine is None:
-            sitting = sit_on_cluster(held, self.broker or "", self.watcher, self.catch_signals)
+            result = follow_on_cluster(locked, self.broker or "", self.watcher, self.catch_signals)
         else:
-            sitting = sit_embedded(held, engine, self.watcher, self.catch_signals)
+            result = follow_embedded(locked, engine, self.watcher, self.catch_signals)
         with suppress(LedgerAway):
-            sitting.new_calls = attempts_so_far(held.ledger, held.name) - before
-        return sitting
+            result.new_calls = attempts_so_far(locked.ledger, locked.name) - before
+        return result
 
 
 @contextmanager
 def _planned(
     db: str, source: GridSource, options: GridOptions, driver: str, notify: Notify
-) -> Iterator[tuple[Held, bool]]:
+) -> Iterator[tuple[LockedRun, bool]]:
     env = read_environment()
     grid = load_grid(source, env)
     name = checked_name(grid.name if options.name is None else options.name)
     draft = Draft(grid, env, known_prices(db, name))
-    with draft, Ledger(db, create=True) as ledger, holding(ledger, name, driver, env, notify) as held:
-        has_work = plan_and_start(held, draft, options.budget_pico, options.limit, options.reuse)
+    with draft, Ledger(db, create=True) as ledger, lock_and_recover(ledger, name, driver, env, notify) as locked:
+        has_work = plan_and_start(locked, draft, options.budget_pico, options.limit, options.reuse)
         draft.close()
-        yield held, has_work
+        yield locked, has_work
 
 
 def submit_grid(db: str, source: GridSource, options: GridOptions, notify: Notify) -> str:
-    with _planned(db, source, options, "cluster", notify) as (held, _):
-        return held.name
+    with _planned(db, source, options, "cluster", notify) as (locked, _):
+        return locked.name
 
 
 def stop_run(ledger: Ledger, name: str) -> int | None:

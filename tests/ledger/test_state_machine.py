@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from gridledger.common.usd import to_pico, usd_text
 from gridledger.ledger import money
 from gridledger.ledger.audit.verify import verify
-from gridledger.ledger.receipt import Line, Receipt, Result
+from gridledger.ledger.receipt import MoneyLine, Receipt, Result
 from gridledger.ledger.writes import calls, run_control
 from support.books import admit, grade, plan_run
 
@@ -102,7 +102,7 @@ def machine_for(ledger, db_url):
             (result, line), job, lane = reply, call.ticket.job, self.lane(call)
             cost = self.reservation * percent // 100
             receipt = Receipt(
-                Result(result), Line(line), Decimal(usd_text(cost)) if line == "known" else None, text="OK"
+                Result(result), MoneyLine(line), Decimal(usd_text(cost)) if line == "known" else None, text="OK"
             )
             self.write(lambda books: calls.record(books, call.ticket, receipt))
             if call.has_receipt:

@@ -5,10 +5,10 @@ from decimal import Decimal
 from gridledger.config.grid.load import load_grid
 from gridledger.grading.sandbox.parent import Verdict
 from gridledger.ledger.job_numbers import job_number
-from gridledger.ledger.receipt import Line, Receipt, Result
+from gridledger.ledger.receipt import MoneyLine, Receipt, Result
 from gridledger.ledger.writes import calls, grades, run_control
 from gridledger.scheduler.planning.draft import Draft
-from gridledger.scheduler.planning.write_plan import freeze
+from gridledger.scheduler.planning.write_plan import write_plan
 
 
 def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
@@ -22,7 +22,7 @@ def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
         "graders": ["exact"],
     }
     with Draft(load_grid(grid, {}), {}, {}) as draft, ledger.write(name, create=True) as books:
-        freeze(books, draft, None, None)
+        write_plan(books, draft, None, None)
         run_control.start(books, "embedded")
     return [job_number(lane, 1, case) for lane in range(1, len(models) + 1) for case in range(1, cases + 1)]
 
@@ -32,7 +32,9 @@ def admit(books, job, attempt, worker="worker"):
 
 
 def answer(text="OK", cost="0.0001"):
-    return Receipt(Result.ANSWERED, Line.KNOWN, Decimal(cost), "reported", text=text, reply=f"reply: {text}".encode())
+    return Receipt(
+        Result.ANSWERED, MoneyLine.KNOWN, Decimal(cost), "reported", text=text, reply=f"reply: {text}".encode()
+    )
 
 
 def grade(books, job, score=1.0):

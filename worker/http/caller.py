@@ -12,7 +12,7 @@ import httpx
 from ...config.providers.built_in import api_key, vendor_of
 from ...config.providers.proxy_and_tls import Network
 from ...config.specs import ModelSpec
-from ...ledger.receipt import Line, Receipt, Result
+from ...ledger.receipt import MoneyLine, Receipt, Result
 from ..dialects.registry import DIALECTS
 from ..replies.error_replies import key_remedy
 from ..replies.read_receipt import Cut, made_safe, read_receipt
@@ -60,7 +60,9 @@ class Caller:
         """Send the body at most once. Every failure is a receipt, never an exception."""
         assert model.provider is not None
         if variable := self.missing_key(model):
-            return Receipt(Result.REFUSED, Line.REJECTED, error=f"{variable} holds no key", remedy=key_remedy(model))
+            return Receipt(
+                Result.REFUSED, MoneyLine.REJECTED, error=f"{variable} holds no key", remedy=key_remedy(model)
+            )
         key, exchange = api_key(model.provider, self._env), Exchange(model, body)
         fault = self._call(model, key, exchange, len(body))
         seconds = time.monotonic() - exchange.started
@@ -69,7 +71,9 @@ class Caller:
             receipt = read_receipt(model, reply, key)
         else:
             assert fault and cut
-            failure = Receipt(cut.result, Line.UNRESOLVED, error=cut.reason) if exchange.sent else _unsent(fault, model)
+            failure = (
+                Receipt(cut.result, MoneyLine.UNRESOLVED, error=cut.reason) if exchange.sent else _unsent(fault, model)
+            )
             receipt = made_safe(failure, key)
         receipt.seconds, receipt.first_byte_seconds = seconds, exchange.first_byte_seconds
         return receipt
@@ -145,7 +149,7 @@ def _unsent(fault: BaseException, model: ModelSpec) -> Receipt:
     """No byte of the body was handed to the network, so nothing can have been generated or billed."""
     assert model.provider is not None
     if isinstance(fault, _Abandoned):
-        return Receipt(Result.UNSENT, Line.RELEASED, error="the call was abandoned before it was sent")
+        return Receipt(Result.UNSENT, MoneyLine.RELEASED, error="the call was abandoned before it was sent")
     reason = f"still dialling after {model.timeout:g} s" if isinstance(fault, _DeadlinePassed) else _described(fault)
     if "CERTIFICATE_VERIFY_FAILED" in reason:
         remedy = "If the server's certificate is from a private authority, name its file in SSL_CERT_FILE, then resume."
@@ -154,7 +158,7 @@ def _unsent(fault: BaseException, model: ModelSpec) -> Receipt:
     else:
         remedy = "Check that the server is up, and the provider's base_url and any proxy settings, then resume."
     error = f"no connection to {model.provider.base_url}: {reason}"
-    return Receipt(Result.UNREACHABLE, Line.RELEASED, error=error, remedy=remedy)
+    return Receipt(Result.UNREACHABLE, MoneyLine.RELEASED, error=error, remedy=remedy)
 
 
 def _described(fault: BaseException) -> str:

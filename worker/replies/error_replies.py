@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ...config.providers.reply_json import as_object, as_objects, as_text, parse
 from ...config.specs import ModelSpec
-from ...ledger.receipt import Line, Receipt, Result
+from ...ledger.receipt import MoneyLine, Receipt, Result
 from .retry_after import wait_hint
 
 _MOST_CHARACTERS_READ = 8192
@@ -95,16 +95,16 @@ def read_rejection(model: ModelSpec, status: int, headers: Mapping[str, str], bo
     error = f"HTTP {status}: {complaint}".removesuffix(": ")
     if status == 408 or not 400 <= status < 500:
         moved = "Redirects are never followed: set the provider's base_url to the final address."
-        return Receipt(Result.PROVIDER_ERROR, Line.UNRESOLVED, error=error, remedy=moved if status < 400 else None)
+        return Receipt(Result.PROVIDER_ERROR, MoneyLine.UNRESOLVED, error=error, remedy=moved if status < 400 else None)
     if status in (413, 429) and complaint.says(_NEVER_FITS):
         return _never_fits(model, complaint, error)
     if remedy := _remedy_for_refusal(model, status, headers, complaint):
-        return Receipt(Result.REFUSED, Line.REJECTED, error=error, remedy=remedy)
+        return Receipt(Result.REFUSED, MoneyLine.REJECTED, error=error, remedy=remedy)
     if status == 429:
         wait = wait_hint(headers, complaint.error, complaint.message[:_MOST_CHARACTERS_READ])
-        return Receipt(Result.RATE_LIMITED, Line.REJECTED, error=error, wait_seconds=wait)
+        return Receipt(Result.RATE_LIMITED, MoneyLine.REJECTED, error=error, wait_seconds=wait)
     return Receipt(
-        Result.PROVIDER_ERROR, Line.REJECTED, error=error, about_input=status == 413 or complaint.about_input
+        Result.PROVIDER_ERROR, MoneyLine.REJECTED, error=error, about_input=status == 413 or complaint.about_input
     )
 
 
@@ -120,7 +120,7 @@ def _never_fits(model: ModelSpec, complaint: Complaint, error: str) -> Receipt:
     limit = _TOKEN_LIMIT.search(complaint.message, 0, _MOST_CHARACTERS_READ)
     return Receipt(
         Result.PROVIDER_ERROR,
-        Line.REJECTED,
+        MoneyLine.REJECTED,
         error=error,
         remedy="Lower max_tokens or shorten the prompt, or raise the limit with the provider.",
         about_input=not limit or int(limit[1]) > model.max_tokens,

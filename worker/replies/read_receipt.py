@@ -7,7 +7,7 @@ from functools import partial
 from ...config.providers.built_in import vendor_of
 from ...config.providers.reply_json import parse
 from ...config.specs import ModelSpec
-from ...ledger.receipt import Line, Receipt, Result
+from ...ledger.receipt import MoneyLine, Receipt, Result
 from ..dialects.base import Dialect, Reading
 from ..dialects.registry import DIALECTS
 from ..scrub import scrub
@@ -104,7 +104,7 @@ def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
         if receipt.result == Result.ANSWERED and usage and _is_cut_unannounced(model, usage.output_tokens):
             receipt.result = Result.TRUNCATED
         if settled := settle(reading.usage, receipt.usage, model.price):
-            receipt.line = Line.KNOWN
+            receipt.line = MoneyLine.KNOWN
             receipt.cost_usd, receipt.cost_source = settled
     return receipt
 
@@ -121,17 +121,21 @@ def _outcome(reading: Reading, text: str, ended: bool, cut: Cut | None) -> Recei
         complaint = Complaint.from_error(reading.error)
         error = str(complaint) or "the reply holds an error with no message"
         return Receipt(
-            Result.PROVIDER_ERROR, Line.UNRESOLVED, text=text or None, error=error, about_input=complaint.about_input
+            Result.PROVIDER_ERROR,
+            MoneyLine.UNRESOLVED,
+            text=text or None,
+            error=error,
+            about_input=complaint.about_input,
         )
     if not (ended and reading.recognised):
         if cut is None and reading.recognised:
             cut = Cut(Result.LOST, "the stream ended before the answer did")
         cut = cut or Cut(Result.PROVIDER_ERROR, "the reply could not be read: check the provider's api and base_url")
-        return Receipt(cut.result, Line.UNRESOLVED, text=text or None, error=cut.reason)
+        return Receipt(cut.result, MoneyLine.UNRESOLVED, text=text or None, error=cut.reason)
     if reading.refusal:
-        return Receipt(Result.FILTERED, Line.UNRESOLVED, text=text, error=reading.refusal)
+        return Receipt(Result.FILTERED, MoneyLine.UNRESOLVED, text=text, error=reading.refusal)
     result = Result.EMPTY if not text.strip() else Result.TRUNCATED if reading.truncated else Result.ANSWERED
-    return Receipt(result, Line.UNRESOLVED, text=text)
+    return Receipt(result, MoneyLine.UNRESOLVED, text=text)
 
 
 def _read_document(dialect: Dialect, body: bytes, reading: Reading) -> bool:

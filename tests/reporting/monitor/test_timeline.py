@@ -7,17 +7,17 @@ import pytest
 from gridledger.common.usd import to_pico
 from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.queries.recent_activity import Recent
-from gridledger.ledger.receipt import Line, Receipt, Result
+from gridledger.ledger.receipt import MoneyLine, Receipt, Result
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.writes import calls, run_control
-from gridledger.reporting.monitor.timeline import History
+from gridledger.reporting.monitor.timeline import Timeline
 from gridledger.reporting.monitor.timeline_svg import charts
 from gridledger.reporting.status.snapshot import status
 from support.project import Project, model
 from support.watching import submit
 
 COST = Decimal("0.00001")
-ANSWER = Receipt(Result.ANSWERED, Line.KNOWN, COST, "reported", text="OK")
+ANSWER = Receipt(Result.ANSWERED, MoneyLine.KNOWN, COST, "reported", text="OK")
 
 
 class Clocked:
@@ -63,7 +63,7 @@ def test_rates_follow_the_last_minute_whether_or_not_they_were_watched(run):
 
 
 def test_history_kept_up_to_date_equals_history_read_afresh(run):
-    books, kept = run.books, History()
+    books, kept = run.books, Timeline()
     late = run.ask()
     run_control.mark_lost(books, [], "its worker died")
     for step in range(150):
@@ -73,10 +73,10 @@ def test_history_kept_up_to_date_equals_history_read_afresh(run):
             books.now += 86_400
         run.call(2, lane=1)
         if step % 50 == 0:
-            run.call(1, Receipt(Result.RATE_LIMITED, Line.REJECTED, wait_seconds=0), lane=2)
+            run.call(1, Receipt(Result.RATE_LIMITED, MoneyLine.REJECTED, wait_seconds=0), lane=2)
         if step % 7 == 0 or step == 149:
             kept.update(books, None)
-    fresh = History()
+    fresh = Timeline()
     fresh.update(books, None)
     assert charts(books, kept) == charts(books, fresh)
     axis = kept.axis()
