@@ -105,7 +105,7 @@ class _Lines:
         self._shown_at = time.monotonic()
 
     def notice(self, message: str) -> None:
-        from .cli.output import say
+        from .common.display_text import say
 
         if not self._quiet:
             say(message)

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
+from ..common.display_text import say
 from ..common.errors import GridledgerError
 from .commands import audit, cluster, results, run, serve, setup, simulate, status
-from .output import say
 
 app = typer.Typer(
     help="Run grids of LLM calls under a hard budget, never pay twice, and keep books that a stranger can audit.",

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,11 +20,6 @@ def console(*, stderr: bool = False) -> "Console":
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else _WIDTH_IN_A_FILE
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
-
-
-def say(message: str) -> None:
-    with suppress(OSError):  # a terminal that has closed must not stop a drain
-        print(printable(message, lines=True), file=sys.stderr, flush=True)
 
 
 def show(message: str) -> None:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from .errors import InputError, Problem
@@ -65,8 +65,8 @@ def listing(names: Iterable[str], most: int = 25) -> str:
     return ", ".join(map(quoted, first[:most])) + (", ..." if len(first) > most else "") if first else "none"
 
 
-def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6, quote: Callable[[str], str] = quoted) -> str:
     """` Did you mean ...?`, or nothing when no known name is near."""
     by_fold = {fold(each[:100]): each for each in known}
     near = difflib.get_close_matches(fold(name[:100]), by_fold, n=1, cutoff=cutoff)
-    return f" Did you mean {quoted(by_fold[near[0]])}?" if near else ""
+    return f" Did you mean {quote(by_fold[near[0]])}?" if near else ""

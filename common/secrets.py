@@ -1,21 +1,52 @@
-"""Which of the environment's values must not be seen by graders, or printed."""
+"""Which of the environment's values are secret, and their removal from text that is stored or printed."""
 
+import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+MASK = "[key removed]"
 
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _URLS_WITH_PASSWORDS = ("GRIDLEDGER_DB", "GRIDLEDGER_BROKER")
 
 
-def _is_secret(name: str, key_variables: set[str | None]) -> bool:
+def _is_secret(name: str, key_variables: set[str]) -> bool:
     words = name.upper().split("_")
     return name in key_variables or any(word.endswith(_SECRET_WORDS) for word in words)
 
 
-def without_secrets(env: Mapping[str, str], key_variables: Iterable[str | None] = ()) -> dict[str, str]:
+def without_secrets(env: Mapping[str, str], key_variables: Iterable[str] = ()) -> dict[str, str]:
     named = {*key_variables, *_URLS_WITH_PASSWORDS}
     return {name: value for name, value in env.items() if not _is_secret(name, named)}
 
 
-def secret_values(env: Mapping[str, str], key_variables: Iterable[str | None] = ()) -> list[str]:
+def secret_values(env: Mapping[str, str], key_variables: Iterable[str] = ()) -> list[str]:
     named = set(key_variables)
     return [value for name, value in env.items() if _is_secret(name, named)]
+
+
+def scrub(text: str, keys: Iterable[str], shortest: int = 8) -> str:
+    """Each key is found as it is, JSON-escaped (once or twice) and URL-encoded.
+
+    One shorter than `shortest` is taken for a placeholder, such as "x" or "EMPTY", whose removal would damage the text.
+    """
+    # Longest first, so that a key which begins another leaves no tail of it behind.
+    for key in sorted(map(str.strip, keys), key=len, reverse=True):
+        if len(key) >= shortest:
+            text = _spellings(key).sub(MASK, text)
+    return text
+
+
+@lru_cache(maxsize=64)
+def _spellings(key: str) -> re.Pattern[str]:
+    return re.compile("".join(map(_character_spellings, key)))
+
+
+def _character_spellings(character: str) -> str:
+    code = ord(character)
+    forms = [re.escape(character), rf"\\\\?u(?i:{code:04x})", f"%(?:25)?(?i:{code:02x})"]
+    if character in '/"\\':
+        forms.append(rf"\\\\{{0,2}}{re.escape(character)}")
+    if character == " ":
+        forms.append(r"\+")
+    return f"(?:{'|'.join(forms)})"

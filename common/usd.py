@@ -38,3 +38,21 @@ def parse_amount(name: str, given: object) -> int | None:
     except InvalidOperation:
         pass
     raise InputError(f"{name} must be US dollars from 0 to {MAX_BUDGET_USD:,}, such as 12.50, not {given!r}.")
+
+
+def dollars(amount: str | None) -> str:
+    """Cents from US$ 1 up, and below that three figures, so that a small cost never shows as 0."""
+    if amount is None:
+        return "unknown"
+    usd = Decimal(amount)
+    if not usd:
+        return "0"
+    return f"{usd:,.{2 if abs(usd) >= 1 else max(2, min(2 - usd.adjusted(), -int(usd.as_tuple().exponent)))}f}"
+
+
+def fine_dollars(amount: str | None) -> str:
+    """Four decimal places, and more where it takes them to show two digits."""
+    if amount is None:
+        return "-"
+    exact = Decimal(amount)
+    return f"{exact:,.{max(4, 1 - exact.adjusted())}f}" if exact else "0"

@@ -5,6 +5,9 @@ from typing import Any, Self, TypedDict
 
 from ..common import exact_json
 
+SYSTEM_ROLES = ("system", "developer")
+ROLES = (*SYSTEM_ROLES, "user", "assistant")
+
 
 class Message(TypedDict):
     role: str

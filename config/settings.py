@@ -1,8 +1,14 @@
-"""Settings that come from flags and the environment, not from a grid."""
+"""Keys and settings that come from flags, the environment and `.env`, not from a grid."""
 
+import io
 import os
+from collections import ChainMap
 from pathlib import Path
 from typing import Annotated
+
+from ..common.errors import InputError
+from ..common.problems import fault
+from .limits import MAX_GRID_BYTES, mebibytes
 
 DEFAULT_DB = "sqlite:///.gridledger/ledger.db"
 
@@ -25,8 +31,6 @@ def spool_folder() -> Path | None:
 def lease_seconds() -> float:
     from pydantic import Field, TypeAdapter, ValidationError
 
-    from ..common.errors import InputError
-
     text = _variable("GRIDLEDGER_LEASE_SECONDS")
     if text is None:
         return 30.0
@@ -41,6 +45,33 @@ def state_folder() -> Path:
 
 
 def _variable(name: str) -> str | None:
-    from .environment import read_environment
-
     return read_environment().get(name) or None
+
+
+def read_environment(folder: Path | None = None) -> dict[str, str]:
+    """The process's variables laid over the folder's `.env`. The process's own environment is not changed."""
+    path = (folder or Path()) / ".env"
+    if not os.path.isfile(path):  # a virtual environment is often called .env too
+        return dict(os.environ)
+    return _read_dotenv(path) | dict(os.environ)
+
+
+def _read_dotenv(path: Path) -> dict[str, str]:
+    from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables
+
+    from .formats.encoding import read_text, shown_path
+
+    values: dict[str, str] = {}
+    known = ChainMap(dict(os.environ), values)
+    room = MAX_GRID_BYTES
+    # Other programs share this file, so a line in their syntax is passed over, not refused.
+    for binding in parse_stream(io.StringIO(read_text(path, []))):
+        if binding.key and binding.value is not None:
+            parts = [part.resolve(known) for part in parse_variables(binding.value)]
+            room -= sum(map(len, parts))
+            if room < 0:
+                message = f"with `${{...}}` expanded, the values are over the limit of {mebibytes(MAX_GRID_BYTES)}."
+                raise fault(f"{shown_path(path)}:{binding.original.line}", message)
+            values[binding.key] = "".join(parts)
+    return values

@@ -1,5 +1,6 @@
 """A grid's models and graders with every default filled in. The plan freezes these, so they hold no key."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -93,3 +94,7 @@ class GraderSpec(Frozen):
     options: dict[str, Any] = {}  # the type's own settings
     code_path: str | None = None  # where the user's own grader file was when the run was planned
     code_sha256: str | None = None  # of that file, or of a plug-in's module
+
+
+def key_variables(models: Iterable[ModelSpec]) -> list[str]:
+    return [model.provider.api_key_env for model in models if model.provider and model.provider.api_key_env]

@@ -1,11 +1,10 @@
 """Checks a grid's graders at planning, so that a mistake is found before money is spent."""
 
-import difflib
 import hashlib
 import inspect
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 
 from ..common import exact_json
 from ..common.errors import InputError, Problem
+from ..common.problems import suggestion
 from ..config.case import Case
 from ..config.specs import GraderSpec
 from . import registry, safe_regex
@@ -20,7 +20,6 @@ from .base import CannotGrade, Grader, OptionError
 from .sandbox.parent import Sandbox
 
 _COMMON_KEYS = ("name", "type", "extract", "grade_truncated", "timeout")
-_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def reads_fields(spec: GraderSpec) -> bool:
 
 
 def prepare_view(
-    spec: GraderSpec, folder: Path, place: str, key_places: Mapping[str, str], env: Mapping[str, str] | None = None
+    spec: GraderSpec, folder: Path, place: str, key_places: Mapping[str, str], env: Mapping[str, str]
 ) -> View:
     """Check one grader, or raise InputError. `env` is what a python grader is loaded with to see that it loads."""
     errors = _extract_errors(spec.extract)
@@ -76,17 +75,15 @@ def _class(type_name: str) -> type[Grader]:
         names = registry.type_names()
         if type_name in names:
             raise OptionError("type", f"cannot be used: {error}") from None
-        hint = _nearest(type_name, names)
+        hint = suggestion(type_name, names)
         raise OptionError("type", f"{type_name!r} is not known.{hint} The types are {', '.join(names)}") from None
 
 
 def _unknown_option(key: str, type_name: str, known: list[str]) -> OptionError:
     keys = [*known, *_COMMON_KEYS]
-    return OptionError(key, f"is an unknown key for type {type_name}.{_nearest(key, keys)} It takes {', '.join(keys)}")
-
-
-def _nearest(word: str, known: Iterable[str]) -> str:
-    return "".join(f" Did you mean `{each}`?" for each in difflib.get_close_matches(str(word), list(known), 1))
+    return OptionError(
+        key, f"is an unknown key for type {type_name}.{suggestion(key, keys)} It takes {', '.join(keys)}"
+    )
 
 
 def _class_view(spec: GraderSpec, folder: Path) -> View:
@@ -123,21 +120,17 @@ def _schema_file(path: Path) -> str:
         raise OptionError("schema", f"names {path}, which is not Unicode text. Save it as UTF-8") from None
 
 
-def _python_view(spec: GraderSpec, folder: Path, env: Mapping[str, str] | None) -> View:
+def _python_view(spec: GraderSpec, folder: Path, env: Mapping[str, str]) -> View:
     file, _, name = str(spec.options.get("function", "")).rpartition(":")
     if not file or not name.isidentifier():
         raise OptionError("function", "must name a file and a function in it, as in `function: grade.py:grade`")
     path = Path(os.path.abspath(folder / file))
     source = _read("function", path)
     spec = spec.model_copy(update={"code_path": str(path), "code_sha256": _sha256(source)})
-    with closing(Sandbox(_without_keys(os.environ) if env is None else env)) as sandbox:
+    with closing(Sandbox(env)) as sandbox:
         if error := sandbox.load_error(spec.model_copy(update={"extract": None})):
             raise OptionError("function", f"cannot be used: {error}")
     return View(spec, source)
-
-
-def _without_keys(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if not any(word in name.upper() for word in _SECRET_WORDS)}
 
 
 def _read(option: str, path: Path) -> bytes:

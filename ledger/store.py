@@ -1,6 +1,5 @@
 """A ledger: its runs, each opened for reading or under its lock for writing."""
 
-import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,17 +8,19 @@ from typing import Self
 from sqlalchemy import bindparam, insert, select
 
 from ..common.errors import InputError
+from ..common.problems import suggestion
 from .books import Books
 from .storage import migrate
 from .storage.database import Database
 from .storage.row_io import Sql, new_row, table_of
 from .tables import Run
+from .writes.run_control import LIVE_STATES
 
 _runs = table_of(Run)
 _BY_NAME = select(_runs).where(_runs.c.name == bindparam("name"))
 _LOCKED_BY_NAME = _BY_NAME.with_for_update()
 _NEWEST_FIRST = select(_runs).order_by(_runs.c.updated_at.desc(), _runs.c.id.desc())
-_LIVE = select(_runs).where(_runs.c.state.in_(["running", "draining"])).order_by(_runs.c.id)
+_LIVE = select(_runs).where(_runs.c.state.in_(LIVE_STATES)).order_by(_runs.c.id)
 _NEW_RUN_LOCK = 0x677269646C656468
 
 
@@ -124,6 +125,5 @@ def _make_folder(folder: Path) -> None:
 def _no_such_run(name: str | None, names: list[str], where: str) -> NoSuchRun:
     if not names:
         return NoSuchRun(f"The ledger at {where} has no runs yet. Start one with `gridledger run GRID`.")
-    near = difflib.get_close_matches(name or "", names, n=1)
-    hint = f"Did you mean {near[0]!r}?" if near else "`gridledger runs` lists them."
-    return NoSuchRun(f"There is no run named {name!r} in {where}. {hint}")
+    hint = suggestion(name or "", names, quote=repr) or " `gridledger runs` lists them."
+    return NoSuchRun(f"There is no run named {name!r} in {where}.{hint}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from ..config.counting import counted
+from ..common.display_text import counted
 from .render.number_text import listed, score
 
 Json = dict[str, Any]

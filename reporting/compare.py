@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..common.display_text import counted
 from ..common.errors import InputError
-from ..config.counting import counted
 from ..ledger.books import Books
 from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow

@@ -4,15 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..common import exact_json
-from ..config.case import Message
+from ..config.case import ROLES, SYSTEM_ROLES, Message
 from ..config.providers.built_in import vendor_of
 from ..config.providers.reply_json import as_amount, as_object
 from ..config.specs import ModelSpec
-from .dialects.base import SYSTEM_ROLES
 from .dialects.registry import DIALECTS
 from .reservation import price_ceiling
-
-_ROLES = (*SYSTEM_ROLES, "user", "assistant")
 
 # In lower case without underscores, since Gemini takes both spellings.
 _FORBIDDEN_EXTRAS = {
@@ -61,8 +58,8 @@ def check_prompt(model: ModelSpec, messages: list[Message]) -> str | None:
     conversation_began = False
     for number, message in enumerate(messages, 1):
         role = message["role"]
-        if role not in _ROLES:
-            return f"message {number} has the role {role!r}: use one of {', '.join(_ROLES)}"
+        if role not in ROLES:
+            return f"message {number} has the role {role!r}: use one of {', '.join(ROLES)}"
         if role not in SYSTEM_ROLES:
             conversation_began = True
         elif conversation_began and system_comes_first:

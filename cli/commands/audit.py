@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from ...common.display_text import counted, say
 from ...common.usd import parse_amount
-from ...config.counting import counted
 from ...config.settings import database_url
 from ..options import Broker, Db, GridFile, Json, RunName, RunOrBundle
-from ..output import console, say, show, show_json
+from ..output import console, show, show_json
 
 
 def verify(

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
 
 import typer
 
+from ...common.display_text import counted, say
 from ...common.errors import InputError
-from ...config.counting import counted
 from ...config.settings import database_url
 from ..options import Broker, Db, Json, RunOrBundle
-from ..output import console, say, show_json
+from ..output import console, show_json
 from ..output_file import destination
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...common.display_text import counted, say
 from ...common.usd import parse_amount
-from ...config.counting import counted
 from ...config.settings import broker_url, database_url
 from ..options import Broker, Db, GridFile, Json, RunName
-from ..output import say, show, show_json
+from ..output import show, show_json
 
 if TYPE_CHECKING:
     from ...scheduler.runs.follow import RunResult
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 
 Name = Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")]
 Reuse = Annotated[str | None, typer.Option(metavar="RUN", help="Adopt that run's answers to identical requests.")]
-Budget = Annotated[
-    str | None, typer.Option(metavar="USD", help="The cap for the whole run, however often it is resumed.")
-]
+Budget = Annotated[str | None, typer.Option(metavar="USD", help="The cap for the whole run, resumes included.")]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="A pilot: N cases, spread evenly over the file.")]
 
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ...common.display_text import say
 from ...common.errors import InputError
 from ...config.settings import database_url
 from ..options import Broker, Db, Json
-from ..output import say, show, show_json
+from ..output import show, show_json
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -37,7 +38,7 @@ def serve(
     """Serve the read-only web monitor, and /metrics for Prometheus."""
     import asyncio
 
-    from ...config.environment import read_environment
+    from ...config.settings import read_environment
     from ...reporting.monitor.access import TOKEN_VARIABLE, Access
     from ...reporting.monitor.server import make_app
     from ...reporting.monitor.templating import run_url

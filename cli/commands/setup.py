@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
+from ...common.display_text import say
 from ...common.errors import InputError
 from ...common.usd import parse_amount
 from ...config.settings import database_url
 from ..options import Broker, Db, GridFile, Json
-from ..output import console, say, show, show_json
+from ..output import console, show, show_json
 from .run import Budget, Limit, Name, sit
 
 

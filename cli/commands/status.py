@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...common.display_text import printable
+from ...common.usd import dollars
 from ...config.settings import database_url
 from ..options import Broker, Db, Json, RunOrBundle
 from ..output import console, show, show_json
@@ -58,8 +59,8 @@ def _print_runs(found: list[dict[str, Any]]) -> None:
             Text.assemble(printable(run["run"]), (" (simulated)" * run["simulated"], "magenta")),
             Text(printable(status_text.state_of(run)), STATE_STYLES.get(run["state"], "")),
             f"{status_text.jobs_ended(run):,}/{run['jobs']['total']:,}",
-            status_text.dollars(run["cost"]["known_usd"]),
-            status_text.dollars(run["cost"]["budget_usd"]),
+            dollars(run["cost"]["known_usd"]),
+            dollars(run["cost"]["budget_usd"]),
             f"{datetime.fromisoformat(run['updated_at']).astimezone():%Y-%m-%d %H:%M}",
         )
     console().print(table)

@@ -11,9 +11,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ...common.display_text import printable
+from ...common.display_text import counted, printable
 from ...common.usd import rounded_up
-from ...config.counting import counted
 
 _LONGEST_MESSAGE = 1200
 

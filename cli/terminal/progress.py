@@ -6,6 +6,7 @@ import time
 from typing import Any, Self, TextIO
 
 from ...common.display_text import printable
+from ...common.usd import dollars
 from ...ledger.queries.recent_activity import Recent
 from ...ledger.store import Ledger
 from ...reporting.render.number_text import score
@@ -96,7 +97,7 @@ class _Log:
 def _run_line(found: dict[str, Any]) -> str:
     ended, wanted = status_text.jobs_done(found)
     lines = ("known", "held", "unresolved", "left")
-    money = "US$ " + ", ".join(f"{status_text.dollars(found['cost'][f'{line}_usd'])} {line}" for line in lines)
+    money = "US$ " + ", ".join(f"{dollars(found['cost'][f'{line}_usd'])} {line}" for line in lines)
     facts = [f"{ended:,} of {wanted:,} jobs", money, status_text.projection(found), *status_text.timing(found)]
     name = found["run"] + " (simulated)" * found["simulated"]
     return f"{name}: " + "; ".join(
@@ -109,6 +110,6 @@ def _model_line(model: dict[str, Any]) -> str:
     asking = "" if rate is None else f"{status_text.open_calls(model)} open, {status_text.per_minute(rate)} a minute, "
     figures = (
         f"{model['ended']:,}/{status_text.to_end(model):,} done, {asking}429s {model['rate_limited']:,}, "
-        f"score {score(model['running_score'])}, US$ {status_text.dollars(model['known_usd'])}"
+        f"score {score(model['running_score'])}, US$ {dollars(model['known_usd'])}"
     )
     return f"  {model['name']}: " + "; ".join([figures, *(note.text for note in status_text.notes(model))])

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ...common.display_text import counted, say
 from ...common.usd import rounded_up, usd_text
-from ...config.counting import counted
 from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.job_numbers import PENDING
@@ -16,7 +16,7 @@ from ...ledger.storage.database import LedgerAway
 from ...ledger.store import Ledger
 from ...ledger.writes.run_control import ORPHAN_WARNING
 from ...reporting.status.snapshot import overview, projected_pico
-from ..output import console, say, show_json
+from ..output import console, show_json
 
 if TYPE_CHECKING:
     from ...scheduler.runs.follow import RunResult

@@ -10,8 +10,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from ...common.display_text import printable
-from ...config.counting import counted
+from ...common.display_text import counted, printable
+from ...common.usd import dollars
 from ...reporting.render.number_text import score
 from ...reporting.status import status_text
 
@@ -79,7 +79,7 @@ def _bar(done: int, total: int, width: int, style: str) -> Text:
 
 def _money(found: Status, width: int) -> list[Text]:
     cost = found["cost"]
-    label = f"Budget US$ {status_text.dollars(cost['budget_usd'])}  "
+    label = f"Budget US$ {dollars(cost['budget_usd'])}  "
     parts = (("known", _KNOWN, "green"), ("unresolved", _UNRESOLVED, "red"), ("held", _HELD, "yellow"))
     amounts = [Decimal(cost[f"{line}_usd"]) for line, _, _ in parts]
     scale, cells, drawn = max(Decimal(cost["budget_usd"]), sum(amounts)), width - len(label), 0
@@ -88,10 +88,10 @@ def _money(found: Status, width: int) -> list[Text]:
         length = min(cells - drawn, max(1, round(cells * amount / scale))) if amount else 0
         drawn += length
         bar.append(mark * length, style)
-        legend.append(mark, style).append(f" {line} {status_text.dollars(cost[f'{line}_usd'])}  ")
+        legend.append(mark, style).append(f" {line} {dollars(cost[f'{line}_usd'])}  ")
     bar.append(_LEFT * (cells - drawn), "dim")
-    legend.append(_LEFT, "dim").append(f" left {status_text.dollars(cost['left_usd'])}")
-    rejected = f"rejected {status_text.dollars(cost['rejected_usd'])} (outside the cap)"
+    legend.append(_LEFT, "dim").append(f" left {dollars(cost['left_usd'])}")
+    rejected = f"rejected {dollars(cost['rejected_usd'])} (outside the cap)"
     facts = _BETWEEN.join(filter(None, [status_text.projection(found), rejected, status_text.live_processes(found)]))
     return [bar, *_wrapped(legend, width), *_wrapped(Text(facts[0].upper() + facts[1:]), width)]
 
@@ -151,7 +151,7 @@ def _figures(model: Status) -> list[str]:
         status_text.per_minute(model["calls_per_minute"]),
         f"{model['rate_limited']:,}",
         score(model["running_score"]),
-        status_text.dollars(model["known_usd"]),
+        dollars(model["known_usd"]),
     ]
 
 

@@ -16,7 +16,7 @@ from ..cases.reader import CaseReader, CaseSource, GridCase, as_written
 from ..formats.encoding import read_text, shown_path
 from ..formats.yamlfile import Bare, KeyPath
 from ..providers.built_in import resolve_provider
-from ..specs import GraderSpec, ModelSpec, Price, Provider
+from ..specs import GraderSpec, ModelSpec, Price, Provider, key_variables
 from . import schema
 from .document import KEY_IN_GRID, Document, check_shape, read_document
 from .prompts import Prompt
@@ -271,8 +271,8 @@ class _Loader:
     def _refuse_keys_in_source(self, models: list[GridModel]) -> None:
         """A key pasted anywhere, even in a comment, would be stored with the grid."""
         source = self._document.source.replace(b"\0", b"")  # so that UTF-16 is searched too
-        for variable in {model.spec.provider.api_key_env for model in models if model.spec.provider}:
-            key = self._env.get(variable or "", "").strip()
+        for variable in set(key_variables(model.spec for model in models)):
+            key = self._env.get(variable, "").strip()
             if len(key) >= 16 and (at := source.find(key.encode(errors="replace"))) >= 0:
                 line = len(re.findall(rb"\r\n?|\n", source[:at])) + 1
                 self._problems.add(f"{self._document.name}:{line}", f"this is the value of {variable}: {KEY_IN_GRID}")

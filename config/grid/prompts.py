@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...common.problems import fold, quoted
-from ..case import Message
+from ..case import ROLES, Message
 from ..cases.field_names import FieldError
 from .templates import Template, as_text
-
-_ROLES = ("system", "developer", "user", "assistant")
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def _input_messages(value: Any) -> list[Message]:
 def _message(item: Any, number: int) -> Message:
     if not isinstance(item, dict) or item.get("content") is None or "role" not in item:
         raise FieldError(f"message {number} needs a `role` and a `content`.")
-    if item["role"] not in _ROLES:
+    if item["role"] not in ROLES:
         role = quoted(as_text(item["role"]))
         raise FieldError(f"message {number} has the role {role}. Use system, developer, user or assistant.")
     if extra := [key for key, value in item.items() if key not in ("role", "content") and value is not None]:

@@ -12,6 +12,7 @@ from ...common.usd import MAX_BUDGET_USD
 from ..cases.field_names import CONTROL_CHARACTER
 from ..formats.yamlfile import Bare
 from ..limits import MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS
+from ..providers.built_in import is_variable_name, may_hold_a_secret
 from ..specs import Api
 
 _LOOSE_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3}){1,5}|[0-9]*\.[0-9]+|[0-9]+\.)|\+[0-9]{1,18}")
@@ -66,7 +67,7 @@ def _name(value: str) -> str:
 
 
 def _base_url(value: str) -> str:
-    if any(mark in value for mark in "@?#"):
+    if may_hold_a_secret(value):
         raise ValueError(
             "must hold no user name, password or query, since the grid file is stored in the ledger. "
             "Put the key in an environment variable, and name that in `api_key_env`"
@@ -75,9 +76,7 @@ def _base_url(value: str) -> str:
 
 
 def _variable_name(value: str) -> str:
-    # Some providers' keys are made of the same characters as a name, but no name has so long a jumble.
-    jumbled = any(re.search("[0-9]", run) and re.search("[a-z]", run) for run in re.findall("[^_]{20,}", value))
-    if jumbled or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
+    if not is_variable_name(value):
         raise ValueError(
             "must be the name of an environment variable, like LAB_KEY, with no `$`. "
             "Put the key itself in that variable or in .env, never in the grid file"

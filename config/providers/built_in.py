@@ -1,12 +1,12 @@
 """The built-in providers, and a grid's additions and changes to them."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
+from ...common.problems import suggestion
 from ..specs import Api, Provider
 
 # An empty base_url is the user's own endpoint, found in the environment.
@@ -44,7 +44,7 @@ def resolve_provider(name: str, overrides: Mapping[str, Any], env: Mapping[str, 
     if name == "google" and "api_key_env" not in overrides and _only_google_key_is_set(env):
         settings["api_key_env"] = "GOOGLE_API_KEY"
     variable = settings.get("api_key_env") or None
-    if variable and not _is_variable_name(variable):
+    if variable and not is_variable_name(variable):
         raise ValueError(
             f"api_key_env of provider {name!r} must be the name of an environment variable, such as LAB_KEY, "
             "and not the key itself"
@@ -84,18 +84,24 @@ def _unknown(name: str, declared: bool) -> str:
     example = f'providers: {{{name}: {{api: openai, base_url: "http://127.0.0.1:8000/v1"}}}}'
     if declared:
         return f"provider {name!r} needs a base_url, as in {example}"
-    nearest = ["google"] if name.lower() == "gemini" else difflib.get_close_matches(name.lower(), BUILT_IN, 1)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The built-in ones are {', '.join(BUILT_IN)}."
-    return f"unknown provider {name!r}. {hint} To add your own: {example}"
+    meant = "google" if name.lower() == "gemini" else name
+    hint = suggestion(meant, BUILT_IN, quote=repr) or f" The built-in ones are {', '.join(BUILT_IN)}."
+    return f"unknown provider {name!r}.{hint} To add your own: {example}"
 
 
 def _only_google_key_is_set(env: Mapping[str, str]) -> bool:
     return bool(env.get("GOOGLE_API_KEY")) and not env.get("GEMINI_API_KEY")
 
 
-def _is_variable_name(text: str) -> bool:
-    """Groq's and Google's keys can be valid names too, and a name is stored and printed."""
-    return bool(re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII)) and not re.match(r"(gsk_|AIza|hf_)\w{30}", text)
+def is_variable_name(text: str) -> bool:
+    """A name is stored and printed, and some keys are valid names too. Their start, or a long jumble, shows them."""
+    jumbled = any(re.search("[0-9]", run) and re.search("[a-z]", run) for run in re.findall("[^_]{20,}", text))
+    is_key = jumbled or re.match(r"(gsk_|AIza|hf_)\w{30}", text)
+    return not is_key and bool(re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII))
+
+
+def may_hold_a_secret(url: str) -> bool:
+    return any(mark in url for mark in "@?#")
 
 
 def _own_endpoint(name: str, env: Mapping[str, str]) -> str:
@@ -119,7 +125,7 @@ def _checked_url(name: str, url: str) -> str:
         address, usable = urlsplit(""), False
     if not usable or " " in url or not url.isprintable():
         raise ValueError(f"{subject} must be an http or https URL, such as http://127.0.0.1:8000/v1")
-    if "@" in address.netloc or "?" in url or "#" in url:
+    if may_hold_a_secret(url):
         raise ValueError(
             f"{subject} is stored in the ledger, so it cannot hold a password or a query. "
             "Put the key in the variable that api_key_env names"

@@ -6,8 +6,8 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ...common.display_text import printable
-from ...config.counting import counted
+from ...common.display_text import counted, printable
+from ...common.usd import dollars
 from ..render import number_text
 from ..status import status_text
 
@@ -39,7 +39,7 @@ _templates = Environment(
 _templates.globals.update(status_text=status_text, counted=counted, run_url=run_url)  # pyright: ignore
 _templates.filters.update(
     count="{:,}".format,
-    dollars=status_text.dollars,
+    dollars=dollars,
     duration=status_text.duration,
     per_minute=status_text.per_minute,
     score=number_text.score,

@@ -1,7 +1,6 @@
 """Figures as people read them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
 from typing import Any
 
 NOTHING = "-"
@@ -38,14 +37,6 @@ def mean(cell: Mapping[str, Any]) -> str:
     if cell["partial_mean_score"] is not None:
         return f"({score(cell['partial_mean_score'])})"
     return score(cell["mean_score"]) + "*" * (cell.get("provisional", False) and cell["mean_score"] is not None)
-
-
-def usd(amount: str | None) -> str:
-    """Four decimal places, and more where it takes them to show two digits."""
-    if amount is None:
-        return NOTHING
-    exact = Decimal(amount)
-    return f"{exact:,.{max(4, 1 - exact.adjusted())}f}" if exact else "0"
 
 
 def number(value: float | None) -> str:

@@ -4,7 +4,7 @@ import shlex
 from decimal import Decimal
 from typing import Any
 
-from ...config.counting import counted
+from ...common.display_text import counted
 from . import report_tables
 from .blocks import Block, Facts, Notes, Passage, Section
 from .number_text import heading

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
-from ...config.counting import counted
+from ...common.display_text import counted
+from ...common.usd import fine_dollars
 from . import number_text
 from .blocks import Shaded, Table
-from .number_text import NOTHING, interval, number, out_of, score, tallied, usd
+from .number_text import NOTHING, interval, number, out_of, score, tallied
 
 Json = dict[str, Any]
 Columns = dict[str, Callable[[Json], str]]
@@ -30,17 +31,17 @@ def _interval(cell: Json) -> str:
 
 def _cost(cell: Json) -> str:
     if cell["cost_usd"] is not None:
-        return usd(cell["cost_usd"])
+        return fine_dollars(cell["cost_usd"])
     if not Decimal(cell["known_usd"]):
         return "elsewhere" if cell["paid_elsewhere"] else "unknown"
-    return f"{usd(cell['known_usd'])}+"
+    return f"{fine_dollars(cell['known_usd'])}+"
 
 
 def _per_perfect(cell: Json) -> str:
     bounds = cell["usd_per_perfect_bounds"]
     if bounds is None or cell["usd_per_perfect"] is not None:
-        return usd(cell["usd_per_perfect"])
-    return f"{usd(bounds[0])}+" if Decimal(bounds[0]) else "unknown"
+        return fine_dollars(cell["usd_per_perfect"])
+    return f"{fine_dollars(bounds[0])}+" if Decimal(bounds[0]) else "unknown"
 
 
 def _median_and_p95(name: str) -> Callable[[Json], str]:
@@ -73,7 +74,7 @@ _EFFORT: Columns = {
     "Output tokens": _median_and_p95("output_tokens"),
     "Reasoning": _median_and_p95("reasoning_tokens"),
 }
-_FAILED: Columns = {"US$ on failed jobs": lambda cell: usd(cell["failed_usd"])}
+_FAILED: Columns = {"US$ on failed jobs": lambda cell: fine_dollars(cell["failed_usd"])}
 _ENDINGS: Columns = {"Outcome (finish reason)": _endings}
 _REASONS: Columns = {"Jobs by reason": lambda cell: tallied(cell["reasons"])}
 _PROSE = {*_ENDINGS, *_REASONS}

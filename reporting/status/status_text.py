@@ -5,7 +5,8 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from ...config.counting import counted
+from ...common.display_text import counted
+from ...common.usd import dollars
 from ...ledger.job_numbers import IN_FLIGHT, PENDING
 from ...ledger.receipt import Result
 from ..render.number_text import tallied
@@ -19,16 +20,6 @@ _GRADING_BACKLOG = 200
 class Note(NamedTuple):
     tone: Literal["bad", "wait", "plain"]
     text: str
-
-
-def dollars(amount: str | None) -> str:
-    """Cents from US$ 1 up, and below that three figures, so that a small cost never shows as 0."""
-    if amount is None:
-        return "unknown"
-    usd = Decimal(amount)
-    if not usd:
-        return "0"
-    return f"{usd:,.{2 if abs(usd) >= 1 else max(2, min(2 - usd.adjusted(), -int(usd.as_tuple().exponent)))}f}"
 
 
 def duration(seconds: float) -> str:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...common.usd import rounded_up, usd_text
-from ...config.counting import counted
+from ...common.display_text import counted
+from ...common.usd import dollars, rounded_up, usd_text
 from ...ledger.books import Books
 from ...ledger.tables import Lane, WorkerRow
-from .status_text import dollars
 
 _IDLE_WITHOUT = {"scheduler": "no job is queued", "worker": "no call is made", "grader": "no answer is graded"}
 

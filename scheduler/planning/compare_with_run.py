@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
+from ...common.display_text import counted
 from ...common.errors import InputError
-from ...config.counting import counted
 from ...config.specs import AMENDABLE, ModelSpec
 from ...ledger.books import Books
 from ...ledger.chain import canonical, digest

@@ -16,7 +16,7 @@ from ...config.case import Message
 from ...config.cases.imported_answers import read_answers
 from ...config.grid.load import Grid, GridCase, GridModel
 from ...config.providers.prices import find_price
-from ...config.specs import ModelSpec, Price
+from ...config.specs import ModelSpec, Price, key_variables
 from ...grading.check_graders import View, prepare_view
 from ...ledger.chain import digest
 from ...ledger.plan_format import PlannedCase, PlannedPrompt
@@ -163,7 +163,7 @@ class Draft:
 
 
 def _check_views(grid: Grid, env: Mapping[str, str], problems: Problems) -> list[View]:
-    env = without_secrets(env, (model.spec.provider.api_key_env for model in grid.models if model.spec.provider))
+    env = without_secrets(env, key_variables(model.spec for model in grid.models))
     views = []
     for grader in grid.graders:
         try:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from ...common.usd import to_pico, usd_text
-from ...config.environment import read_environment
 from ...config.grid.load import load_grid
 from ...config.providers.built_in import api_key, vendor_of
+from ...config.settings import read_environment
 from ...config.specs import ModelSpec
 from ...ledger import money
 from ...ledger.plan_format import in_pilot

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from ...common import exact_json
+from ...common.display_text import counted
 from ...common.errors import InputError, Problem
 from ...common.usd import usd_text
 from ...config.cases.imported_answers import ImportedAnswer, read_answers
-from ...config.counting import counted
 from ...ledger.apply_entry import RECEIPT_FIELDS, append
 from ...ledger.books import Books
 from ...ledger.chain import Checkpoint, digest, storable

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ...common.errors import GridledgerError
 from ...common.secrets import secret_values, without_secrets
-from ...config.environment import read_environment
+from ...config.settings import read_environment
 from ...grading.grade_task import Grading
 from ...ledger.storage.database import LedgerAway
 from ...ledger.storage.outage import Outage

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from celery.exceptions import CPendingDeprecationWarning
 
 from ...common.display_text import printable
+from ...common.secrets import scrub
 from ...ledger.chain import timestamp
-from ...worker.scrub import scrub
 
 _PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&]password=([^&]+)")
 

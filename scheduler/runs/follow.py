@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from ...config.counting import counted
+from ...common.display_text import counted
 from ...ledger.storage.database import LedgerAway
 from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger

@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from ...common.display_text import printable
+from ...common.display_text import counted, printable
 from ...common.errors import InputError
-from ...config.counting import counted
 from ...config.grid.load import Grid
 from ...config.limits import MAX_NAME_CHARS
 from ...config.providers.built_in import api_key

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from ...common.display_text import counted
 from ...common.errors import GridledgerError, InputError
 from ...common.usd import to_pico
-from ...config.counting import counted
-from ...config.environment import read_environment
+from ...config.settings import read_environment
 from ...ledger.job_numbers import lane_of
 from ...ledger.receipt import MoneyLine
 from ...ledger.store import Ledger

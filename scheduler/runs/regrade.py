@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import orjson
 
+from ...common.display_text import counted
 from ...common.errors import InputError
 from ...common.exact_json import decode_text
 from ...common.secrets import without_secrets
 from ...config.case import Case
-from ...config.counting import counted
-from ...config.environment import read_environment
 from ...config.grid.load import load_grid
+from ...config.settings import read_environment
+from ...config.specs import key_variables
 from ...grading.grade_task import Grading
 from ...grading.sandbox.parent import Sandbox, Work
 from ...ledger.apply_entry import append
@@ -44,7 +45,7 @@ def _graders_of(source: GridSource) -> Iterator[tuple[Draft, dict[str, str]]]:
     grid = load_grid(source, env)
     if not grid.graders:
         raise InputError(f"{grid.source_name} has no `graders`. Add one to grade the answers with.")
-    variables = [model.spec.provider.api_key_env for model in grid.models if model.spec.provider]
+    variables = key_variables(model.spec for model in grid.models)
     with Draft(grid, env, {}, asks=False) as draft:
         yield draft, without_secrets(env, variables)
 

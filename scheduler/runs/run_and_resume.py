@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from typing import Any
 
-from ...config.environment import read_environment
 from ...config.grid.load import load_grid
+from ...config.settings import read_environment
 from ...ledger.liveness import run_lock
 from ...ledger.storage.database import LedgerAway
 from ...ledger.store import Ledger

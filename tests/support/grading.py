@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gridledger.common.secrets import without_secrets
 from gridledger.config.case import Case
 from gridledger.config.specs import GraderSpec
 from gridledger.grading.check_graders import prepare_view
@@ -32,7 +33,9 @@ AWKWARD_ANSWERS = [
 def view_of(type, folder=Path(), **keys):
     common = {key: keys.pop(key) for key in ("name", "extract", "grade_truncated", "timeout") if key in keys}
     spec = GraderSpec(**{"name": type, **common}, type=type, options=keys)
-    return prepare_view(spec, folder, "grid.yaml:5", {key: f"grid.yaml:{key}" for key in [*common, *keys]})
+    return prepare_view(
+        spec, folder, "grid.yaml:5", {key: f"grid.yaml:{key}" for key in [*common, *keys]}, without_secrets(os.environ)
+    )
 
 
 def work_for(view, text, expected="x", truncated=False, **fields):

@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ...config.case import Message
+from ...config.case import SYSTEM_ROLES, Message
 from ...config.providers.reply_json import as_count, as_object, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
-
-SYSTEM_ROLES = ("system", "developer")
 
 
 @dataclass(slots=True)

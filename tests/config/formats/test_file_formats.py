@@ -13,7 +13,7 @@ import pytest
 
 from gridledger.common import exact_json
 from gridledger.config.cases.imported_answers import read_answers
-from gridledger.config.environment import read_environment
+from gridledger.config.settings import read_environment
 from support.inputs import case_refusal, grid_of, prompts_of, refusal, rows_of, write
 from support.paths import shared_data
 

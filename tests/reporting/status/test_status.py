@@ -4,8 +4,9 @@ from decimal import Decimal
 
 import pytest
 
+from gridledger.common.usd import dollars
 from gridledger.reporting.status.snapshot import quota_left
-from gridledger.reporting.status.status_text import dollars, duration
+from gridledger.reporting.status.status_text import duration
 from support.project import Project, model, wait_until
 from support.watching import HOSTILE, HOSTILE_NAME, submit
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gridledger.common.secrets import MASK, scrub
 from gridledger.worker.replies.read_receipt import Reply, read_receipt
 from gridledger.worker.replies.retry_after import wait_hint
 from gridledger.worker.replies.sse import split_events
-from gridledger.worker.scrub import MASK, scrub
 from support.caller import APIS, KEY, model_at
 
 seeded = settings(derandomize=True, deadline=None)

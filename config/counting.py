@@ -1,5 +1,0 @@
-"""Numbers with their nouns."""
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
