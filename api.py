@@ -4,8 +4,9 @@ import os
 import time
 from collections.abc import Collection, Mapping
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
+from .common.display_text import say
 from .common.errors import InputError
 from .common.usd import parse_amount
 from .config.settings import broker_url, database_url
@@ -15,7 +16,7 @@ from .ledger.store import Ledger
 from .result_types import Report, Row
 
 if TYPE_CHECKING:
-    from .scheduler.runs.follow import RunResult
+    from .scheduler.runs.run_and_resume import RunResult
 
 Grid = str | os.PathLike[str] | Mapping[str, Any]
 Amount = Decimal | int | float | str
@@ -39,7 +40,8 @@ def run(
 
     Raises InputError, with nothing sent, for a bad grid. A KeyboardInterrupt drains the run and is then raised again.
     """
-    from .scheduler.runs.run_and_resume import GridOptions, Runner
+    from .scheduler.planning.read_grid import GridOptions
+    from .scheduler.runs.run_and_resume import Runner
 
     if limit is not None and limit < 1:
         raise InputError(f"limit must be 1 or more, not {limit}.")
@@ -73,7 +75,7 @@ def report(name: Target = None, *, db: str | None = None) -> Report:
     from .reporting.build import build_report
 
     with read_source(database_url(db), _text(name)) as (ledger, books):
-        return cast(Report, build_report(ledger.database, books))
+        return build_report(ledger.database, books)
 
 
 def rows(name: Target = None, *, db: str | None = None) -> list[Row]:
@@ -81,14 +83,14 @@ def rows(name: Target = None, *, db: str | None = None) -> list[Row]:
     from .reporting.job_rows import rows as job_rows
 
     with read_source(database_url(db), _text(name)) as (_, books):
-        return cast(list[Row], list(job_rows(books)))
+        return list(job_rows(books))
 
 
 def verify(
     name: Target = None, *, checkpoint: str | None = None, regrade: Grid | None = None, db: str | None = None
 ) -> Verification:
     """Audit a run or a bundle. The result is true if it passed, and otherwise names the first bad place."""
-    from .scheduler.runs.regrade import audit
+    from .scheduler.runs.verify_grades import audit
 
     return audit(database_url(db), _text(name), checkpoint, regrade)
 
@@ -105,8 +107,6 @@ class _Lines:
         self._shown_at = time.monotonic()
 
     def notice(self, message: str) -> None:
-        from .common.display_text import say
-
         if not self._quiet:
             say(message)
 
@@ -122,8 +122,8 @@ class _Lines:
 
 
 def _conclude(result: "RunResult", db: str | None, broker: str | None, watcher: _Lines) -> Report:
-    from .cli.terminal.run_summary import Commands, advice
     from .reporting.build import build_report
+    from .reporting.next_steps import Commands, advice
 
     with Ledger(database_url(db)) as ledger, ledger.read(result.run) as books:
         found = build_report(ledger.database, books)
@@ -131,4 +131,4 @@ def _conclude(result: "RunResult", db: str | None, broker: str | None, watcher: 
             watcher.notice(line)
     if result.signal is not None:
         raise KeyboardInterrupt
-    return cast(Report, found | {"new_calls": result.new_calls})
+    return {**found, "new_calls": result.new_calls}

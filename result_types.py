@@ -1,11 +1,8 @@
 """The types of what the Python API returns: plain dicts with at least these keys. Money is a decimal string."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-Outcome = Literal[
-    "pending", "in_flight", "answered", "truncated", "empty", "filtered", "provider_error", "timeout", "lost"
-]
-State = Literal["planned", "running", "draining", "stopped", "complete"]
+from .ledger.states import Outcome, State
 
 
 class Cost(TypedDict):
@@ -50,7 +47,9 @@ class View(TypedDict):
     models: list[ModelScores]
 
 
-class Report(TypedDict):
+class Overview(TypedDict):
+    """What `runs`, `status` and `report` share."""
+
     run: str
     state: State
     reason: str | None
@@ -58,6 +57,10 @@ class Report(TypedDict):
     checkpoint: str
     cost: Cost
     jobs: Jobs
+    pilot: Any
+
+
+class Report(Overview):
     views: list[View]
     new_calls: NotRequired[int]  # from `run` and `resume`
 

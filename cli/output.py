@@ -10,7 +10,7 @@ from ..common.display_text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-_WIDTH_IN_A_FILE = 120
+WIDTH_IN_A_FILE = 120
 
 
 @cache
@@ -18,7 +18,7 @@ def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if is_terminal else _WIDTH_IN_A_FILE
+    width = None if is_terminal else WIDTH_IN_A_FILE
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 

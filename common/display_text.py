@@ -1,9 +1,8 @@
 """Text for people to read. What comes from users and models is made harmless to a terminal."""
 
 import re
+import sys
 from contextlib import suppress
-
-from .. import sys
 
 # Control characters, direction overrides, line separators and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

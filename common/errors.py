@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+STOPPED_EARLY = 3  # the exit status of a run that can be resumed
+
 
 class GridledgerError(Exception):
     """Something the user can put right. The message says what and how."""

@@ -41,8 +41,8 @@ class Grading:
         sandbox.start()
         self._idle.append(sandbox)
 
-    def task(self, run: str, jobs: list[int]) -> None:
-        """What is dropped here stays due in the ledger, and the scheduler queues it again."""
+    def grade_task(self, run: str, jobs: list[int]) -> None:
+        """What Celery runs for each message on the grade queue. What it drops stays due, and is queued again."""
         mine = {(run, job) for job in jobs} - self._in_hand
         self._in_hand |= mine
         try:

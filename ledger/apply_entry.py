@@ -7,33 +7,17 @@ from ..common.usd import to_pico
 from . import money
 from .apply_plan import apply_plan, millionths
 from .books import Books
-from .chain import canonical, digest, timestamp
-from .job_numbers import IN_FLIGHT, PENDING, Stage, lane_of
+from .chain import EntryData, canonical, digest, timestamp
+from .job_numbers import lane_of
+from .lane_counts import has_jobs_left
 from .queries.due_work import jobs_at
-from .receipt import ANSWERS, FAILURES, MoneyLine, Result
+from .receipt import ANSWERS, FAILURES, RECEIPT_FIELDS, MoneyLine, Result
+from .states import IN_FLIGHT, LIVE_STATES, PENDING, Stage
 from .storage.row_io import new_row
 from .tables import Attempt, GradeRow, Job
 
-Data = dict[str, Any]
 
-RECEIPT_FIELDS = (
-    "result",
-    "status",
-    "finish_reason",
-    "generation_id",
-    "served_model",
-    "served_by",
-    "input_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    "millis",
-    "text_sha256",
-    "reply_sha256",
-    "error",
-)
-
-
-def append(books: Books, kind: str, data: Data) -> None:
+def append(books: Books, kind: str, data: EntryData) -> None:
     """Chain an entry to the run and apply it. A field that is None is left out."""
     entry = {name: value for name, value in data.items() if value is not None}
     entry.update(seq=books.run.size + 1, prev=books.run.head, kind=kind, time=timestamp(books.now))
@@ -42,18 +26,18 @@ def append(books: Books, kind: str, data: Data) -> None:
     apply(books, entry, digest(line))
 
 
-def apply(books: Books, entry: Data, entry_hash: str) -> None:
+def apply(books: Books, entry: EntryData, entry_hash: str) -> None:
     run = books.run
     run.size, run.head, run.updated_at = entry["seq"], entry_hash, entry["time"]
     EFFECTS[entry["kind"]](books, entry)
 
 
-def _plan(books: Books, entry: Data) -> None:
+def _plan(books: Books, entry: EntryData) -> None:
     books.run.name, books.run.uid, books.run.planned_at = entry["run"], books.run.head, entry["time"]
     _amend(books, entry)
 
 
-def _amend(books: Books, entry: Data) -> None:
+def _amend(books: Books, entry: EntryData) -> None:
     _budget(books, entry)
     books.run.plan = entry["plan_sha256"]
     apply_plan(books)
@@ -61,17 +45,15 @@ def _amend(books: Books, entry: Data) -> None:
 
 
 def _reopen_for_new_work(books: Books) -> None:
-    if books.run.state == "complete" and any(
-        lane.to_grade or (lane.to_ask and not lane.retired) for lane in books.lanes.values()
-    ):
+    if books.run.state == "complete" and any(map(has_jobs_left, books.lanes.values())):
         books.run.state = "planned"
 
 
-def _budget(books: Books, entry: Data) -> None:
+def _budget(books: Books, entry: EntryData) -> None:
     books.run.budget_pico = to_pico(entry["budget_usd"])
 
 
-def _start(books: Books, entry: Data) -> None:
+def _start(books: Books, entry: EntryData) -> None:
     run = books.run
     run.state, run.reason, run.driver, run.started_at = "running", None, entry["driver"], entry["time"]
     for lane in books.lanes.values():
@@ -80,7 +62,7 @@ def _start(books: Books, entry: Data) -> None:
     _retry_graders(books, entry)
 
 
-def _retry_graders(books: Books, _entry: Data) -> None:
+def _retry_graders(books: Books, _entry: EntryData) -> None:
     books.flush()
     while failed := jobs_at(books, Stage.GRADER_FAILED):
         for job in failed:
@@ -88,20 +70,20 @@ def _retry_graders(books: Books, _entry: Data) -> None:
         books.flush()
 
 
-def _drain(books: Books, entry: Data) -> None:
+def _drain(books: Books, entry: EntryData) -> None:
     books.run.state, books.run.reason = "draining", entry["reason"]
 
 
-def _stop(books: Books, entry: Data) -> None:
+def _stop(books: Books, entry: EntryData) -> None:
     books.run.state, books.run.reason = entry["state"], entry.get("reason")
 
 
-def _park(books: Books, entry: Data) -> None:
+def _park(books: Books, entry: EntryData) -> None:
     lane = books.lanes[entry["lane"]]
     lane.parked, lane.remedy = entry["reason"], entry.get("remedy")
 
 
-def _new_attempt(books: Books, entry: Data, **values: Any) -> Attempt:
+def _new_attempt(books: Books, entry: EntryData, **values: Any) -> Attempt:
     attempt = new_row(
         Attempt,
         run_id=books.run.id,
@@ -118,7 +100,7 @@ def _new_attempt(books: Books, entry: Data, **values: Any) -> Attempt:
     return attempt
 
 
-def _request(books: Books, entry: Data) -> None:
+def _request(books: Books, entry: EntryData) -> None:
     job, lane = books.job(entry["job"]), books.lane(entry["job"])
     attempt = _new_attempt(books, entry)
     money.book(books.run, lane, attempt, 1)
@@ -145,7 +127,7 @@ def _settle(books: Books, attempt: Attempt, line: str, cost_usd: str | None, sou
             lane.reserve_extra_pico += short_by + short_by // 4
 
 
-def _note_receipt(books: Books, attempt: Attempt, entry: Data) -> None:
+def _note_receipt(books: Books, attempt: Attempt, entry: EntryData) -> None:
     for name in RECEIPT_FIELDS:
         setattr(attempt, name, entry.get(name))
     attempt.receipt_seq, attempt.ended_at = entry["seq"], entry["time"]
@@ -167,7 +149,7 @@ def _answer(books: Books, job: Job, attempt: Attempt) -> None:
         lane.overthought += 2 * (attempt.reasoning_tokens or 0) > books.model(lane).max_tokens
 
 
-def _receipt(books: Books, entry: Data) -> None:
+def _receipt(books: Books, entry: EntryData) -> None:
     job = books.job(entry["job"])
     attempt = books.attempts(job.number)[entry["attempt"]]
     _note_receipt(books, attempt, entry)
@@ -183,7 +165,7 @@ def _receipt(books: Books, entry: Data) -> None:
         books.run.state = "running"  # a late receipt has left work to do
 
 
-def _lost(books: Books, entry: Data) -> None:
+def _lost(books: Books, entry: EntryData) -> None:
     job = books.job(entry["job"])
     attempt = books.attempts(job.number)[entry["attempt"]]
     attempt.result, attempt.error, attempt.ended_at = str(Result.LOST), entry["error"], entry["time"]
@@ -192,13 +174,13 @@ def _lost(books: Books, entry: Data) -> None:
         books.move(job, Result.LOST)
 
 
-def _orphan(books: Books, entry: Data) -> None:
+def _orphan(books: Books, entry: EntryData) -> None:
     attempt = _new_attempt(books, entry, origin="orphan", line=str(MoneyLine.RELEASED))
     _note_receipt(books, attempt, entry)
     _settle(books, attempt, entry["line"], entry.get("cost_usd"), entry.get("cost_source"))
     run = books.run
     run.orphans += 1
-    run.state, run.reason = "draining" if run.state in ("running", "draining") else "stopped", "orphan"
+    run.state, run.reason = "draining" if run.state in LIVE_STATES else "stopped", "orphan"
     job = books.find_job(attempt.job)
     if job is None or not entry["fits_job"]:
         return
@@ -212,7 +194,7 @@ def _orphan(books: Books, entry: Data) -> None:
         books.move(job, entry["result"])
 
 
-def _adopt(books: Books, entry: Data) -> None:
+def _adopt(books: Books, entry: EntryData) -> None:
     job, lane = books.job(entry["job"]), books.lane(entry["job"])
     attempt = _new_attempt(books, entry, origin=entry["origin"], line=str(MoneyLine.RELEASED))
     _note_receipt(books, attempt, entry)
@@ -222,7 +204,7 @@ def _adopt(books: Books, entry: Data) -> None:
     _reopen_for_new_work(books)
 
 
-def _reask(books: Books, entry: Data) -> None:
+def _reask(books: Books, entry: EntryData) -> None:
     books.load_jobs(entry["jobs"])
     for number in entry["jobs"]:
         job = books.job(number)
@@ -232,7 +214,7 @@ def _reask(books: Books, entry: Data) -> None:
     _reopen_for_new_work(books)
 
 
-def _grade(books: Books, entry: Data) -> None:
+def _grade(books: Books, entry: EntryData) -> None:
     job, lane = books.job(entry["job"]), books.lane(entry["job"])
     failed = set()
     for grade in entry["grades"]:
@@ -260,7 +242,7 @@ def _grade(books: Books, entry: Data) -> None:
     books.move(job, job.outcome, Stage.GRADER_FAILED if due and due <= failed else None)
 
 
-def _reconcile(books: Books, entry: Data) -> None:
+def _reconcile(books: Books, entry: EntryData) -> None:
     run = books.run
     if "attempt" in entry:
         attempt = books.attempts(entry["job"])[entry["attempt"]]
@@ -270,7 +252,7 @@ def _reconcile(books: Books, entry: Data) -> None:
         run.billed_known_pico, run.billed_unresolved_pico = run.known_pico, run.unresolved_pico + run.held_pico
 
 
-EFFECTS: dict[str, Callable[[Books, Data], None]] = {
+EFFECTS: dict[str, Callable[[Books, EntryData], None]] = {
     "plan": _plan,
     "amend": _amend,
     "budget": _budget,

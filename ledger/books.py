@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 from pydantic import BaseModel
@@ -11,10 +11,11 @@ from pydantic import BaseModel
 from ..common.errors import GridledgerError
 from ..config.specs import GraderSpec, ModelSpec
 from .chain import digest
-from .job_numbers import IN_FLIGHT, PENDING, Stage, case_of, lane_of
+from .job_numbers import case_of, lane_of
 from .pacing import Pacing
 from .plan_format import Plan
-from .receipt import Result
+from .receipt import ANSWERS
+from .states import IN_FLIGHT, PENDING, Outcome, Stage, zero_outcomes
 from .storage.row_io import Sql, new_row
 from .tables import Attempt, Blob, CaseRow, Entry, GradeRow, Job, Lane, Run, ViewRow
 
@@ -101,16 +102,25 @@ class Books:
 
     def blob(self, sha256: str) -> bytes:
         if sha256 not in self._blobs:
-            self.load_blobs([sha256])
-            if sha256 not in self._blobs:
-                raise GridledgerError(f"The ledger has lost the blob {sha256}. Run `gridledger verify`.")
+            self._blobs.update(self.read_blobs([sha256]))
         return self._blobs[sha256]
+
+    def read_blobs(self, hashes: Iterable[str | None]) -> dict[str, bytes]:
+        """Keeps none of them, and raises if any is missing."""
+        wanted = {sha256 for sha256 in hashes if sha256 is not None}
+        found = self.fetch_blobs(wanted)
+        if lost := wanted - found.keys():
+            raise GridledgerError(f"The ledger has lost the blob {min(lost)}. Run `gridledger verify`.")
+        return found
 
     def plan(self) -> Plan:
         return orjson.loads(self.blob(self.run.plan))
 
     def model(self, lane: Lane) -> ModelSpec:
         return self._spec(ModelSpec, lane.spec)
+
+    def models(self) -> list[ModelSpec]:
+        return [self.model(lane) for lane in self.lanes.values()]
 
     def grader(self, view: ViewRow) -> GraderSpec:
         return self._spec(GraderSpec, view.spec)
@@ -119,6 +129,12 @@ class Books:
         if not isinstance(_specs.get(sha256), kind):
             _specs[sha256] = kind.model_validate_json(self.blob(sha256))
         return _specs[sha256]
+
+    def open_calls(self) -> int:
+        return sum(lane.open for lane in self.lanes.values())
+
+    def answers_to_grade(self) -> int:
+        return sum(lane.to_grade for lane in self.lanes.values())
 
     def pacing(self, lane: Lane) -> Pacing:
         if lane.number not in self._pacing:
@@ -134,15 +150,16 @@ class Books:
         current = [view for view in self.sql.all(ViewRow, self.run.id) if view.position is not None]
         return sorted(current, key=lambda view: view.position or 0)
 
+    def scores_zero(self, view: ViewRow) -> frozenset[str]:
+        return zero_outcomes(self.grader(view).grade_truncated)
+
     def due_views(self, job: Job) -> list[ViewRow]:
         """The views that have yet to score this job. An outcome that a view does not grade scores 0 with no entry."""
-        if job.outcome not in (Result.ANSWERED, Result.TRUNCATED):
+        if job.outcome not in ANSWERS:
             return []
         graded = job.graded.split()
         return [
-            view
-            for view in self.views
-            if str(view.number) not in graded and (job.outcome == Result.ANSWERED or self.grader(view).grade_truncated)
+            view for view in self.views if str(view.number) not in graded and job.outcome not in self.scores_zero(view)
         ]
 
     def stage_of(self, job: Job) -> Stage:
@@ -168,7 +185,7 @@ class Books:
     def move(self, job: Job, outcome: str, stage: Stage | None = None) -> None:
         """The one place where a job changes state, so that its lane's counts follow."""
         self._count(job, -1)
-        job.outcome = str(outcome)
+        job.outcome = cast(Outcome, str(outcome))
         job.stage = str(stage or self.stage_of(job))
         self._count(job, 1)
         self.keep_job(job)

@@ -15,6 +15,8 @@ FORMAT = 1
 GENESIS = "0" * 64
 SHA256 = re.compile(r"[0-9a-f]{64}")
 
+EntryData = dict[str, Any]
+
 _LARGEST_EXACT_INTEGER = 2**53 - 1
 
 

@@ -1,29 +1,5 @@
-"""How jobs are numbered, and the stages that a job passes through.
+"""A job's number spells out its lane, repeat and case, so a lane's jobs lie together, every first repeat first."""
 
-not_wanted -> to_ask <-> asking -> to_grade <-> grader_failed
-                ^          |          |
-                +- re-ask -+-> done <-+
-"""
-
-from enum import StrEnum
-
-from .receipt import ANSWERS, FAILURES
-
-PENDING = "pending"
-IN_FLIGHT = "in_flight"
-OUTCOMES: tuple[str, ...] = (PENDING, IN_FLIGHT, *(str(result) for result in (*ANSWERS, *FAILURES)))
-
-
-class Stage(StrEnum):
-    NOT_WANTED = "not_wanted"
-    TO_ASK = "to_ask"
-    ASKING = "asking"
-    TO_GRADE = "to_grade"
-    GRADER_FAILED = "grader_failed"
-    DONE = "done"
-
-
-# A job's number spells out its lane, repeat and case, so a lane's jobs lie together with every first repeat first.
 _PER_REPEAT = 10**8
 _PER_LANE = 10**12
 

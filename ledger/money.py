@@ -1,5 +1,7 @@
 """The four money lines of a run, and what still fits under its cap."""
 
+from typing import Protocol
+
 from .receipt import MoneyLine
 from .tables import Attempt, Lane, Run
 
@@ -23,8 +25,17 @@ def left(run: Run) -> int:
     return run.budget_pico - run.known_pico - run.held_pico - unresolved(run)
 
 
-def reservation(lane: Lane, prompt_bytes: int) -> int:
-    return lane.reserve_base_pico + lane.reserve_extra_pico + lane.reserve_per_byte_pico * prompt_bytes
+class Terms(Protocol):
+    """A lane, or a model that is being planned."""
+
+    reserve_base_pico: int
+    reserve_per_byte_pico: int
+    reserve_extra_pico: int
+
+
+def reservation(terms: Terms, prompt_bytes: int, calls: int = 1) -> int:
+    """For several calls, `prompt_bytes` is the sum over them."""
+    return calls * (terms.reserve_base_pico + terms.reserve_extra_pico) + terms.reserve_per_byte_pico * prompt_bytes
 
 
 def longest_affordable_prompt(run: Run, lane: Lane) -> int:

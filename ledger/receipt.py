@@ -73,3 +73,36 @@ class Receipt:
     wait_seconds: float | None = None  # the provider's hint with a rate limit
     about_input: bool = False  # an error that this one prompt caused, so it is no sign of an outage
     simulated: bool = False  # the reply said that it came from the simulator
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """Names an attempt, with what the ledger would need to book its receipt if the request entry were gone."""
+
+    run: str
+    run_uid: str
+    job: int
+    attempt: str
+    worker: str
+    model_sha256: str = ""
+    prompt_sha256: str = ""
+    request_sha256: str = ""
+    reserved_usd: str = "0"
+
+
+# What an attempt's row keeps of its receipt entry.
+RECEIPT_FIELDS = (
+    "result",
+    "status",
+    "finish_reason",
+    "generation_id",
+    "served_model",
+    "served_by",
+    "input_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "millis",
+    "text_sha256",
+    "reply_sha256",
+    "error",
+)

@@ -10,11 +10,11 @@ from sqlalchemy import bindparam, insert, select
 from ..common.errors import InputError
 from ..common.problems import suggestion
 from .books import Books
+from .states import LIVE_STATES
 from .storage import migrate
 from .storage.database import Database
 from .storage.row_io import Sql, new_row, table_of
 from .tables import Run
-from .writes.run_control import LIVE_STATES
 
 _runs = table_of(Run)
 _BY_NAME = select(_runs).where(_runs.c.name == bindparam("name"))

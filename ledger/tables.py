@@ -6,6 +6,8 @@ from sqlalchemy import BigInteger, Double, Index, LargeBinary, Text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from .states import Outcome, State
+
 
 class Row(SQLModel, registry=registry()):
     """A registry of our own keeps these tables apart from those of a program that imports us."""
@@ -54,7 +56,7 @@ class Run(Row, table=True):
     size: int = _int()
     head: str = _text("0" * 64)
     plan: str = _text()
-    state: str = _text("planned")
+    state: State = _text("planned")
     reason: str | None = _text(None)
     driver: str | None = _text(None)  # "embedded" or "cluster"
     simulated: bool = False
@@ -140,11 +142,11 @@ class Job(Row, table=True):
     __table_args__ = (Index("jobs_by_stage", "run_id", "stage", "number"), _CLUSTERED)
 
     run_id: int = _key()
-    number: int = _key()  # see `jobs.job_number`
+    number: int = _key()  # see job_numbers.py
     prompt: str | None = _text(None)  # None for answers made elsewhere
     prompt_bytes: int = _int()
     wanted: bool = True  # False outside a pilot
-    outcome: str = _text("pending")
+    outcome: Outcome = _text("pending")
     stage: str = _text("to_ask")
     attempts: int = _int()
     attempt: str | None = _text(None)  # the one that answered, else the latest

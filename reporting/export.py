@@ -16,8 +16,8 @@ from ..common.display_text import printable
 from ..common.errors import InputError
 from ..ledger.books import Books
 from ..ledger.chain import Checkpoint
+from ..ledger.queries.job_records import all_cases
 from ..ledger.storage.row_io import chunks
-from ..ledger.tables import CaseRow
 from .job_rows import rows
 from .totals.case_walk import read_cases
 
@@ -84,7 +84,7 @@ def _columns(books: Books) -> list[_Column]:
     """A case's values keep their type where every case agrees on it. Anything else is text, as it was written."""
     expected: set[type] = set()
     fields: dict[str, set[type]] = {}
-    for _, case in read_cases(books, (row for page in books.sql.pages(CaseRow, books.run.id) for row in page)):
+    for _, case in read_cases(books, all_cases(books)):
         expected.add(_kind(case.expected))
         for name, value in case.fields.items() if len(fields) <= _MOST_FIELDS else ():
             fields.setdefault(name, set()).add(_kind(value))

@@ -6,15 +6,14 @@ import orjson
 
 from ..common import exact_json
 from ..common.usd import usd_text
-from ..ledger.apply_entry import RECEIPT_FIELDS
 from ..ledger.books import Books
 from ..ledger.queries.job_records import JobRecord, all_views, entry_lines
+from ..ledger.receipt import RECEIPT_FIELDS
 from ..ledger.tables import Attempt, ViewRow
 from .job_rows import rows_of
 from .job_score import score_job
 from .render.blocks import Block, Facts, Passage, Section, Table
 from .render.number_text import NOTHING, number, score
-from .totals.case_walk import blobs
 from .totals.grader_metrics import read_detail
 
 Json = dict[str, Any]
@@ -34,7 +33,7 @@ def job_detail(books: Books, record: JobRecord) -> Json:
 
 
 def _stored(books: Books, sha256: str | None) -> bytes | None:
-    return blobs(books, [sha256])[sha256] if sha256 else None
+    return books.read_blobs([sha256])[sha256] if sha256 else None
 
 
 def _attempt(books: Books, attempt: Attempt) -> Json:

@@ -6,10 +6,10 @@ from typing import Any
 from ..common.exact_json import decode_text
 from ..common.usd import usd_text
 from ..ledger.books import Books
-from ..ledger.queries.job_records import JobRecord, pages_by_case
+from ..ledger.queries.job_records import JobRecord, all_cases, pages_by_case
 from ..ledger.storage.row_io import chunks
 from .job_score import job_cost, score_job
-from .totals.case_walk import BLOBS_AT_ONCE, blobs, read_cases
+from .totals.case_walk import BLOBS_AT_ONCE, read_cases
 from .totals.grader_metrics import read_detail
 
 _FROM_THE_RECEIPT = (
@@ -27,8 +27,8 @@ _FROM_THE_RECEIPT = (
 
 def rows(books: Books) -> Iterator[dict[str, Any]]:
     """By case, then model, then repeat."""
-    for page in pages_by_case(books):
-        for records in chunks(page, BLOBS_AT_ONCE):
+    for page in pages_by_case(books, all_cases(books)):
+        for records in chunks((record for _, jobs in page for record in jobs), BLOBS_AT_ONCE):
             yield from rows_of(books, records)
 
 
@@ -37,8 +37,8 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[dict[str, An
     cases = {row.number: case for row, case in read_cases(books, distinct.values())}
     attempts = [record.attempt for record in records]
     scores = [{view.name: score_job(books, record, view) for view in books.views} for record in records]
-    texts = blobs(books, (attempt.text_sha256 for attempt in attempts if attempt))
-    details = blobs(books, (score.detail_sha256 for by_view in scores for score in by_view.values()))
+    texts = books.read_blobs(attempt.text_sha256 for attempt in attempts if attempt)
+    details = books.read_blobs(score.detail_sha256 for by_view in scores for score in by_view.values())
     metrics = {sha256: read_detail(stored)["metrics"] for sha256, stored in details.items()}
     for record, attempt, by_view in zip(records, attempts, scores, strict=True):
         job, case, cost = record.job, cases[record.case.number], job_cost(record)

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from ..ledger.books import Books
-from ..ledger.job_numbers import IN_FLIGHT, PENDING
 from ..ledger.queries.job_records import JobRecord
-from ..ledger.receipt import MoneyLine, Result
+from ..ledger.receipt import MoneyLine
 from ..ledger.tables import ViewRow
 
 
@@ -44,11 +43,7 @@ def score_ending(books: Books, record: JobRecord, view: ViewRow, outcome: str) -
     """With the outcome that the job had while this view was in force."""
     if (grade := record.grades.get(view.number)) is not None:
         return Score(grade.score, bool(grade.valid), grade.reason, grade.detail_sha256, grade.error)
-    if outcome in (PENDING, IN_FLIGHT, Result.ANSWERED):
-        return _NO_SCORE
-    if outcome == Result.TRUNCATED and books.grader(view).grade_truncated:
-        return _NO_SCORE
-    return Score(0.0, reason=outcome)
+    return Score(0.0, reason=outcome) if outcome in books.scores_zero(view) else _NO_SCORE
 
 
 def job_cost(record: JobRecord) -> Cost:

@@ -12,7 +12,9 @@ from ..ledger.books import Books
 from ..ledger.liveness import worker_leases
 from ..ledger.queries.due_work import open_attempts
 from ..ledger.tables import Lane, WorkerRow
-from ..ledger.writes import calls, run_control
+from ..ledger.writes import run_control
+from ..ledger.writes.admission import is_asking
+from ..ledger.writes.run_control import park
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +83,7 @@ class ClusterHealth:
     def _track_unheard(self, runs: list[Books], live: list[WorkerRow], now: float) -> None:
         """The runs whose jobs were queued for idle workers, and to which nothing has happened since."""
         unheard = {}
-        if slots_of(live, "worker") and not any(map(run_control.open_calls, runs)):
+        if slots_of(live, "worker") and not any(books.open_calls() for books in runs):
             for books in runs:
                 name, size = books.run.name, books.run.size
                 if name in self._unheard and self._unheard[name][0] == size:
@@ -94,7 +96,7 @@ class ClusterHealth:
         name = books.run.name
         if _asking(books) and not slots_of(live, "worker"):
             yield f"{name} is waiting: no worker is live. Start `gridledger worker`."
-        if run_control.answers_to_grade(books) and not slots_of(live, "grader"):
+        if books.answers_to_grade() and not slots_of(live, "grader"):
             yield f"{name} has answers to grade, but no grader is live. Start `gridledger grader`."
         if _asking(books) and name in self._unheard and now - self._unheard[name][1] > self._term:
             yield f"{name} is waiting: no worker takes its jobs. Check that all the services have the same --broker."
@@ -105,7 +107,7 @@ def slots_of(live: list[WorkerRow], role: str) -> int:
 
 
 def _asking(books: Books) -> list[Lane]:
-    return [lane for lane in books.lanes.values() if lane.to_ask and calls.is_asking(books, lane)]
+    return [lane for lane in books.lanes.values() if lane.to_ask and is_asking(books, lane)]
 
 
 def _is_paced(books: Books) -> bool:
@@ -113,11 +115,11 @@ def _is_paced(books: Books) -> bool:
 
 
 def _has_calls_beyond(books: Books, alive: set[str]) -> bool:
-    return bool(run_control.open_calls(books)) and any(each.worker not in alive for each in open_attempts(books))
+    return bool(books.open_calls()) and any(each.worker not in alive for each in open_attempts(books))
 
 
 def _give_up_on_dead_workers(books: Books) -> None:
-    alive = {worker.id for worker in worker_leases.live(books.sql, books.now)}
+    alive = worker_leases.live_ids(books)
     if lost := run_control.mark_lost(books, alive, "its worker's lease ran out"):
         log.warning("%s: %d open calls are lost, as their worker's lease ran out.", books.run.name, lost)
 
@@ -133,4 +135,4 @@ def _keyless_lanes(books: Books, live: list[WorkerRow]) -> Iterable[Repair]:
 
 def _park_for_key(books: Books, lane: int, variable: str | None) -> None:
     remedy = f"Set {variable} in the workers' environment, restart them, then resume."
-    calls.park(books, books.lanes[lane], f"no live worker has {variable}", remedy)
+    park(books, books.lanes[lane], f"no live worker has {variable}", remedy)

@@ -13,7 +13,8 @@ from ..ledger.storage.database import LedgerAway
 from ..ledger.storage.outage import Outage
 from ..ledger.store import Ledger
 from ..ledger.tables import WorkerRow
-from ..ledger.writes import calls, run_control
+from ..ledger.writes import run_control
+from ..ledger.writes.admission import is_asking
 from .cluster_health import ClusterHealth, Repair, slots_of
 from .queue.celery_app import ASK, BrokerAway, Publisher
 from .queue_feeder import Feeder, Message
@@ -144,7 +145,7 @@ class Scheduler:
         if run_control.ending(books) is None:
             self._drained_at.pop(books.run.uid, None)
             return False
-        if not run_control.answers_to_grade(books):
+        if not books.answers_to_grade():
             return True
         return books.now - self._drained_at.setdefault(books.run.uid, books.now) > _SECONDS_TO_GRADE_WHILE_DRAINING
 
@@ -177,5 +178,5 @@ def _wants(runs: list[Books]) -> dict[tuple[int, int], int]:
         (books.run.id, lane.number): min(books.model(lane).concurrency, lane.to_ask + lane.open)
         for books in runs
         for lane in books.lanes.values()
-        if lane.to_ask + lane.open and calls.is_asking(books, lane)
+        if lane.to_ask + lane.open and is_asking(books, lane)
     }

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from ..ledger import money
 from ..ledger.books import Books
-from ..ledger.job_numbers import Stage
 from ..ledger.queries.due_work import jobs_to_ask, numbers_at
+from ..ledger.states import Stage
 from ..ledger.tables import Lane
-from ..ledger.writes import calls, run_control
+from ..ledger.writes.admission import Rehearsal, count_toward_pace, why_not
 from .queue.celery_app import ASK, GRADE
 
 Message = tuple[str, str, int | list[int]]  # task, run, and a job or jobs
@@ -54,6 +54,9 @@ class Feeding:
     messages: list[Message] = field(default_factory=list)
     wake_at: float = math.inf  # when a pause or a pace next lets something through
 
+    def wake_by(self, when: float) -> None:
+        self.wake_at = min(self.wake_at, when)
+
 
 class Feeder:
     """One run's windows."""
@@ -64,45 +67,41 @@ class Feeder:
         self._lingering_since: float | None = None
 
     def feed(self, books: Books, shares: Mapping[int, int], grader_slots: int) -> Feeding:
-        feeding = Feeding()
-        left = money.left(books.run)
+        feeding, reserved_pico = Feeding(), 0
         # When money is short, the lane that is furthest behind has first call on it.
         for lane in sorted(books.lanes.values(), key=lambda lane: -lane.to_ask):
             if lane.number in shares:
-                left -= self._feed_lane(books, lane, shares[lane.number], left, feeding)
-        if grader_slots and run_control.answers_to_grade(books):
+                ahead = Rehearsal(copy.copy(books.pacing(lane)), reserved_pico=reserved_pico)
+                self._feed_lane(books, lane, shares[lane.number], ahead, feeding)
+                reserved_pico = ahead.reserved_pico
+        if grader_slots and books.answers_to_grade():
             self._feed_graders(books, grader_slots, feeding)
         return feeding
 
-    def _feed_lane(self, books: Books, lane: Lane, share: int, left: int, feeding: Feeding) -> int:
-        """Rehearses admission on a copy of the lane's pacing, so that few messages are refused. Returns the money."""
-        now, model, pacing = books.now, books.model(lane), copy.copy(books.pacing(lane))
-        room = min(share, pacing.open_limit(model, now)) - lane.open
+    def _feed_lane(self, books: Books, lane: Lane, share: int, ahead: Rehearsal, feeding: Feeding) -> None:
+        """Rehearses admission, so that few messages are refused."""
+        now, pacing = books.now, ahead.pacing
+        room = min(share, pacing.open_limit(books.model(lane), now)) - lane.open
         if room <= 0:
-            return 0
+            return
         if pacing.ready_at() > now:
-            feeding.wake_at = min(feeding.wake_at, pacing.ready_at())
-            return 0
+            feeding.wake_by(pacing.ready_at())
+            return
         window = self._lanes.setdefault(lane.number, _Window())
         jobs = jobs_to_ask(books, lane, room, money.longest_affordable_prompt(books.run, lane))
         window.keep_only([job.number for job in jobs])
-        claimed = 0
-        for open_calls, job in enumerate(jobs, lane.open):
-            reserved = money.reservation(lane, job.prompt_bytes)
-            if claimed + reserved > left or open_calls >= pacing.open_limit(model, now):
-                break
-            if pacing.ready_at() > now:
-                feeding.wake_at = min(feeding.wake_at, pacing.ready_at())
-                break
-            claimed += reserved
-            pacing.admit(model, now, calls.tokens_to_pace(lane, model, job.prompt_bytes))
-            state = (job.attempts, job.not_before)
+        for job in jobs:
+            if refusal := why_not(books, lane, job.prompt_bytes, ahead):
+                feeding.wake_by(pacing.ready_at() if refusal == "pace" else math.inf)
+                return
+            ahead.calls += 1
+            ahead.reserved_pico += money.reservation(lane, job.prompt_bytes)
+            count_toward_pace(books, lane, pacing, job.prompt_bytes)
             if job.not_before > now:
-                feeding.wake_at = min(feeding.wake_at, job.not_before)
-            elif window.is_due(job.number, state, now):
-                window.note(job.number, state, now)
+                feeding.wake_by(job.not_before)
+            elif window.is_due(job.number, job.mark, now):
+                window.note(job.number, job.mark, now)
                 feeding.messages.append((ASK, books.run.name, job.number))
-        return claimed
 
     def _feed_graders(self, books: Books, slots: int, feeding: Feeding) -> None:
         now, state = books.now, (books.run.plan, books.run.started_at)
@@ -114,9 +113,9 @@ class Feeder:
         if not due:
             return
         self._lingering_since = self._lingering_since or now
-        more_are_coming = run_control.open_calls(books) or feeding.messages
+        more_are_coming = books.open_calls() or feeding.messages
         if more_are_coming and len(due) < _GRADE_BATCH and now < self._lingering_since + _GRADE_LINGER_SECONDS:
-            feeding.wake_at = min(feeding.wake_at, self._lingering_since + _GRADE_LINGER_SECONDS)
+            feeding.wake_by(self._lingering_since + _GRADE_LINGER_SECONDS)
             return
         self._lingering_since = None
         for job in due:

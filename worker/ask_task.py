@@ -1,23 +1,32 @@
-"""The ask task: admit one job, call its provider, and book the receipt."""
+"""The ask task: admit one job, send its request, and book the receipt."""
 
 import itertools
 import logging
+import time
+from collections.abc import Mapping
+from functools import partial
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
-from ..common import exact_json
 from ..config.specs import ModelSpec
+from ..ledger.books import Books
 from ..ledger.receipt import Result
+from ..ledger.storage.outage import Outage
+from ..ledger.store import Ledger, NoSuchRun
+from ..ledger.writes.admission import Admission, admit, question
+from ..ledger.writes.group_commit import Committer
 from .http.caller import Caller
 from .lease import Lease
-from .ledger_writer import LedgerWriter
+from .receipt_writer import ReceiptWriter
 from .request_body import build_body
+from .spool import Spool
 
 log = logging.getLogger(__name__)
 
 # After a longer wait, or this many tries, the task frees its slot and the scheduler queues the job again.
 _LONGEST_WAIT_IN_A_SLOT = 2.0
 _TRIES_IN_A_SLOT = 3
+_SECONDS_TO_BOOK_ABANDONED_CALLS = 8
 
 
 class Throttled(Exception):
@@ -36,49 +45,88 @@ def _frees_slot(state: RetryCallState) -> bool:
     return state.attempt_number >= _TRIES_IN_A_SLOT or _wait(state) > _LONGEST_WAIT_IN_A_SLOT
 
 
-class Asker:
-    def __init__(self, delivery: LedgerWriter, caller: Caller, lease: Lease) -> None:
-        self._delivery = delivery
-        self._caller = caller
-        self._lease = lease
+class Worker:
+    """The same in the embedded engine and on the cluster."""
+
+    def __init__(
+        self, ledger: Ledger, committer: Committer, outage: Outage, lease: Lease, env: Mapping[str, str]
+    ) -> None:
+        self._committer, self._outage, self._lease = committer, outage, lease
+        self._caller = Caller(env)
+        self.spool = Spool(ledger.database)
+        self.receipts = ReceiptWriter(committer, self.spool, outage)
         self._attempts = itertools.count(1)
-        self.stopping = False
-        self.admitting = 0
+        self._admitting = 0
         self.unbooked = 0  # calls that were admitted and have no receipt in the ledger yet
+        self._is_draining = False
+        self.abandoned_at: float | None = None
         self._retrying = Retrying(
             retry=retry_if_exception_type(Throttled), wait=_wait, stop=_frees_slot, retry_error_callback=lambda _: None
         )
 
-    def ask(self, run: str, job: int) -> None:
-        self._retrying(self._try_once, run, job)
+    def ask_task(self, run: str, job: int) -> None:
+        """What Celery runs for each message on the ask queue."""
+        self._retrying(self._ask_once, run, job)
 
-    def _try_once(self, run: str, job: int) -> None:
+    def _ask_once(self, run: str, job: int) -> None:
         """Every try is a fresh admission. Between tries the job is pending, so a crash there loses nothing."""
-        attempt = f"{self._lease.id}-{next(self._attempts)}"
-        self.admitting += 1
-        try:
-            admission = self._delivery.admit(run, job, attempt, self._lease.id, self._build)
-        finally:
-            self.admitting -= 1
-        if admission is None:
+        admitted = self._commit_admission(run, job)
+        if admitted is None:
             return
         self.unbooked += 1
         try:
-            receipt = self._caller.send(admission.model, admission.body)
-            wait_seconds = self._delivery.record(admission.ticket, receipt)
+            receipt = self._caller.send(admitted.model, admitted.body)
+            wait_seconds = self.receipts.record(admitted.ticket, receipt)
         finally:
             self.unbooked -= 1
         if receipt.result == Result.RATE_LIMITED:
             raise Throttled(wait_seconds)
 
-    def _build(self, model: ModelSpec, prompt: bytes) -> bytes | None:
+    def _commit_admission(self, run: str, job: int) -> Admission | None:
+        """A commit whose outcome is unknown is repeated under the same attempt id until it is known."""
+        write = partial(self._admit, job=job, attempt=f"{self._lease.id}-{next(self._attempts)}")
+        self._admitting += 1
+        try:
+            return self._outage.wait_out(partial(self._committer.write, run, write, job, asks=True))
+        except NoSuchRun:
+            return None
+        finally:
+            self._admitting -= 1
+
+    def _admit(self, books: Books, job: int, attempt: str) -> Admission | None:
+        """Runs in the committer's transaction, under the run's lock."""
+        asked = question(books, job)
+        body = build_body(*asked) if asked and self._can_ask(asked[0]) else None
+        return admit(books, job, attempt, self._lease.id, body)
+
+    def _can_ask(self, model: ModelSpec) -> bool:
         # A worker whose lease has run out would have its calls given up for lost as soon as it made them.
-        if self.stopping or not self._lease.is_current():
-            return None
-        if variable := self._caller.missing_key(model):
-            if self._lease.report_missing_key(variable):
-                log.warning(
-                    "This worker cannot ask %s: set %s in its environment and restart it.", model.name, variable
-                )
-            return None
-        return build_body(model, exact_json.loads(prompt))
+        if self._is_draining or not self._lease.is_current():
+            return False
+        variable = self._caller.missing_key(model)
+        if variable and self._lease.report_missing_key(variable):
+            log.warning("This worker cannot ask %s: set %s in its environment and restart it.", model.name, variable)
+        return not variable
+
+    def drain(self) -> None:
+        """Admit nothing more, and let the open calls finish."""
+        self._is_draining = True
+
+    def abandon(self) -> None:
+        """End the open calls now. They are booked as lost."""
+        if self.abandoned_at is None:
+            self.abandoned_at = time.monotonic()
+            self._caller.abandon()
+
+    def is_idle(self) -> bool:
+        return not self._admitting and not self.unbooked
+
+    def replies_at_risk(self) -> int:
+        """Calls whose replies would be lost if the process ended now."""
+        return self.unbooked - self.receipts.spooled
+
+    def may_leave_unbooked(self, outage_seconds: float) -> bool:
+        """Whether to stop waiting for the ledger: after so long an outage with every reply spooled, or an abandon."""
+        if self.abandoned_at is not None and time.monotonic() - self.abandoned_at > _SECONDS_TO_BOOK_ABANDONED_CALLS:
+            return True
+        return self._outage.seconds() >= outage_seconds and not self.replies_at_risk()

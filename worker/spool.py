@@ -14,11 +14,10 @@ from pathlib import Path
 from ..config.settings import spool_folder, state_folder
 from ..ledger.chain import digest
 from ..ledger.liveness.run_lock import side_folder
-from ..ledger.receipt import MoneyLine, Receipt, Result, Usage
+from ..ledger.receipt import MoneyLine, Receipt, Result, Ticket, Usage
 from ..ledger.storage.database import Database
 from ..ledger.store import Ledger, NoSuchRun
-from ..ledger.writes import calls
-from ..ledger.writes.calls import Ticket
+from ..ledger.writes import receipts
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +50,7 @@ class Spool:
                 continue
             try:
                 with ledger.write(ticket.run) as books:
-                    if books.run.uid != ticket.run_uid:
-                        raise NoSuchRun
-                    calls.record(books, ticket, receipt)
+                    receipts.record(books, ticket, receipt)
             except NoSuchRun:
                 self._report(path, f"it is for a run named {ticket.run!r} that this ledger does not hold")
                 continue

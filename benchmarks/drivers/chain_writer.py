@@ -14,27 +14,27 @@ from decimal import Decimal
 
 from gevent.pool import Pool
 
-from gridledger.common import exact_json
 from gridledger.ledger.receipt import MoneyLine, Receipt, Result, Usage
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.tables import Job
-from gridledger.ledger.writes import calls
+from gridledger.ledger.writes import receipts
+from gridledger.ledger.writes.admission import admit, question
 from gridledger.ledger.writes.group_commit import Committer
 from gridledger.worker.request_body import build_body
 
 REPLY_BYTES = 400  # about the simulator's
 
 
-def build(model, prompt):
-    return build_body(model, exact_json.loads(prompt))
+def admit_job(books, job, attempt, worker):
+    return admit(books, job, attempt, worker, build_body(*question(books, job)))
 
 
 def write_job(committer, run, worker, job):
     attempt = f"{worker}-{job}"
-    admission = committer.write(run, lambda books: calls.admit(books, job, attempt, worker, build), job, asks=True)
+    admission = committer.write(run, lambda books: admit_job(books, job, attempt, worker), job, asks=True)
     reply = attempt.encode().ljust(REPLY_BYTES)
     receipt = Receipt(Result.ANSWERED, MoneyLine.KNOWN, Decimal("0.0005"), "reported", Usage(500, 1), "OK", reply, 200)
-    committer.write(run, lambda books: calls.record(books, admission.ticket, receipt), job)
+    committer.write(run, lambda books: receipts.record(books, admission.ticket, receipt), job)
 
 
 def main(url, *counts):

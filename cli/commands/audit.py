@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from ...common.display_text import counted, say
+from ...common.errors import STOPPED_EARLY
 from ...common.usd import parse_amount
 from ...config.settings import database_url
 from ..options import Broker, Db, GridFile, Json, RunName, RunOrBundle
-from ..output import console, show, show_json
+from ..output import show, show_json
 
 
 def verify(
@@ -26,7 +27,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Audit a run or a bundle, and name the first bad entry."""
-    from ...scheduler.runs.regrade import audit
+    from ...scheduler.runs.verify_grades import audit
 
     found = audit(database_url(db), run, checkpoint, regrade)
     if as_json:
@@ -56,17 +57,13 @@ def regrade(
     from ...ledger.audit.open_run_or_bundle import read_source
     from ...ledger.queries.due_work import first_grader_error
     from ...reporting.build import build_report
-    from ...reporting.render.terminal import render_summary
     from ...scheduler.runs.regrade import regrade_run
-    from ..terminal.run_summary import STOPPED_EARLY
+    from ..terminal.run_summary import print_report
 
     name = regrade_run(database_url(db), grid, name, note, say)
     with read_source(database_url(db), name) as (ledger, books):
         report, error = build_report(ledger.database, books), first_grader_error(books)
-    if as_json:
-        show_json(report)
-    else:
-        console().print(render_summary(report))
+    print_report(report, as_json)
     if error:
         say(f"Ungraded, not 0: {counted(report['jobs']['ungraded'], 'answer')}. The first error: {error}")
         raise typer.Exit(STOPPED_EARLY)
@@ -93,7 +90,7 @@ def reconcile(
         with ledger.read(name) as books:
             found = overview(ledger.database, books)
     if as_json:
-        show_json(found | {"calls": asdict(calls)})
+        show_json({**found, "calls": asdict(calls)})
         return
     cost = found["cost"]
     if calls.settled:

@@ -12,7 +12,7 @@ from ...common.display_text import counted, say
 from ...common.errors import InputError
 from ...config.settings import database_url
 from ..options import Broker, Db, Json, RunOrBundle
-from ..output import console, show_json
+from ..output import WIDTH_IN_A_FILE, console, show_json
 from ..output_file import destination
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ F = TypeVar("F", bound=StrEnum)
 View = Annotated[str | None, typer.Option(metavar="NAME", help="One grader's view, in place of the primary one.")]
 
 CHECK_FAILED = 1
-_WIDTH_IN_A_FILE = 120
 
 
 class ReportFormat(StrEnum):
@@ -130,7 +129,7 @@ def _rendered(found: dict[str, Any], form: ReportFormat, detail: bool) -> bytes:
         return render_html(found).encode()
     if form == ReportFormat.MARKDOWN:
         return render_markdown(full(found, detail=detail)).encode()
-    return "".join(f"{line}\n" for line, _ in Document(full(found, detail=detail)).lines(_WIDTH_IN_A_FILE)).encode()
+    return "".join(f"{line}\n" for line, _ in Document(full(found, detail=detail)).lines(WIDTH_IN_A_FILE)).encode()
 
 
 def _hold_to(found: dict[str, Any], least: float) -> None:

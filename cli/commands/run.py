@@ -1,7 +1,7 @@
 """`run`, `submit`, `resume` and `stop`."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +13,6 @@ from ..options import Broker, Db, GridFile, Json, RunName
 from ..output import show, show_json
 
 if TYPE_CHECKING:
-    from ...scheduler.runs.follow import RunResult
     from ...scheduler.runs.run_and_resume import Runner
 
 Name = Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")]
@@ -34,13 +33,13 @@ def run(
 ) -> None:
     """Plan a grid, or amend its run, and run it to the end."""
     budget_pico = parse_amount("--budget", budget)
+    with runner_with_progress(db, broker) as runner:
+        from ...reporting.next_steps import Commands
+        from ...scheduler.planning.read_grid import GridOptions
+        from ..terminal.run_summary import print_summary
 
-    def begin(runner: "Runner") -> "RunResult":
-        from ...scheduler.runs.run_and_resume import GridOptions
-
-        return runner.run(grid, GridOptions(name, reuse, budget_pico, limit))
-
-    raise typer.Exit(sit(begin, db, broker, as_json, grid=str(grid)))
+        result = runner.run(grid, GridOptions(name, reuse, budget_pico, limit))
+    raise typer.Exit(print_summary(result, Commands(result.run, db, broker, str(grid)), as_json))
 
 
 def resume(
@@ -56,24 +55,26 @@ def resume(
     """Go on with a run from the ledger. No grid or case file is needed."""
     budget_pico = parse_amount("--budget", budget)
     outcomes = [] if reask is None else [outcome.strip() for outcome in reask.split(",")]
-    raise typer.Exit(sit(lambda runner: runner.resume(run, budget_pico, outcomes), db, broker, as_json))
+    with runner_with_progress(db, broker) as runner:
+        from ...reporting.next_steps import Commands
+        from ..terminal.run_summary import print_summary
+
+        result = runner.resume(run, budget_pico, outcomes)
+    raise typer.Exit(print_summary(result, Commands(result.run, db, broker), as_json))
 
 
-def sit(
-    begin: Callable[["Runner"], "RunResult"], db: str | None, broker: str | None, as_json: bool, grid: str = "GRID"
-) -> int:
-    """Follow a run, print its report and what to do next, and return the exit status."""
+@contextmanager
+def runner_with_progress(db: str | None, broker: str | None) -> Iterator["Runner"]:
+    """The engine is started before the slow imports, so that it makes its own at the same time."""
     from ...scheduler.processes.engine_handle import EngineProcess
 
     url = broker_url(broker)
     with nullcontext() if url else EngineProcess() as engine:
         from ...scheduler.runs.run_and_resume import Runner
         from ..terminal.progress import Progress
-        from ..terminal.run_summary import Commands, conclude
 
         with Progress() as progress:
-            result = begin(Runner(database_url(db), url, progress, catch_signals=True, engine=engine))
-    return conclude(database_url(db), result, Commands(result.run, db, broker, grid), as_json)
+            yield Runner(database_url(db), url, progress, catch_signals=True, engine=engine)
 
 
 def submit(
@@ -88,9 +89,10 @@ def submit(
 ) -> None:
     """Plan a grid and leave its run to the cluster's scheduler."""
     from ...ledger.audit.open_run_or_bundle import read_source
+    from ...reporting.next_steps import Commands
     from ...reporting.status.snapshot import status
-    from ...scheduler.runs.run_and_resume import GridOptions, submit_grid
-    from ..terminal.run_summary import Commands
+    from ...scheduler.planning.read_grid import GridOptions
+    from ...scheduler.runs.run_and_resume import submit_grid
 
     options = GridOptions(name, reuse, parse_amount("--budget", budget), limit)
     submitted = submit_grid(database_url(db), grid, options, say)
@@ -110,9 +112,9 @@ def submit(
 def stop(run: RunName = None, db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
     """Drain a run from another terminal or machine. It makes no new calls, and open ones finish."""
     from ...ledger.store import Ledger
+    from ...reporting.next_steps import Commands
     from ...reporting.status.snapshot import status
     from ...scheduler.runs.run_and_resume import stop_run
-    from ..terminal.run_summary import Commands
 
     with Ledger(database_url(db)) as ledger:
         name = ledger.find(run).name

@@ -1,7 +1,7 @@
 """`serve`: the web monitor."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
     from aiohttp.web import Application
 
-    from ...ledger.books import Books
     from ...reporting.monitor.ledger_cache import LedgerCache
 
 _SECONDS_TO_FINISH = 2
@@ -65,20 +64,16 @@ def _open(stack: ExitStack, db: str | None, run: str | None) -> tuple["LedgerCac
     from ...ledger.audit.open_run_or_bundle import bundle_at, open_source
     from ...ledger.store import Ledger, NoSuchRun
     from ...reporting.monitor.ledger_cache import LedgerCache
-    from ..terminal.run_summary import Commands, advice
-
-    def advise(books: "Books", found: dict[str, Any]) -> list[str]:
-        return advice(books, found, Commands(found["run"], db))
 
     url = database_url(db)
     if run is not None:
         ledger, name = stack.enter_context(open_source(url, run))
-        return LedgerCache(url, (lambda *_: []) if bundle_at(url, run) else advise, ledger), name
+        return LedgerCache(db, ledger, is_bundle=bool(bundle_at(url, run))), name
     try:
-        return LedgerCache(url, advise, stack.enter_context(Ledger(url))), None
+        return LedgerCache(db, stack.enter_context(Ledger(url))), None
     except NoSuchRun as missing:
         say(f"{missing} The monitor shows it as soon as it exists.")
-        return LedgerCache(url, advise), None
+        return LedgerCache(db), None
 
 
 async def _listen(app: "Application", host: str, port: int, announce: "Callable[[int], None]") -> None:

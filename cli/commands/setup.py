@@ -12,21 +12,23 @@ from ...common.usd import parse_amount
 from ...config.settings import database_url
 from ..options import Broker, Db, GridFile, Json
 from ..output import console, show, show_json
-from .run import Budget, Limit, Name, sit
+from .run import Budget, Limit, Name, runner_with_progress
 
 
 def demo(db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
     """Run a bundled suite on simulated models: no key, no network."""
+    from ...reporting.next_steps import Commands
     from ..demo_grid import demo_grid, free_name
-    from ..terminal.run_summary import Commands
 
     name = free_name(database_url(db))
     say("PixRecon on five simulated models. Nothing leaves this machine, and no money is real.")
-    with demo_grid() as grid:
-        from ...scheduler.runs.run_and_resume import GridOptions
+    with demo_grid() as grid, runner_with_progress(db, "embedded") as runner:
+        from ...scheduler.planning.read_grid import GridOptions
+        from ..terminal.run_summary import print_summary
 
-        status = sit(lambda runner: runner.run(grid, GridOptions(name)), db, "embedded", as_json)
-    commands = Commands(name, db)
+        result = runner.run(grid, GridOptions(name))
+    commands = Commands(name, db, "embedded")
+    status = print_summary(result, commands, as_json)
     say(f"Next, `{commands.reading('report')}` shows everything, and `{commands.reading('verify')}` audits it.")
     say("For a grid of your own: `gridledger init`.")
     raise typer.Exit(status)
@@ -81,7 +83,7 @@ def plan(
 ) -> None:
     """Check a grid, and show its jobs and worst-case cost. Asks no model."""
     from ...scheduler.planning.preview import preview
-    from ...scheduler.runs.run_and_resume import GridOptions
+    from ...scheduler.planning.read_grid import GridOptions
 
     found = preview(database_url(db), grid, GridOptions(name, None, parse_amount("--budget", budget), limit))
     if as_json:

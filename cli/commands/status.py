@@ -112,7 +112,7 @@ def _follow(ledger: "Ledger", name: str, as_json: bool) -> None:
 
 def _is_going_on(ledger: "Ledger", name: str) -> bool:
     from ...ledger.liveness import run_lock
-    from ...ledger.writes.run_control import LIVE_STATES
+    from ...ledger.states import LIVE_STATES
 
     with ledger.read(name) as books:
         if books.run.state == "planned":
@@ -121,7 +121,7 @@ def _is_going_on(ledger: "Ledger", name: str) -> bool:
 
 
 def _print_status(ledger: "Ledger", name: str, db: str | None, as_json: bool, is_bundle: bool) -> None:
-    from ...ledger.writes.run_control import LIVE_STATES
+    from ...ledger.states import LIVE_STATES
     from ...reporting.status.snapshot import status
 
     with ledger.read(name) as books:
@@ -129,7 +129,7 @@ def _print_status(ledger: "Ledger", name: str, db: str | None, as_json: bool, is
         if as_json:
             show_json(found)
             return
-        from ..terminal.run_summary import Commands, advice
+        from ...reporting.next_steps import Commands, advice
         from ..terminal.status_view import render_status
 
         console().print(render_status(found, console().width), no_wrap=True, overflow="crop")

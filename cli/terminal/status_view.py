@@ -4,7 +4,6 @@ import io
 import sys
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -14,8 +13,7 @@ from ...common.display_text import counted, printable
 from ...common.usd import dollars
 from ...reporting.render.number_text import score
 from ...reporting.status import status_text
-
-Status = dict[str, Any]
+from ...reporting.status.snapshot import Status
 
 STATE_STYLES = {"running": "cyan", "draining": "yellow", "stopped": "yellow", "complete": "green"}
 _TONES = {"bad": "red", "wait": "yellow", "plain": "dim"}

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...config.case import Case
+from ...ledger.receipt import Result
+from ...ledger.states import zero_outcomes
 from .. import registry, safe_regex
 from ..base import CannotGrade, Grader, InvalidAnswer
 from ..types import Answer, Grade
@@ -29,7 +31,7 @@ class _View:
     def __init__(self, spec_json: str) -> None:
         spec = json.loads(spec_json)
         self.extract: str | None = spec["extract"]
-        self.grade_truncated: bool = spec["grade_truncated"]
+        self.scores_zero = zero_outcomes(spec["grade_truncated"])
         self.quick = spec["type"] in _QUICK_TYPES and self.extract is None
         self.grader: Grader
         if spec["type"] == registry.PYTHON:
@@ -49,7 +51,7 @@ class _View:
             return messages.error_line(_explain(error, "the grader raised"))
 
     def _grade(self, case: Case, text: str | None, truncated: bool) -> object:
-        if truncated and not self.grade_truncated:
+        if truncated and Result.TRUNCATED in self.scores_zero:
             return Grade(0, valid=False, reason="truncated")
         if problem := self.grader.check_case(case):
             raise CannotGrade(f"case {case.id} cannot be graded: {problem}")

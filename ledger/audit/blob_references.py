@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
 
 from pydantic import TypeAdapter
 
+from ..chain import EntryData
 from ..plan_format import Plan, PlannedCase
 
 # A request also names its case, expected answer and prompt, but those are the plan's.
 _FIELDS = ("request_sha256", "reply_sha256", "text_sha256")
 
 
-def named_by(entry: dict[str, Any]) -> list[str]:
+def named_by(entry: EntryData) -> list[str]:
     hashes = [entry[field] for field in _FIELDS if field in entry]
     return hashes + [grade["detail_sha256"] for grade in entry.get("grades", ()) if "detail_sha256" in grade]
 

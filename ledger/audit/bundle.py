@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import orjson
 
-from ...common.errors import GridledgerError, InputError
+from ...common.errors import InputError
 from ..books import Books
 from ..chain import SHA256, Checkpoint
 from ..queries.job_records import all_lines, all_views
@@ -75,7 +75,7 @@ def _fill(books: Books, folder: Path, extras: Mapping[str, bytes]) -> None:
             entries = [orjson.loads(line) for line in lines]
             _write_blobs(books, folder, [sha256 for entry in entries for sha256 in named_by(entry)])
             for plan in (entry["plan_sha256"] for entry in entries if "plan_sha256" in entry):
-                for hashes in named_by_plan(plan, lambda sha256: books.fetch_blobs([sha256])[sha256], seen_pages):
+                for hashes in named_by_plan(plan, lambda sha256: books.read_blobs([sha256])[sha256], seen_pages):
                     _write_blobs(books, folder, hashes)
     files = {name: books.blob(sha256) for name, sha256 in _copies(books).items()}
     files[CHECKPOINT] = f"{Checkpoint.of(books.run)}\n".encode()
@@ -86,12 +86,11 @@ def _fill(books: Books, folder: Path, extras: Mapping[str, bytes]) -> None:
 
 def _write_blobs(books: Books, folder: Path, hashes: list[str]) -> None:
     for group in chunks(dict.fromkeys(hashes), 200):
-        found = books.fetch_blobs(group)
-        for sha256 in group:
-            if sha256 not in found or not SHA256.fullmatch(sha256):
-                raise GridledgerError(f"The ledger has lost the blob {sha256}. Run `gridledger verify`.")
+        for sha256, data in books.read_blobs(group).items():
+            if not SHA256.fullmatch(sha256):  # it is about to name a file
+                raise Broken(f"the blob {sha256!r}", "its name is not a hash")
             with open(f"{folder}/{BLOBS}/{sha256}", "wb", buffering=0) as file:
-                if file.write(found[sha256]) != len(found[sha256]):
+                if file.write(data) != len(data):
                     raise OSError(0, "the disk is full")
 
 

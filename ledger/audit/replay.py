@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, pairwise
-from typing import Any
 
 import orjson
 from sqlalchemy.exc import SQLAlchemyError
@@ -12,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from ...common.errors import GridledgerError
 from ..apply_entry import apply
 from ..books import Books, FetchBlobs
-from ..chain import GENESIS, Checkpoint, canonical, digest
+from ..chain import GENESIS, Checkpoint, EntryData, canonical, digest
 from ..storage.row_io import chunks
 from ..store import Ledger
 from . import rules
@@ -73,7 +72,7 @@ class _Replay:
                 fault = f"it is missing: the chain has been cut short of the checkpoint's {checkpoint.size} entries"
                 raise _at(books.run.size + 1, fault)
 
-    def _read(self, batch: list[Link]) -> tuple[list[tuple[dict[str, Any], bytes, str]], Broken | None]:
+    def _read(self, batch: list[Link]) -> tuple[list[tuple[EntryData, bytes, str]], Broken | None]:
         """The entries whose links and form are sound, and the fault that ends them."""
         entries, head = [], self._books.run.head
         for seq, line, next_line in batch:
@@ -85,7 +84,7 @@ class _Replay:
             entries.append((entry, line, head))
         return entries, None
 
-    def _apply(self, entries: list[tuple[dict[str, Any], bytes, str]]) -> None:
+    def _apply(self, entries: list[tuple[EntryData, bytes, str]]) -> None:
         books = self._books
         jobs = {entry["job"] for entry, _, _ in entries if "job" in entry}
         books.load_jobs(jobs)
@@ -113,7 +112,7 @@ class _Replay:
         except _MALFORMED as error:
             raise _at(books.run.size, f"it, or one just before, cannot be stored ({type(error).__name__})") from None
 
-    def _check_named(self, entry: dict[str, Any], unsound: dict[str, str]) -> None:
+    def _check_named(self, entry: EntryData, unsound: dict[str, str]) -> None:
         faults = {sha256: unsound[sha256] for sha256 in named_by(entry) if sha256 in unsound} if unsound else {}
         if "plan_sha256" in entry:
             for hashes in named_by_plan(entry["plan_sha256"], self._one, self._seen_pages):
@@ -148,7 +147,7 @@ def _fault(sha256: str, data: bytes | str | None) -> str | None:
     return None if isinstance(data, bytes) and digest(data) == sha256 else "was changed"
 
 
-def _parse(seq: int, line: bytes, head: str, next_line: bytes | None) -> dict[str, Any]:
+def _parse(seq: int, line: bytes, head: str, next_line: bytes | None) -> EntryData:
     try:
         entry = orjson.loads(line)
         if not isinstance(entry, dict) or not {"seq", "prev", "kind", "time"} <= entry.keys():

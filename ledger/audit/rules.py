@@ -8,11 +8,11 @@ from ...common.usd import to_pico
 from .. import money
 from ..apply_entry import EFFECTS
 from ..books import Books
-from ..chain import FORMAT, SHA256
-from ..job_numbers import PENDING, repeat_of
+from ..chain import FORMAT, SHA256, EntryData
+from ..job_numbers import repeat_of
+from ..lane_counts import has_jobs_left
 from ..receipt import ANSWERS, FAILURES, MoneyLine, Result
-
-Data = dict[str, Any]
+from ..states import PENDING
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
@@ -55,7 +55,7 @@ def _rule_for(field: str) -> Callable[[Any], object]:
 _field_rules: dict[str, Callable[[Any], object]] = {}
 
 
-def check_form(entry: Data) -> None:
+def check_form(entry: EntryData) -> None:
     """Each field has the type that its name stands for, so that a forged entry can do no more than fail."""
     for field, value in entry.items():
         rule = _field_rules.get(field) or _field_rules.setdefault(field, _rule_for(field))
@@ -68,7 +68,7 @@ def check_form(entry: Data) -> None:
         _require(all(map(_rule_for("job"), entry["jobs"])), "its 'jobs' are not of the right form")
 
 
-def check(books: Books, entry: Data) -> None:
+def check(books: Books, entry: EntryData) -> None:
     """Raises Breach unless this entry may follow the books as they stand."""
     kind = entry["kind"]
     _require((kind == "plan") == (entry["seq"] == 1), "a chain has one plan entry, and it is the first")
@@ -77,11 +77,11 @@ def check(books: Books, entry: Data) -> None:
         rule(books, entry)
 
 
-def _plan(_books: Books, entry: Data) -> None:
+def _plan(_books: Books, entry: EntryData) -> None:
     _require(entry["format"] <= FORMAT, f"it is in format {entry['format']}, which needs a newer gridledger")
 
 
-def _request(books: Books, entry: Data) -> None:
+def _request(books: Books, entry: EntryData) -> None:
     number, run = entry["job"], books.run
     job, lane, case = books.job(number), books.lane(number), books.case(number)
     _require(job.outcome not in ANSWERS, "it is a request for a job that already has an answer")
@@ -97,14 +97,14 @@ def _request(books: Books, entry: Data) -> None:
     _require(committed + reserved <= run.budget_pico, "it was admitted beyond the budget")
 
 
-def _money_line(entry: Data) -> None:
+def _money_line(entry: EntryData) -> None:
     _require(entry["line"] in _LINES.get(entry["result"], ()), "its money is on a line that its result rules out")
     _require(
         ("cost_usd" in entry) == (entry["line"] == MoneyLine.KNOWN), "it has a cost that is not known, or the reverse"
     )
 
 
-def _receipt(books: Books, entry: Data) -> None:
+def _receipt(books: Books, entry: EntryData) -> None:
     attempt = books.attempts(entry["job"]).get(entry["attempt"])
     _require(attempt, "it is a receipt with no request before it")
     _require(attempt and attempt.receipt_seq is None, "it is a second receipt for one request")
@@ -114,28 +114,28 @@ def _receipt(books: Books, entry: Data) -> None:
     _money_line(entry)
 
 
-def _orphan(books: Books, entry: Data) -> None:
+def _orphan(books: Books, entry: EntryData) -> None:
     _require(entry["attempt"] not in books.attempts(entry["job"]), "it is an orphan whose request is in the chain")
     _money_line(entry)
 
 
-def _lost(books: Books, entry: Data) -> None:
+def _lost(books: Books, entry: EntryData) -> None:
     attempt = books.attempts(entry["job"]).get(entry["attempt"])
     _require(attempt and attempt.line == MoneyLine.HELD, "it gives up on a call that is not open")
 
 
-def _adopt(books: Books, entry: Data) -> None:
+def _adopt(books: Books, entry: EntryData) -> None:
     _require(books.job(entry["job"]).outcome == PENDING, "it adopts an answer for a job that is not pending")
     _require(entry["result"] in ANSWERS and entry["origin"] in ("reused", "imported"), "it adopts what is no answer")
 
 
-def _reask(books: Books, entry: Data) -> None:
+def _reask(books: Books, entry: EntryData) -> None:
     books.load_jobs(entry["jobs"])
     _require(len(set(entry["jobs"])) == len(entry["jobs"]), "it names a job twice")
     _require(all(books.job(job).outcome in FAILURES for job in entry["jobs"]), "it re-asks a job that has not failed")
 
 
-def _grade(books: Books, entry: Data) -> None:
+def _grade(books: Books, entry: EntryData) -> None:
     job = books.job(entry["job"])
     _require(job.outcome in ANSWERS and job.attempt == entry["attempt"], "it grades what is not the job's answer")
     due = {view.number for view in books.due_views(job)}
@@ -145,20 +145,20 @@ def _grade(books: Books, entry: Data) -> None:
         due.remove(grade["view"])
 
 
-def _stop(books: Books, entry: Data) -> None:
+def _stop(books: Books, entry: EntryData) -> None:
     _require(entry["state"] in ("stopped", "complete"), "its state is not one that a run ends in")
-    _require(not any(lane.open for lane in books.lanes.values()), "it ends the run with calls open")
-    unfinished = any(lane.to_grade or (lane.to_ask and not lane.retired) for lane in books.lanes.values())
+    _require(not books.open_calls(), "it ends the run with calls open")
+    unfinished = any(map(has_jobs_left, books.lanes.values()))
     _require(entry["state"] == "stopped" or not unfinished, "it calls the run complete with jobs still to do")
 
 
-def _reconcile(books: Books, entry: Data) -> None:
+def _reconcile(books: Books, entry: EntryData) -> None:
     if "attempt" in entry:
         attempt = books.attempts(entry["job"]).get(entry["attempt"])
         _require(attempt and attempt.line == MoneyLine.UNRESOLVED, "it settles a call that is not unresolved")
 
 
-_RULES: dict[str, Callable[[Books, Data], None]] = {
+_RULES: dict[str, Callable[[Books, EntryData], None]] = {
     "plan": _plan,
     "request": _request,
     "receipt": _receipt,

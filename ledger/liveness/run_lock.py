@@ -3,18 +3,21 @@
 import fcntl
 import os
 import socket
-import time
 from pathlib import Path
+
+from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from ...common.errors import InputError
 from ...config.settings import state_folder
 from ..books import Books
 from ..chain import digest
+from ..states import LIVE_STATES
 from ..storage.database import Database
 from ..tables import WorkerRow
 from .worker_leases import live
 
-_PATIENCE_SECONDS = 0.5  # a reader holds the lock for an instant, to see whether it is free
+# A reader holds the lock for an instant, to see whether it is free.
+_patiently = Retrying(wait=wait_fixed(0.02), stop=stop_after_delay(0.5), reraise=True)
 
 
 def side_folder(database: Database) -> Path:
@@ -37,12 +40,11 @@ def acquire(database: Database, run: str) -> int | None:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
     except OSError as error:
         raise InputError(f"Cannot write in {path.parent}: {error.strerror}. Make it writable.") from None
-    give_up = time.monotonic() + _PATIENCE_SECONDS
-    while not _try(descriptor, fcntl.LOCK_EX):
-        if time.monotonic() > give_up:
-            os.close(descriptor)
-            return None
-        time.sleep(0.02)
+    try:
+        _patiently(fcntl.flock, descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
     return descriptor
 
 
@@ -52,17 +54,12 @@ def is_held(database: Database, run: str) -> bool:
     except OSError:
         return False
     try:
-        return not _try(descriptor, fcntl.LOCK_SH)
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return False
+    except BlockingIOError:
+        return True
     finally:
         os.close(descriptor)
-
-
-def _try(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def is_local_engine(database: Database, worker: WorkerRow, run_id: int) -> bool:
@@ -83,6 +80,6 @@ def serving(database: Database, books: Books) -> list[WorkerRow]:
 def is_interrupted(database: Database, books: Books) -> bool:
     """The chain says that the run is going on, but its embedded engine is dead."""
     run = books.run
-    if run.state not in ("running", "draining") or run.driver == "cluster":
+    if run.state not in LIVE_STATES or run.driver == "cluster":
         return False
     return not is_held(database, run.name) and not serving(database, books)

@@ -2,6 +2,7 @@
 
 from sqlalchemy import bindparam, delete, select
 
+from ..books import Books
 from ..storage.database import Database
 from ..storage.row_io import Sql, table_of
 from ..tables import WorkerRow
@@ -30,3 +31,7 @@ def forget(sql: Sql, worker_ids: list[str]) -> None:
 
 def live(sql: Sql, now: float) -> list[WorkerRow]:
     return sql.rows(WorkerRow, _LIVE, {"now": now})
+
+
+def live_ids(books: Books) -> set[str]:
+    return {worker.id for worker in live(books.sql, books.now)}

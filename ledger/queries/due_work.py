@@ -6,7 +6,9 @@ from sqlalchemy import bindparam, func, literal_column, select
 
 from .. import money
 from ..books import Books
-from ..job_numbers import Stage, lane_span
+from ..job_numbers import lane_span
+from ..lane_counts import count_jobs
+from ..states import Stage
 from ..storage.row_io import PAGE, table_of
 from ..tables import Attempt, CaseRow, GradeRow, Job, Lane
 
@@ -30,6 +32,11 @@ class Candidate(NamedTuple):
     not_before: float
     prompt_bytes: int
 
+    @property
+    def mark(self) -> tuple[int, float]:
+        """Changes whenever a worker deals with a message for the job, by admitting it or by handing it back."""
+        return self.attempts, self.not_before
+
 
 def _window(books: Books, stage: Stage, first: int, most: int) -> dict[str, int | str]:
     return {"run": books.run.id, "stage": str(stage), "first": first, "most": most}
@@ -51,7 +58,7 @@ def jobs_to_ask(books: Books, lane: Lane, most: int, longest_prompt: int) -> lis
 
     While calls are open their money may come back, so the whole lane is searched only when none is.
     """
-    may_search = not any(each.open for each in books.lanes.values())
+    may_search = not books.open_calls()
     first, last = lane_span(lane.number)
     found: list[Candidate] = []
     most = page_size = min(most, lane.to_ask)
@@ -83,7 +90,7 @@ def worst_case(books: Books, outcomes: list[str]) -> WorstCase:
     """What asking the wanted jobs with these outcomes would reserve."""
     jobs = total = dearest = 0
     for lane in books.lanes.values():
-        if not lane.retired and any(getattr(lane, outcome) for outcome in outcomes):
+        if not lane.retired and count_jobs(lane, outcomes):
             sizes = select(func.count(), func.sum(_job.prompt_bytes), func.max(_job.prompt_bytes)).where(
                 _job.run_id == books.run.id,
                 _job.number.between(*lane_span(lane.number)),
@@ -93,7 +100,7 @@ def worst_case(books: Books, outcomes: list[str]) -> WorstCase:
             count, all_bytes, most_bytes = books.sql.execute(sizes).one()
             if count:
                 jobs += count
-                total += (count - 1) * money.reservation(lane, 0) + money.reservation(lane, int(all_bytes))
+                total += money.reservation(lane, int(all_bytes), calls=count)
                 dearest = max(dearest, money.reservation(lane, most_bytes))
     return WorstCase(jobs, total, dearest)
 

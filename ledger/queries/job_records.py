@@ -1,13 +1,22 @@
 """Jobs joined with their cases, attempts and grades, a page at a time, for whatever reads a whole run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 from ..books import Books
 from ..job_numbers import case_of, job_number, repeat_of
 from ..storage.row_io import PAGE, chunks
 from ..tables import Attempt, CaseRow, Entry, GradeRow, Job, Lane, ViewRow
+
+
+class _Numbered(Protocol):
+    @property
+    def number(self) -> int: ...
+
+
+C = TypeVar("C", bound=_Numbered)
 
 
 @dataclass(slots=True)
@@ -28,10 +37,9 @@ class JobRecord:
         return next((attempt for attempt in self.attempts if attempt.id == self.job.attempt), None)
 
 
-def _join(books: Books, jobs: Sequence[Job], cases: Iterable[CaseRow] | None = None) -> list[JobRecord]:
+def _join(books: Books, jobs: Sequence[Job]) -> list[JobRecord]:
     sql, run_id = books.sql, books.run.id
-    if cases is None:
-        cases = sql.among(CaseRow, run_id, "number", {case_of(job.number) for job in jobs})
+    cases = sql.among(CaseRow, run_id, "number", {case_of(job.number) for job in jobs})
     case_by_number = {case.number: case for case in cases}
     tried = [job.number for job in jobs if job.attempt]
     attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
@@ -58,14 +66,20 @@ def pages_by_model(books: Books) -> Iterator[list[JobRecord]]:
         yield _join(books, jobs)
 
 
-def pages_by_case(books: Books) -> Iterator[list[JobRecord]]:
-    """Every job, by case, then model, then repeat. A case's jobs are never split between pages."""
-    slots = [(lane, repeat) for lane in books.lanes for repeat in range(1, books.plan()["repeats"] + 1)]
-    for page in books.sql.pages(CaseRow, books.run.id):
-        for cases in chunks(page, max(1, PAGE // len(slots))):
-            numbers = [job_number(lane, repeat, case.number) for case in cases for lane, repeat in slots]
-            jobs = books.sql.among(Job, books.run.id, "number", numbers)
-            yield _join(books, sorted(jobs, key=lambda job: (case_of(job.number), job.number)), cases)
+def pages_by_case(
+    books: Books, cases: Iterable[C], lanes: Collection[int] = ()
+) -> Iterator[list[tuple[C, list[JobRecord]]]]:
+    """Each of these cases with its jobs in these lanes, or in all, by model and then repeat."""
+    slots = [(lane, repeat) for lane in lanes or books.lanes for repeat in range(1, books.plan()["repeats"] + 1)]
+    for page in chunks(cases, max(1, PAGE // len(slots))):
+        jobs: defaultdict[int, list[JobRecord]] = defaultdict(list)
+        for record in records(books, (job_number(*slot, case.number) for case in page for slot in slots)):
+            jobs[record.case.number].append(record)
+        yield [(case, jobs[case.number]) for case in page]
+
+
+def all_cases(books: Books) -> Iterator[CaseRow]:
+    return (row for page in books.sql.pages(CaseRow, books.run.id) for row in page)
 
 
 def cases_by_id(books: Books, ids: Iterable[str]) -> dict[str, CaseRow]:

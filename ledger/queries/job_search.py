@@ -6,8 +6,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Select, and_, case, func, literal_column, null, select
 
 from ..books import Books
-from ..job_numbers import IN_FLIGHT, PENDING, job_number, lane_span
-from ..receipt import Result
+from ..job_numbers import job_number, lane_span
 from ..storage.row_io import table_of
 from ..tables import CaseRow, GradeRow, Job, ViewRow
 
@@ -100,6 +99,5 @@ def _matches(books: Books, wanted: Filter) -> list[ColumnElement[bool]]:
 
 
 def _score(books: Books, view: ViewRow) -> ColumnElement[Any]:
-    """`report.scoring.score_job`, in SQL."""
-    awaited = [PENDING, IN_FLIGHT, str(Result.ANSWERED), *[str(Result.TRUNCATED)] * books.grader(view).grade_truncated]
-    return case((_grade.job.is_not(None), _grade.score), (_job.outcome.in_(awaited), null()), else_=0.0)
+    scores_zero = _job.outcome.in_(sorted(books.scores_zero(view)))
+    return case((_grade.job.is_not(None), _grade.score), (scores_zero, 0.0), else_=null())

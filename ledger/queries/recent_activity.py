@@ -8,7 +8,7 @@ import orjson
 from sqlalchemy import bindparam, case, func, literal_column, select
 
 from ..books import Books
-from ..chain import seconds_of
+from ..chain import EntryData, seconds_of
 from ..job_numbers import lane_of, lane_span
 from ..receipt import ANSWERS, FAILURES, MoneyLine, Result
 from ..storage.row_io import PAGE, chunks, table_of
@@ -52,7 +52,7 @@ _NEW_BY_SECOND = _BY_SECOND.where(
 )
 
 
-def _newest_first(books: Books, after: int) -> Iterator[dict[str, Any]]:
+def _newest_first(books: Books, after: int) -> Iterator[EntryData]:
     for last in range(books.run.size, after, -PAGE):
         span = {"run": books.run.id, "first": max(after, last - PAGE) + 1, "last": last}
         yield from map(orjson.loads, books.sql.execute(_LINES, span).scalars().all())
@@ -60,7 +60,7 @@ def _newest_first(books: Books, after: int) -> Iterator[dict[str, Any]]:
 
 def oldest_open_calls(books: Books) -> dict[int, float]:
     """By lane, how many seconds its oldest open call has taken."""
-    if not any(lane.open for lane in books.lanes.values()):
+    if not books.open_calls():
         return {}
     rows = books.sql.execute(_OLDEST_OPEN, {"run": books.run.id})
     return {lane: max(0.0, books.now - seconds_of(sent_at)) for lane, sent_at in rows}

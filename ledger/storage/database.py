@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_fixed
 
 from ...common.errors import GridledgerError, InputError
 from ...config.settings import lease_seconds
@@ -172,17 +173,15 @@ def _sqlite(url: URL, scratch: bool) -> Engine:
     return engine
 
 
+@retry(
+    retry=retry_if_exception_message(match=".*locked"),
+    wait=wait_fixed(0.02),
+    stop=stop_after_delay(_BUSY_SECONDS),
+    reraise=True,
+)
 def _choose_journal(connection: Any, mode: str) -> None:
     """Two processes that create one file at once can be refused here with no busy wait."""
-    give_up = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            connection.execute(f"PRAGMA journal_mode = {mode}")
-            return
-        except connection.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > give_up:
-                raise
-            time.sleep(0.02)
+    connection.execute(f"PRAGMA journal_mode = {mode}")
 
 
 def _postgres(url: URL) -> Engine:

@@ -1,11 +1,17 @@
-"""Says once that the ledger is away, and once that it is back."""
+"""Waits for a ledger that is away. Says once that it is, and once that it is back."""
 
 import logging
 import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_fixed
 
 from .database import LedgerAway
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class Outage:
@@ -13,7 +19,21 @@ class Outage:
         self.reason: str | None = None
         self._since = 0.0
 
-    def failed(self, away: LedgerAway) -> None:
+    def wait_out(self, action: Callable[[], T]) -> T:
+        """Repeat an action that is safe to repeat, for as long as the ledger is away."""
+        try:
+            result = action()  # tenacity would add a tenth to the cost of a job, so it waits for a failure
+        except LedgerAway as away:
+            self.failed(away)
+            retrying = Retrying(retry=retry_if_exception_type(LedgerAway), wait=wait_fixed(0.5), after=self._again)
+            result = retrying(action)
+        self.passed()
+        return result
+
+    def _again(self, state: RetryCallState) -> None:
+        self.failed(state.outcome and state.outcome.exception())
+
+    def failed(self, away: BaseException | None) -> None:
         if self.reason is None:
             self._since = time.monotonic()
             log.warning("%s Until it is back nothing is sent, and replies that arrive are spooled to disk.", away)

@@ -9,8 +9,8 @@ from ...config.specs import GraderSpec
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
-from ..job_numbers import Stage
 from ..receipt import Result
+from ..states import Stage
 
 
 class Verdict(Protocol):
@@ -65,6 +65,12 @@ def record_grades(books: Books, verdicts: Mapping[int, Mapping[int, Verdict]]) -
         if due:
             grades = [{"view": view.number, "name": view.name, **_data(books, by_view[view.number])} for view in due]
             append(books, "grade", {"job": number, "attempt": job.attempt, "grades": grades})
+
+
+def retry_failed(books: Books, note: str | None) -> None:
+    """Make due again the answers whose grader failed, and keep the user's note."""
+    if note or any(lane.grader_failed for lane in books.lanes.values()):
+        append(books, "regrade", {"note": note})
 
 
 def _data(books: Books, verdict: Verdict) -> dict[str, Any]:

@@ -6,13 +6,15 @@ from ...common.usd import usd_text
 from .. import money
 from ..apply_entry import append
 from ..books import Books
+from ..chain import storable
 from ..job_numbers import lane_of
+from ..lane_counts import count_jobs, has_jobs_to_ask, has_work
 from ..queries.due_work import jobs_to_ask, open_attempts
 from ..receipt import FAILURES, MoneyLine
+from ..states import LIVE_STATES
 from ..storage.row_io import chunks
-from ..tables import Attempt, Job
+from ..tables import Attempt, Job, Lane
 
-LIVE_STATES = ("running", "draining")
 ORPHAN_WARNING = (
     "a reply arrived whose request is not in the ledger, as happens when a database is restored from an older "
     "copy. Calls made since that copy may have been paid for, and would be asked again: check the provider's bill"
@@ -36,25 +38,10 @@ def drain(books: Books, reason: str) -> bool:
     return True
 
 
-def open_calls(books: Books) -> int:
-    return sum(lane.open for lane in books.lanes.values())
-
-
-def answers_to_grade(books: Books) -> int:
-    return sum(lane.to_grade for lane in books.lanes.values())
-
-
-def has_work(books: Books) -> bool:
-    return any(
-        lane.open or lane.to_grade or lane.grader_failed or (lane.to_ask and not lane.retired)
-        for lane in books.lanes.values()
-    )
-
-
 def ending(books: Books) -> tuple[str, str | None] | None:
     """The state and reason that the run should end with now, or None while it can go on."""
     run = books.run
-    if open_calls(books):
+    if books.open_calls():
         return None
     if run.state == "draining" and run.reason == "orphan":
         return "stopped", run.reason
@@ -62,9 +49,9 @@ def ending(books: Books) -> tuple[str, str | None] | None:
         return "complete", None
     if run.state == "draining":
         return "stopped", run.reason
-    waiting = [lane for lane in books.lanes.values() if lane.to_ask and not lane.retired]
+    waiting = [lane for lane in books.lanes.values() if has_jobs_to_ask(lane)]
     unparked = [lane for lane in waiting if lane.parked is None]
-    if answers_to_grade(books) or any(
+    if books.answers_to_grade() or any(
         jobs_to_ask(books, lane, 1, money.longest_affordable_prompt(run, lane)) for lane in unparked
     ):
         return None
@@ -104,7 +91,7 @@ def reask(
         raise ValueError("only a job with no answer may be asked again")
     books.flush()
     lanes = corrected or [lane.number for lane in books.lanes.values() if not lane.retired]
-    if not any(getattr(books.lanes[lane], outcome) for lane in lanes for outcome in outcomes):
+    if not any(count_jobs(books.lanes[lane], outcomes) for lane in lanes):
         return 0, 0
     failed = [
         job.number
@@ -132,3 +119,9 @@ def settle_call(books: Books, job: int, attempt_id: str, cost_pico: int) -> None
 
 def settle_bill(books: Books, billed_pico: int) -> None:
     append(books, "reconcile", {"billed_usd": usd_text(billed_pico)})
+
+
+def park(books: Books, lane: Lane, reason: str, remedy: str) -> None:
+    if lane.parked is None:
+        data = {"lane": lane.number, "model": lane.name, "reason": storable(reason), "remedy": storable(remedy)}
+        append(books, "park", data)

@@ -10,10 +10,11 @@ from ...common.errors import InputError
 from ...common.usd import usd_text
 from ...ledger.books import Books
 from ...ledger.chain import storable
-from ...ledger.job_numbers import IN_FLIGHT, OUTCOMES, PENDING, case_of, job_number
+from ...ledger.job_numbers import case_of, job_number
 from ...ledger.queries.job_records import JobRecord, records
 from ...ledger.queries.job_search import Filter, Page, Verdict, find_cases, find_jobs
 from ...ledger.receipt import Result
+from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING
 from ...ledger.tables import ViewRow
 from ..job_score import Score, job_cost, score_job
 from ..render.number_text import listed

@@ -1,21 +1,21 @@
 """The monitor's ledger, and what it remembers of each run between requests. Any thread may use it."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...config.settings import database_url
 from ...ledger.books import Books
 from ...ledger.queries.recent_activity import Recent
+from ...ledger.states import LIVE_STATES
 from ...ledger.store import Ledger, NoSuchRun
-from ...ledger.writes.run_control import LIVE_STATES
-from ..status.snapshot import overviews, status
+from ...result_types import Overview
+from ..next_steps import Commands, advice
+from ..status.snapshot import Status, overviews, status
 from .timeline import Timeline
 from .timeline_svg import charts
-
-Status = dict[str, Any]
-Advise = Callable[[Books, Status], list[str]]  # why a run that is not going on stopped, and what to type
 
 
 @dataclass
@@ -28,9 +28,9 @@ class _Memory:
 
 
 class LedgerCache:
-    def __init__(self, url: str, advise: Advise, ledger: Ledger | None = None) -> None:
-        """Without a ledger, the one at this URL is opened once it exists."""
-        self._url, self._advise, self._ledger = url, advise, ledger
+    def __init__(self, db: str | None, ledger: Ledger | None = None, *, is_bundle: bool = False) -> None:
+        """`db` is the flag as it was typed. Without a ledger, the one that it names is opened once it exists."""
+        self._db, self._url, self._ledger, self._is_bundle = db, database_url(db), ledger, is_bundle
         self._opening = threading.Lock()
         self._memories: dict[str, _Memory] = {}
 
@@ -39,7 +39,7 @@ class LedgerCache:
             self._ledger = self._ledger or Ledger(self._url)
             return self._ledger
 
-    def runs(self) -> list[Status]:
+    def runs(self) -> list[Overview]:
         try:
             return overviews(self.ledger())
         except NoSuchRun:
@@ -58,8 +58,8 @@ class LedgerCache:
             found = status(self.ledger().database, books, memory.recent)
             is_live = found["state"] in LIVE_STATES
             memory.timeline.update(books, books.now if is_live else None)
-            if not is_live and memory.advised_at != books.run.size:
-                memory.advice, memory.advised_at = self._advise(books, found), books.run.size
+            if not is_live and not self._is_bundle and memory.advised_at != books.run.size:
+                memory.advice, memory.advised_at = advice(books, found, Commands(name, self._db)), books.run.size
             return {"run": found, "charts": charts(books, memory.timeline), "advice": [] if is_live else memory.advice}
 
     @contextmanager

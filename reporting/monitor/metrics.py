@@ -8,9 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ...ledger.chain import seconds_of
-from ...ledger.job_numbers import OUTCOMES
-
-Status = dict[str, Any]
+from ...ledger.states import OUTCOMES
+from ..status.snapshot import Status
 
 _RUN_STATES = ("planned", "running", "draining", "stopped", "complete")
 _MODEL_STATES = ("running", "waiting", "parked", "draining", "grading", "stopped", "done", "retired")

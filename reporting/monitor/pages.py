@@ -6,7 +6,7 @@ from typing import Any
 from ...common.errors import InputError
 from ...ledger.books import Books
 from ...ledger.queries.job_records import records
-from ...ledger.writes.run_control import LIVE_STATES
+from ...ledger.states import LIVE_STATES
 from ..job_detail import job_detail, job_outline
 from ..status.snapshot import overview
 from .job_lists import Choice, cases_page, choose, job_cell, jobs_page

@@ -7,23 +7,23 @@ from ...common.usd import usd_text
 from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.chain import Checkpoint, seconds_of, timestamp
-from ...ledger.job_numbers import OUTCOMES
+from ...ledger.lane_counts import count_jobs, has_jobs_to_ask
 from ...ledger.liveness import run_lock
 from ...ledger.queries.due_work import jobs_to_ask
 from ...ledger.queries.recent_activity import Recent, oldest_open_calls
+from ...ledger.receipt import ANSWERS
+from ...ledger.states import LIVE_STATES, OUTCOMES
 from ...ledger.storage.database import Database
 from ...ledger.store import Ledger
 from ...ledger.tables import Lane, Run
-from ...ledger.writes.run_control import LIVE_STATES
+from ...ledger.writes.admission import why_not
 from .warnings import run_warnings
+
+Status = dict[str, Any]
 
 _ANY_PROMPT_BYTES = 2**62
 _COUNT = re.compile(r"[0-9]{1,15}")
 _AT_REST = {"calls_per_minute": None, "seconds_left": None, "oldest_open_seconds": None}
-
-
-def job_count(lane: Lane) -> int:
-    return sum(getattr(lane, outcome) for outcome in OUTCOMES)
 
 
 def outcome_counts(*lanes: Lane) -> dict[str, int]:
@@ -58,7 +58,7 @@ def _projection(books: Books, beyond_the_pilot: bool) -> tuple[int, bool]:
         if lane.retired or books.model(lane).provider is None:
             continue
         to_come = lane.to_ask + lane.open + (lane.not_wanted if beyond_the_pilot else 0)
-        answers = lane.answered + lane.truncated + lane.empty + lane.filtered - lane.reused
+        answers = count_jobs(lane, ANSWERS) - lane.reused
         if to_come and (not answers or (lane.unresolved_pico and not lane.known_pico)):
             is_whole = False
         else:
@@ -86,7 +86,7 @@ def overview(database: Database, books: Books) -> dict[str, Any]:
             "overrun_usd": usd_text(sum(lane.overrun_pico for lane in lanes)),
         },
         "jobs": {
-            "total": sum(map(job_count, lanes)),
+            "total": sum(map(count_jobs, lanes)),
             **{
                 name: sum(getattr(lane, name) for lane in lanes)
                 for name in ("attempts", "reasked", "reused", "imported")
@@ -135,7 +135,7 @@ def _speeds(books: Books, recent: Recent, is_running: bool) -> dict[int, dict[st
     last_minute, lately, oldest = recent.per_minute(60), recent.per_minute(), oldest_open_calls(books)
     speeds = {}
     for number, lane in books.lanes.items():
-        if lane.open or (lane.to_ask and lane.parked is None and not lane.retired):
+        if lane.open or (has_jobs_to_ask(lane) and lane.parked is None):
             left = None
             if is_running and number in lately:
                 pause = books.pacing(lane).paused_until - books.now
@@ -159,9 +159,9 @@ def _model(books: Books, lane: Lane, is_running: bool) -> dict[str, Any]:
         "remedy": lane.remedy,
         "waiting_until": until and timestamp(until),
         "waiting_seconds": until and round(until - books.now, 1),
-        "jobs": job_count(lane),
-        "wanted": job_count(lane) - lane.not_wanted,
-        "ended": job_count(lane) - lane.pending - lane.in_flight,
+        "jobs": count_jobs(lane),
+        "wanted": count_jobs(lane) - lane.not_wanted,
+        "ended": count_jobs(lane) - lane.pending - lane.in_flight,
         "outcomes": outcome_counts(lane),
         "ungraded": lane.to_grade + lane.grader_failed,
         "grader_failures": lane.grader_failed,
@@ -197,20 +197,14 @@ def _lane_state(books: Books, lane: Lane, is_running: bool) -> tuple[str, str | 
     if lane.to_ask and pacing.paused_until > books.now:
         why = "rate limited" if pacing.paused_for == "rate_limit" else "cannot connect"
         return "waiting", why, pacing.paused_until
-    if lane.to_ask and lane.open < pacing.open_limit(books.model(lane), books.now):
-        if _is_short_of_money(books, lane):
+    for job in jobs_to_ask(books, lane, 1, _ANY_PROMPT_BYTES):
+        refusal = why_not(books, lane, job.prompt_bytes)
+        if refusal == "budget":
             return "running" if lane.open else "waiting", "no room in the budget", None
-        if not lane.open and pacing.ready_at() > books.now:
+        if refusal == "pace" and not lane.open:
             limits = {"rpm": pacing.rpm_due, "tpm": pacing.tpm_due, "the learnt pace": pacing.pace_due}
             return "waiting", f"keeping to {max(limits, key=limits.__getitem__)}", pacing.ready_at()
     return "running", None, None
-
-
-def _is_short_of_money(books: Books, lane: Lane) -> bool:
-    return any(
-        money.reservation(lane, job.prompt_bytes) > money.left(books.run)
-        for job in jobs_to_ask(books, lane, 1, _ANY_PROMPT_BYTES)
-    )
 
 
 def quota_left(headers: dict[str, str]) -> list[dict[str, Any]]:
@@ -231,12 +225,8 @@ def _running_score(books: Books, lane: Lane) -> float | None:
     """
     if not books.views:
         return None
-    zeros = lane.empty + lane.filtered + lane.provider_error + lane.timeout + lane.lost
-    answers = lane.answered
-    if books.grader(books.views[0]).grade_truncated:
-        answers += lane.truncated
-    else:
-        zeros += lane.truncated
+    zeros = count_jobs(lane, books.scores_zero(books.views[0]))
+    answers = count_jobs(lane) - lane.pending - lane.in_flight - zeros
     if not lane.primary_graded:
         return 0.0 if zeros and not answers else None
     return lane.primary_millionths * answers / (10**6 * lane.primary_graded * (answers + zeros))

@@ -3,15 +3,14 @@
 import math
 from collections import Counter
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ...common.display_text import counted
 from ...common.usd import dollars
-from ...ledger.job_numbers import IN_FLIGHT, PENDING
 from ...ledger.receipt import Result
+from ...ledger.states import IN_FLIGHT, PENDING
 from ..render.number_text import tallied
-
-Status = dict[str, Any]
+from .snapshot import Status
 
 _SLOW_CALL_SECONDS = 10
 _GRADING_BACKLOG = 200

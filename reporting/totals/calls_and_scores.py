@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...common.usd import usd_text
-from ...ledger.job_numbers import IN_FLIGHT, OUTCOMES, PENDING
 from ...ledger.receipt import ANSWERS, Result
+from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING
 from ...ledger.tables import Attempt
 from ..job_score import Cost, Score
 from .case_walk import NO_VALUE

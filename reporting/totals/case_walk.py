@@ -1,19 +1,16 @@
 """A run's cases with their jobs, a page at a time, and related cases side by side."""
 
 from array import array
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...common import exact_json
-from ...common.errors import GridledgerError
 from ...config.case import Case
 from ...ledger.books import Books
-from ...ledger.job_numbers import job_number
-from ...ledger.queries.job_records import JobRecord, records
-from ...ledger.storage.row_io import PAGE, chunks
+from ...ledger.queries.job_records import JobRecord, all_cases, pages_by_case
+from ...ledger.storage.row_io import chunks
 from ...ledger.tables import CaseRow
 
 NO_VALUE = "(none)"
@@ -28,17 +25,9 @@ class CaseJobs:
     records: list[JobRecord]  # by model, then repeat
 
 
-def blobs(books: Books, hashes: Iterable[str | None]) -> dict[str, bytes]:
-    wanted = {sha256 for sha256 in hashes if sha256}
-    found = books.fetch_blobs(wanted)
-    if lost := wanted - found.keys():
-        raise GridledgerError(f"The ledger has lost the blob {min(lost)}. Run `gridledger verify`.")
-    return found
-
-
 def read_cases(books: Books, rows: Iterable[CaseRow]) -> Iterator[tuple[CaseRow, Case]]:
     for chunk in chunks(rows, BLOBS_AT_ONCE):
-        stored = blobs(books, (row.sha256 for row in chunk))
+        stored = books.read_blobs(row.sha256 for row in chunk)
         for row in chunk:
             yield row, Case.from_bytes(stored[row.sha256])
 
@@ -56,31 +45,29 @@ def labels(value: Any, *, split: bool = False) -> Collection[str]:
     return dict.fromkeys(map(label, value)) if value and isinstance(value, list) else (label(value),)
 
 
-def walk(books: Books, lanes: Collection[int] | None = None) -> Iterator[list[CaseJobs]]:
-    plan = books.plan()
-    slots = [(lane, repeat) for lane in lanes or books.lanes for repeat in range(1, plan["repeats"] + 1)]
-    for cases in chunks(_in_order(books, plan["cluster_by"]), max(1, PAGE // len(slots))):
-        by_case: defaultdict[int, list[JobRecord]] = defaultdict(list)
-        for record in records(books, (job_number(*slot, number) for number, _, _ in cases for slot in slots)):
-            by_case[record.case.number].append(record)
-        yield [
-            CaseJobs(jobs[0].case, unit, grouped, jobs) for number, unit, grouped in cases if (jobs := by_case[number])
-        ]
+def walk(books: Books, lanes: Collection[int] = ()) -> Iterator[list[CaseJobs]]:
+    for page in pages_by_case(books, _in_order(books, books.plan()["cluster_by"]), lanes):
+        yield [CaseJobs(jobs[0].case, case.unit, case.is_grouped, jobs) for case, jobs in page if jobs]
 
 
-def _in_order(books: Books, cluster_by: str | None) -> Iterator[tuple[int, int, bool]]:
-    """Each case's number, its unit, and whether it is in a group."""
-    rows = (row for page in books.sql.pages(CaseRow, books.run.id) for row in page)
+class _Place(NamedTuple):
+    number: int
+    unit: int
+    is_grouped: bool
+
+
+def _in_order(books: Books, cluster_by: str | None) -> Iterator[_Place]:
+    rows = all_cases(books)
     if cluster_by is None:
-        yield from ((row.number, row.number, False) for row in rows)
+        yield from (_Place(row.number, row.number, False) for row in rows)
         return
     first_of: dict[bytes, int] = {}
     grouped = array("Q")  # the group's first case in the high half, the case in the low half
     for row, case in read_cases(books, rows):
         if (value := label(case.fields.get(cluster_by))) == NO_VALUE:
-            yield row.number, row.number, False
+            yield _Place(row.number, row.number, False)
         else:
             key = blake2b(exact_json.encode_text(value), digest_size=12).digest()
             grouped.append(first_of.setdefault(key, row.number) << 32 | row.number)
     first_of.clear()
-    yield from ((packed & 0xFFFFFFFF, packed >> 32, True) for packed in sorted(grouped))
+    yield from (_Place(packed & 0xFFFFFFFF, packed >> 32, True) for packed in sorted(grouped))

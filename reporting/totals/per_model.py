@@ -10,7 +10,7 @@ from ...ledger.storage.row_io import chunks
 from ..job_score import job_cost, score_job
 from .calls_and_scores import CallTally, ScoreTally
 from .case_groups import GroupTally, fingerprint
-from .case_walk import BLOBS_AT_ONCE, CaseJobs, blobs, label, labels, read_cases, walk
+from .case_walk import BLOBS_AT_ONCE, CaseJobs, label, labels, read_cases, walk
 from .grader_metrics import DetailTally, read_detail
 from .replaced_views import earlier_views
 from .statistics import Sample
@@ -66,7 +66,7 @@ class RunTotals:
                 for view in self.earlier:
                     view.add(record)
         for chunk in chunks(self._details.items(), BLOBS_AT_ONCE):
-            stored = blobs(self._books, (sha256 for (sha256, _), _ in chunk))
+            stored = self._books.read_blobs((sha256 for (sha256, _), _ in chunk))
             for (sha256, tally), jobs in chunk:
                 tally.add(read_detail(stored[sha256]), jobs)
         self._details.clear()
@@ -94,7 +94,7 @@ class RunTotals:
         prints = {
             sha256: fingerprint(text)
             for chunk in chunks(set(texts.values()), BLOBS_AT_ONCE)
-            for sha256, text in blobs(self._books, chunk).items()
+            for sha256, text in self._books.read_blobs(chunk).items()
         }
         return {job: prints[sha256] for job, sha256 in texts.items()}
 

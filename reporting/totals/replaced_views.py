@@ -12,7 +12,6 @@ from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.tables import ViewRow
 from ..job_score import score_ending
 from .calls_and_scores import ScoreTally
-from .case_walk import blobs
 
 
 class EarlierView:
@@ -63,7 +62,7 @@ def earlier_views(books: Books) -> list[EarlierView]:
     while waiting and (line := next(lines, None)):
         if b'"kind":"amend"' in line:
             entry = orjson.loads(line)
-            (plan,) = map(orjson.loads, blobs(books, [entry["plan_sha256"]]).values())
+            (plan,) = map(orjson.loads, books.read_blobs([entry["plan_sha256"]]).values())
             planned = {view["name"]: view for view in plan["views"]}
             numbers = {view["number"] for view in plan["views"]}
             gone = [view for view in waiting if view.seq < entry["seq"] and view.number not in numbers]

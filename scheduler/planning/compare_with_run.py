@@ -11,10 +11,12 @@ from ...common.errors import InputError
 from ...config.specs import AMENDABLE, ModelSpec
 from ...ledger.books import Books
 from ...ledger.chain import canonical, digest
-from ...ledger.job_numbers import PENDING, job_number
+from ...ledger.job_numbers import job_number
+from ...ledger.lane_counts import count_jobs
 from ...ledger.plan_format import Plan, PlannedCase
 from ...ledger.queries.job_records import cases_by_id
 from ...ledger.receipt import ANSWERS
+from ...ledger.states import PENDING
 from ...ledger.tables import CaseRow, Lane
 from .draft import Draft, DraftModel
 
@@ -39,12 +41,8 @@ class Differences:
             raise InputError(f"The run {run!r} cannot take this grid, as its plan is frozen:", *self.refusals, way_out)
 
 
-def has_answers(lane: Lane) -> bool:
-    return any(getattr(lane, outcome) for outcome in ANSWERS)
-
-
 def _is_frozen(lane: Lane) -> bool:
-    return has_answers(lane) or bool(lane.open)
+    return bool(count_jobs(lane, ANSWERS) or lane.open)
 
 
 def _amendable(model: ModelSpec) -> dict[str, Any]:
@@ -139,13 +137,13 @@ def _compare_cases(books: Books, plan: Plan, draft: Draft, found: Differences) -
         ids = list(dict.fromkeys(ids))
         found.refusals.append(f"{books.lanes[lane].name} was already sent another prompt for {_some(ids, len(ids))}.")
     if known < plan["cases"]:
-        missing = missing_cases(books, {case["id"] for page in draft.pages() for case in page.cases})
-        found.refusals.append(f"The grid no longer has {missing}: planned jobs cannot be dropped.")
+        found.refusals.append(f"The grid no longer has {missing_cases(books, draft)}: planned jobs cannot be dropped.")
     if draft.cases > known:
         found.changes.append(f"added {counted(draft.cases - known, 'case')}")
 
 
-def missing_cases(books: Books, present: set[str]) -> str:
+def missing_cases(books: Books, draft: Draft) -> str:
+    present = {case["id"] for page in draft.pages() for case in page.cases}
     planned = (case["id"] for page in books.plan()["pages"] for case in orjson.loads(books.blob(page)))
     missing = [case_id for case_id in planned if case_id not in present]
     return _some(missing, len(missing)) if missing else ""

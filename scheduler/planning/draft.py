@@ -30,7 +30,7 @@ _BYTES_A_PAGE = 16 * 2**20
 KnownPrices = Mapping[tuple[str, str], Price]  # by provider's name and model id
 
 
-@dataclass(frozen=True)
+@dataclass
 class DraftModel:
     spec: ModelSpec
     place: str
@@ -38,6 +38,7 @@ class DraftModel:
     answers: Path | None
     reserve_base_pico: int = 0
     reserve_per_byte_pico: int = 0
+    reserve_extra_pico: int = 0
 
 
 @dataclass

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from ...common.usd import to_pico, usd_text
-from ...config.grid.load import load_grid
 from ...config.providers.built_in import api_key, vendor_of
 from ...config.settings import read_environment
 from ...config.specs import ModelSpec
@@ -13,10 +12,9 @@ from ...ledger import money
 from ...ledger.plan_format import in_pilot
 from ...ledger.store import Ledger, NoSuchRun
 from ...worker.reservation import cap_counts_toward_tpm
-from ..runs.lock_and_recover import checked_name, known_prices
-from ..runs.run_and_resume import GridOptions, GridSource
 from .compare_with_run import find_differences
 from .draft import Draft, DraftModel
+from .read_grid import GridOptions, GridSource, read_grid
 
 _SETTINGS_A_HOST_MAY_IGNORE = (
     "temperature",
@@ -31,10 +29,10 @@ _SETTINGS_A_HOST_MAY_IGNORE = (
 
 def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]:
     env = read_environment()
-    grid = load_grid(source, env)
-    name = checked_name(grid.name if options.name is None else options.name)
+    draft, name = read_grid(db, source, options, env)
+    grid = draft.grid
     budget = to_pico(grid.budget) if options.budget_pico is None else options.budget_pico
-    with Draft(grid, env, known_prices(db, name)) as draft:
+    with draft:
         sizes = _prompt_sizes(draft, options.limit)
         cases = min(options.limit or draft.cases, draft.cases)
         models = [_model(model, sizes, cases, grid.repeats, env) for model in draft.models]
@@ -77,7 +75,6 @@ def _model(
     spec, provider = model.spec, model.spec.provider
     asks = model.prompt is not None and not spec.retired
     total, longest = sizes[model.prompt] if asks and model.prompt is not None else (0, 0)
-    base = model.reserve_base_pico if asks else 0
     return {
         "name": spec.name,
         "jobs": cases * repeats,
@@ -86,8 +83,8 @@ def _model(
         "price": spec.price and spec.price.model_dump(mode="json", exclude_none=True),
         "max_tokens": spec.max_tokens if provider else None,
         "concurrency": spec.concurrency if asks else 0,
-        "dearest_call_usd": usd_text(base + model.reserve_per_byte_pico * longest),
-        "worst_case_usd": usd_text(repeats * (cases * base + model.reserve_per_byte_pico * total)),
+        "dearest_call_usd": usd_text(money.reservation(model, longest) if asks else 0),
+        "worst_case_usd": usd_text(repeats * money.reservation(model, total, calls=cases) if asks else 0),
         "missing_key": provider.api_key_env if asks and provider and api_key(provider, env) is None else None,
     }
 

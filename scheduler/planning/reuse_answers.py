@@ -1,69 +1,13 @@
-"""Answers that cost this run nothing: imported from a file, or reused from another run."""
-
-from pathlib import Path
-from typing import Any
+"""`--reuse`: gives a run the answers that another run got to identical requests."""
 
 from ...common import exact_json
-from ...common.display_text import counted
-from ...common.errors import InputError, Problem
-from ...common.usd import usd_text
-from ...config.cases.imported_answers import ImportedAnswer, read_answers
-from ...ledger.apply_entry import RECEIPT_FIELDS, append
 from ...ledger.books import Books
-from ...ledger.chain import Checkpoint, digest, storable
-from ...ledger.job_numbers import PENDING, job_number, repeat_of
-from ...ledger.queries.job_records import JobRecord, cases_by_id, pages_by_model, records
-from ...ledger.receipt import ANSWERS, Result
-from ...ledger.storage.row_io import chunks
-from ...ledger.tables import Lane
+from ...ledger.chain import digest
+from ...ledger.queries.job_records import JobRecord, pages_by_model, records
+from ...ledger.receipt import ANSWERS
+from ...ledger.states import PENDING
+from ...ledger.writes import plans
 from ...worker.request_body import build_body
-
-_CUT_AT_THE_CAP = {"length", "max_tokens", "max_output_tokens"}
-
-
-def import_answers(books: Books, lane: Lane, path: Path) -> list[str]:
-    """Returns notes for the user."""
-    repeats, matched, passed_over = books.plan()["repeats"], 0, 0
-    for answers in chunks(read_answers(path, [])):
-        cases = cases_by_id(books, [answer.case for answer in answers])
-        planned = {
-            job_number(lane.number, answer.repeat, cases[answer.case].number): answer
-            for answer in answers
-            if answer.case in cases and answer.repeat <= repeats
-        }
-        books.load(planned)
-        for number, answer in planned.items():
-            _import(books, number, answer)
-        books.flush()
-        matched, passed_over = matched + len(planned), passed_over + len(answers) - len(planned)
-    if not matched:
-        raise InputError(Problem(path.name, "no row's `case` is the id of one of the grid's cases."))
-    notes = []
-    if passed_over:
-        notes.append(f"{path.name}: passed over {counted(passed_over, 'answer')} for cases or repeats not in the grid.")
-    if lane.pending:
-        notes.append(f"{path.name} has no answer for {lane.pending:,} of {lane.name}'s jobs, which stay pending.")
-    return notes
-
-
-def _import(books: Books, number: int, answer: ImportedAnswer) -> None:
-    job, text = books.job(number), exact_json.encode_text(answer.text)
-    if job.outcome != PENDING:
-        if books.attempts(number)[job.attempt or ""].text_sha256 != digest(text):
-            message = f"the run already holds another answer for case {answer.case!r}. Import it under a new `name`."
-            raise InputError(Problem(answer.place, message))
-        return
-    was_cut = (answer.finish_reason or "").lower() in _CUT_AT_THE_CAP
-    result = Result.EMPTY if not answer.text.strip() else Result.TRUNCATED if was_cut else Result.ANSWERED
-    finish_reason = answer.finish_reason and storable(answer.finish_reason)
-    data = {"result": str(result), "finish_reason": finish_reason, "text_sha256": books.put_blob(text)}
-    _adopt(books, number, "imported", data)
-
-
-def _adopt(books: Books, number: int, origin: str, data: dict[str, Any]) -> None:
-    names = {"model": books.lane(number).name, "case": books.case(number).id, "repeat": repeat_of(number)}
-    append(books, "adopt", {"job": number, "attempt": origin, "origin": origin, **names, **data})
-
 
 Offers = dict[tuple[str, int], list[tuple[int, str]]]  # the old run's jobs and case ids, by request and repeat
 
@@ -123,7 +67,8 @@ def _take_offers(books: Books, old: Books, offers: Offers, namesakes_only: bool)
         books.load(matches.values())
         books.load_cases(matches.values())
         for source in records(old, matches):
-            _reuse(books, old, source, matches[source.job.number])
+            assert source.attempt is not None
+            plans.adopt_reused(books, matches[source.job.number], old.run, source.attempt)
         adopted += len(matches)
         books.flush()
     return adopted
@@ -140,14 +85,3 @@ def _match(books: Books, old: Books, record: JobRecord, offers: Offers, namesake
             del candidates[index]
             return number
     return None
-
-
-def _reuse(books: Books, old: Books, source: JobRecord, number: int) -> None:
-    attempt = source.attempt
-    assert attempt is not None
-    data = {name: getattr(attempt, name) for name in (*RECEIPT_FIELDS, "request_sha256")}
-    data["simulated"] = bool(old.run.simulated) or None
-    data["from"] = {"run": old.run.name, "checkpoint": str(Checkpoint.of(old.run)), "job": attempt.job}
-    if attempt.cost_pico is not None:
-        data["from"]["cost_usd"] = usd_text(attempt.cost_pico)
-    _adopt(books, number, "reused", data)

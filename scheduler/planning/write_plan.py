@@ -1,22 +1,19 @@
 """Writes a draft into the ledger: as a new run's plan, or as an amendment to the run of its name."""
 
-from importlib.metadata import version
-from typing import Any
-
 from ...common.usd import to_pico, usd_text
 from ...config.specs import GraderSpec
 from ...grading.check_graders import View, reads_fields
-from ...ledger.apply_entry import append
 from ...ledger.books import Books
-from ...ledger.chain import FORMAT, canonical, storable
+from ...ledger.chain import canonical, storable
+from ...ledger.lane_counts import count_jobs, has_work
 from ...ledger.liveness import worker_leases
 from ...ledger.plan_format import Plan, PlannedModel, PlannedView
 from ...ledger.queries.job_records import all_views
-from ...ledger.receipt import FAILURES
+from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.tables import ViewRow
-from ...ledger.writes import run_control
+from ...ledger.writes import plans, run_control
 from ...worker.reservation import cap_counts_toward_tpm
-from .compare_with_run import Differences, find_differences, has_answers
+from .compare_with_run import Differences, find_differences
 from .draft import Draft, DraftModel, Page
 
 
@@ -44,38 +41,15 @@ def write_plan(books: Books, draft: Draft, budget_pico: int | None, pilot: int |
         views=plan_views(books, draft.views, found, None),
     )
     if old is None:
-        budget = to_pico(grid.budget) if budget_pico is None else budget_pico
-        _append_plan(books, "plan", plan, budget, {"run": books.run.name, "format": FORMAT})
+        plans.append_plan(books, plan, to_pico(grid.budget) if budget_pico is None else budget_pico)
         return []
     if budget_pico is None:
         # A finished run that is merely run again keeps the budget that `resume --budget` gave it.
-        budget_pico = books.run.budget_pico if plan == old and not run_control.has_work(books) else to_pico(grid.budget)
-    changes = amend(books, old, plan, budget_pico, found.changes)
+        budget_pico = books.run.budget_pico if plan == old and not has_work(books) else to_pico(grid.budget)
+    changes = plans.amend(books, plan, budget_pico, found.changes)
     if found.corrected:
-        run_control.reask(
-            books, FAILURES, {worker.id for worker in worker_leases.live(books.sql, books.now)}, found.corrected
-        )
+        run_control.reask(books, FAILURES, worker_leases.live_ids(books), found.corrected)
     return changes
-
-
-def amend(books: Books, old: Plan, plan: Plan, budget_pico: int, changes: list[str]) -> list[str]:
-    if budget_pico != books.run.budget_pico:
-        changes.append(f"the budget was US$ {usd_text(books.run.budget_pico)}, now US$ {usd_text(budget_pico)}")
-    if plan == old:
-        run_control.set_budget(books, budget_pico)
-        return changes
-    if plan["pilot"] != old["pilot"]:
-        changes.append(f"a pilot of {plan['pilot']} cases" if plan["pilot"] else "the pilot is widened to every case")
-    changes += [f"{key} changed" for key in ("breakdown", "cluster_by", "on_failure") if plan[key] != old[key]]
-    if plan["cases"] == old["cases"] and plan["pages"] != old["pages"]:
-        changes.append("cases or their prompts changed")
-    _append_plan(books, "amend", plan, budget_pico, {"changes": [storable(change) for change in changes]})
-    return changes
-
-
-def _append_plan(books: Books, kind: str, plan: Plan, budget_pico: int, more: dict[str, Any]) -> None:
-    data = {"plan_sha256": books.put_blob(canonical(plan)), "budget_usd": usd_text(budget_pico)}
-    append(books, kind, data | more | {"gridledger": version("gridledger")})
 
 
 def store_page(books: Books, page: Page, stored: set[str]) -> str:
@@ -100,7 +74,7 @@ def _plan_model(books: Books, number: int, model: DraftModel) -> PlannedModel:
 
 def plan_views(books: Books, views: list[View], found: Differences, note: str | None) -> list[PlannedView]:
     """A view keeps its number, and so its grades, until its settings, code or answer key change."""
-    is_post_hoc = any(map(has_answers, books.lanes.values()))
+    is_post_hoc = any(count_jobs(lane, ANSWERS) for lane in books.lanes.values())
     current = {view.name: view for view in books.views}
     last_number = max((view.number for view in all_views(books)), default=0)
     planned = []

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from ...common.errors import GridledgerError
@@ -16,10 +17,11 @@ from ...ledger.storage.database import LedgerAway
 from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger
 from ...ledger.writes.group_commit import Committer
+from ...worker.ask_task import Worker
 from ...worker.lease import Lease
 from ..loop import Scheduler
 from ..queue.celery_app import ASK, GRADE, Consumer, Publisher, make_app
-from .gevent_setup import AskingCrew, open_ledger, slots_within_file_limit
+from .gevent_setup import open_ledger, slots_within_file_limit
 from .logs import log_as_service, passwords_in
 from .signals import Interrupts
 
@@ -29,7 +31,6 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.25
 _SECONDS_BETWEEN_SPOOL_CHECKS = 5
-_SECONDS_TO_BOOK_ABANDONED_CALLS = 8
 _SECONDS_OF_OUTAGE = 2  # that a draining worker sits out before it leaves its replies in the spool
 
 
@@ -59,7 +60,7 @@ class Service:
     def grader(self) -> bool:
         ledger, lease = self._join("grader")
         grading = Grading(ledger, Committer(ledger).write, without_secrets(self._env))
-        is_healthy = self._serve_while(Consumer(self._broker, GRADE, grading.task, self._slots).is_alive)
+        is_healthy = self._serve_while(Consumer(self._broker, GRADE, grading.grade_task, self._slots).is_alive)
         grading.close()
         lease.end()
         return is_healthy
@@ -67,31 +68,27 @@ class Service:
     def worker(self) -> bool:
         self._slots = slots_within_file_limit(self._slots)
         ledger, lease = self._join("worker")
-        crew = AskingCrew(ledger, Committer(ledger), self._outage, lease, self._env)
-        threading.Thread(target=_keep_booking, args=(crew, ledger), daemon=True).start()
-        consumer = Consumer(self._broker, ASK, crew.asker.ask, self._slots)
+        worker = Worker(ledger, Committer(ledger), self._outage, lease, self._env)
+        threading.Thread(target=_keep_booking, args=(worker, ledger), daemon=True).start()
+        consumer = Consumer(self._broker, ASK, worker.ask_task, self._slots)
         is_healthy = self._serve_while(consumer.is_alive)
-        crew.asker.stopping = True
+        worker.drain()
         lease.offer_no_slots()
         consumer.stop_taking()
-        self._drain(crew)
+        self._drain(worker)
         # With replies in the spool the lease is left to run out, so that they have time to be booked.
-        if crew.is_idle():
+        if worker.is_idle():
             lease.end()
         return is_healthy
 
-    def _drain(self, crew: AskingCrew) -> None:
-        log.info("Draining: waiting for %d open calls. Signal again to abandon them.", crew.asker.unbooked)
-        give_up_at = None
-        while not crew.is_idle() and (self._outage.seconds() < _SECONDS_OF_OUTAGE or crew.replies_at_risk()):
-            if self.interrupts.insisted and give_up_at is None:
-                give_up_at = time.monotonic() + _SECONDS_TO_BOOK_ABANDONED_CALLS
-                crew.caller.abandon()
-            if give_up_at is not None and time.monotonic() > give_up_at:
-                break
+    def _drain(self, worker: Worker) -> None:
+        log.info("Draining: waiting for %d open calls. Signal again to abandon them.", worker.unbooked)
+        while not worker.is_idle() and not worker.may_leave_unbooked(_SECONDS_OF_OUTAGE):
+            if self.interrupts.insisted:
+                worker.abandon()
             time.sleep(0.02)
-        if crew.delivery.spooled:
-            log.warning("%d replies are spooled. The next worker with this spool books them.", crew.delivery.spooled)
+        if spooled := worker.receipts.spooled:
+            log.warning("%d replies are spooled. The next worker with this spool books them.", spooled)
 
     def _join(self, role: str) -> tuple[Ledger, Lease]:
         make_app(self._broker)
@@ -100,18 +97,14 @@ class Service:
         log.info("Ready as %s on %s%s.", lease.id, ledger.database.name, f", {self._slots} slots" * bool(self._slots))
         return ledger, lease
 
+    def _unless_interrupted(self, action: Callable[[], T]) -> T:
+        if self.interrupts.first is not None:
+            raise _Interrupted
+        return action()
+
     def _patiently(self, action: Callable[[], T]) -> T:
         """Services may well be started before their database."""
-        while self.interrupts.first is None:
-            try:
-                result = action()
-            except LedgerAway as away:
-                self._outage.failed(away)
-                time.sleep(1)
-            else:
-                self._outage.passed()
-                return result
-        raise _Interrupted
+        return self._outage.wait_out(partial(self._unless_interrupted, action))
 
     def _serve_while(self, is_alive: Callable[[], bool]) -> bool:
         while self.interrupts.first is None:
@@ -122,11 +115,11 @@ class Service:
         return True
 
 
-def _keep_booking(crew: AskingCrew, ledger: Ledger) -> None:
+def _keep_booking(worker: Worker, ledger: Ledger) -> None:
     """Books what a dead worker left in a spool that this one can see."""
     while True:
         with suppress(LedgerAway):
-            if not crew.delivery.spooled and (booked := crew.spool.book(ledger)):
+            if not worker.receipts.spooled and (booked := worker.spool.book(ledger)):
                 log.info("Booked %d spooled receipts.", booked)
         time.sleep(_SECONDS_BETWEEN_SPOOL_CHECKS)
 

@@ -10,30 +10,29 @@ import os
 import socket
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import gevent
 from gevent.event import Event
 
-from ...common.errors import GridledgerError
+from ...common.errors import STOPPED_EARLY, GridledgerError
 from ...common.secrets import secret_values, without_secrets
 from ...grading.grade_task import Grading
-from ...ledger.storage.database import LedgerAway
 from ...ledger.storage.outage import Outage
 from ...ledger.writes import run_control
 from ...ledger.writes.group_commit import Committer
+from ...worker.ask_task import Worker
 from ...worker.lease import Lease
 from ..loop import Scheduler, Slots
 from ..queue.celery_app import ASK, EMBEDDED, GRADE, Consumer, Publisher
-from .gevent_setup import AskingCrew, open_ledger, slots_within_file_limit
+from .gevent_setup import open_ledger, slots_within_file_limit
 from .logs import Scrubbing, log_to
 from .signals import Interrupts
 
 log = logging.getLogger(__name__)
 
-STOPPED_EARLY = 3
 _SECONDS_TO_WAIT_FOR_THE_LEDGER = 60
-_SECONDS_TO_BOOK_ABANDONED_CALLS = 8
 _GRADER_SLOTS = max(2, min(4, (os.cpu_count() or 2) // 2))
 
 
@@ -55,7 +54,6 @@ class Engine:
         self._changed = Event()
         self.interrupts = Interrupts(lambda: gevent.get_hub().loop.run_callback_threadsafe(self._changed.set))
         self._drain_for: str | None = None
-        self._abandoned_at: float | None = None
         self._told_to_abandon = False
         self._outage = Outage()
         self._ledger = open_ledger(orders["db"])
@@ -70,11 +68,11 @@ class Engine:
         if has_views:
             self._grading.warm_up()
         self._lease = Lease(self._ledger.database, "embedded", slots.asking, run_id)
-        self._crew = AskingCrew(self._ledger, self._committer, self._outage, self._lease, env)
+        self._worker = Worker(self._ledger, self._committer, self._outage, self._lease, env)
         self._consumers = [
             # A task that waits to retry holds a slot but no connection.
-            Consumer(EMBEDDED, ASK, self._crew.asker.ask, 2 * slots.asking + 8),
-            Consumer(EMBEDDED, GRADE, self._grading.task, slots.grading),
+            Consumer(EMBEDDED, ASK, self._worker.ask_task, 2 * slots.asking + 8),
+            Consumer(EMBEDDED, GRADE, self._grading.grade_task, slots.grading),
         ]
 
     def serve(self) -> int:
@@ -103,8 +101,8 @@ class Engine:
         except Exception:
             log.exception("The scheduler failed. Waiting for the open calls; `gridledger resume` goes on from here.")
             self._drain("fault")
-        self._crew.asker.stopping = True
-        while self._crew.asker.unbooked:
+        self._worker.drain()
+        while self._worker.unbooked:
             time.sleep(0.01)
 
     def _obey_parent(self) -> None:
@@ -120,38 +118,23 @@ class Engine:
             self._drain("signal")
         if not all(consumer.is_alive() for consumer in self._consumers):
             self._drain("fault")
-        if (self._told_to_abandon or self.interrupts.insisted) and self._abandoned_at is None:
-            self._abandoned_at = time.monotonic()
-            log.warning("Abandoning %d open calls. They may still be billed.", self._crew.replies_at_risk())
-            self._crew.caller.abandon()
+        if (self._told_to_abandon or self.interrupts.insisted) and self._worker.abandoned_at is None:
+            log.warning("Abandoning %d open calls. They may still be billed.", self._worker.replies_at_risk())
+            self._worker.abandon()
 
     def _drain(self, reason: str) -> None:
         if self._drain_for is None:
             self._drain_for = reason
-            self._crew.asker.stopping = True
-            gevent.spawn(self._record_drain, reason)
-
-    def _record_drain(self, reason: str) -> None:
-        while True:
-            try:
-                self._committer.write(self._run, lambda books: run_control.drain(books, reason))
-            except LedgerAway as away:
-                self._outage.failed(away)
-                time.sleep(0.5)
-            else:
-                self._outage.passed()
-                return
+            self._worker.drain()
+            write = partial(self._committer.write, self._run, partial(run_control.drain, reason=reason))
+            gevent.spawn(self._outage.wait_out, write)
 
     def _must_leave_without_the_ledger(self) -> bool:
-        if self._outage.reason is None:
-            return False
-        if self._abandoned_at and time.monotonic() - self._abandoned_at > _SECONDS_TO_BOOK_ABANDONED_CALLS:
-            return True
-        wants_to_leave = self._drain_for is not None or self._outage.seconds() > _SECONDS_TO_WAIT_FOR_THE_LEDGER
-        return wants_to_leave and not self._crew.replies_at_risk()
+        patience = _SECONDS_TO_WAIT_FOR_THE_LEDGER if self._drain_for is None else 0
+        return self._outage.reason is not None and self._worker.may_leave_unbooked(patience)
 
     def _explain_leaving(self) -> None:
-        spooled, at_risk = self._crew.delivery.spooled, self._crew.replies_at_risk()
+        spooled, at_risk = self._worker.receipts.spooled, self._worker.replies_at_risk()
         lost = f" {at_risk} could be written nowhere, and are lost." if at_risk else ""
         log.error("%s %d replies are spooled on disk, and `resume` books them.%s", self._outage.reason, spooled, lost)
 

@@ -1,21 +1,14 @@
-"""The parts that the embedded engine and the cluster's services are both made of."""
+"""What a process with a gevent pool needs: a ledger that does not block it, and room for its open calls."""
 
 import logging
 import resource
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import gevent
 
-from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger
-from ...ledger.writes.group_commit import Committer
-from ...worker.ask_task import Asker
-from ...worker.http.caller import Caller
-from ...worker.lease import Lease
-from ...worker.ledger_writer import LedgerWriter
-from ...worker.spool import Spool
 
 log = logging.getLogger(__name__)
 
@@ -56,22 +49,3 @@ def slots_within_file_limit(wanted: int) -> int:
             )
             return slots
     return wanted
-
-
-class AskingCrew:
-    """Everything behind the ask task."""
-
-    def __init__(
-        self, ledger: Ledger, committer: Committer, outage: Outage, lease: Lease, env: Mapping[str, str]
-    ) -> None:
-        self.spool = Spool(ledger.database)
-        self.delivery = LedgerWriter(committer, self.spool, outage)
-        self.caller = Caller(env)
-        self.asker = Asker(self.delivery, self.caller, lease)
-
-    def is_idle(self) -> bool:
-        return not self.asker.admitting and not self.asker.unbooked
-
-    def replies_at_risk(self) -> int:
-        """Calls whose replies would be lost if the process ended now."""
-        return self.asker.unbooked - self.delivery.spooled

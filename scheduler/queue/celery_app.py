@@ -4,18 +4,16 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from celery import Celery
 from celery.app.trace import setup_worker_optimizations
-from kombu.transport import memory
 
 from ...common.errors import GridledgerError, InputError
 
-ASK = "gridledger.ask"
-GRADE = "gridledger.grade"
+ASK = "gridledger.ask"  # worker/ask_task.py
+GRADE = "gridledger.grade"  # grading/grade_task.py
 EMBEDDED = "memory://localhost"
 
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -34,29 +32,6 @@ _REDIS_OPTIONS = {
 
 class BrokerAway(GridledgerError):
     pass
-
-
-class WakingChannel(memory.Channel):
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
-        super()._put(queue, message, **kwargs)
-        WakingTransport.arrivals.setdefault(queue, threading.Event()).set()
-
-
-class WakingTransport(memory.Transport):
-    """Kombu's in-memory transport, woken by a message instead of polling, so that an idle engine uses no CPU."""
-
-    Channel = WakingChannel
-    arrivals: ClassVar[dict[str, threading.Event]] = {}
-
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
-        (queue,) = self._callbacks or (None,)
-        arrival = self.arrivals.setdefault(queue or "", threading.Event())
-        while True:
-            arrival.clear()
-            with suppress(Empty):
-                return self.cycle.get(self._deliver, timeout=timeout)  # pyright: ignore
-            if not arrival.wait(timeout):
-                raise TimeoutError
 
 
 def _check_url(broker: str) -> None:
@@ -93,7 +68,7 @@ def make_app(broker: str) -> Celery:
         broker_connection_max_retries=None,
     )
     if broker == EMBEDDED:
-        app.conf.broker_transport = f"{__name__}:WakingTransport"
+        app.conf.broker_transport = f"{__package__}.memory_transport:WakingTransport"
     else:
         app.conf.broker_transport_options = _REDIS_OPTIONS
     return app
@@ -141,11 +116,7 @@ class Consumer:
 
     def __init__(self, broker: str, task: str, function: Callable[..., None], slots: int) -> None:
         app = make_app(broker)
-
-        def run(*arguments: Any) -> None:
-            function(*arguments)
-
-        self._tasks[task] = app.task(run, name=task, shared=False, typing=False, lazy=False)
+        self._tasks[task] = app.task(function, name=task, shared=False, typing=False, lazy=False)
         app.tasks.update(self._tasks)
         setup_worker_optimizations(app)
         self._task = task

@@ -1,21 +1,20 @@
-"""A sitting: one `run` or `resume`, from its start entry until the run ends or stops."""
+"""Follows a run that has started until it ends or stops, and passes signals on. Each way returns the signal, if any."""
 
 import logging
 import signal
 import threading
-from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from typing import Protocol
 
 from ...common.display_text import counted
+from ...config.specs import key_variables
 from ...ledger.storage.database import LedgerAway
 from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger
 from ...ledger.writes import run_control
 from ..processes.engine_handle import EngineProcess
 from ..processes.signals import Interrupts
-from .lock_and_recover import LockedRun
+from .lock_and_recover import LockedRun, Notify
 
 _LOOK_SECONDS = 0.25
 
@@ -25,19 +24,6 @@ class Watcher(Protocol):
 
     def look(self, ledger: Ledger, run: str) -> None:
         """Called a few times a second while the run goes on."""
-
-
-@dataclass
-class RunResult:
-    run: str
-    new_calls: int = 0
-    signal: int | None = None
-    broke_off: bool = False  # the engine died, or left because the ledger was away
-
-
-def attempts_so_far(ledger: Ledger, run: str) -> int:
-    with ledger.read(run) as books:
-        return sum(lane.attempts for lane in books.lanes.values())
 
 
 class _Driver(Protocol):
@@ -74,13 +60,13 @@ def _follow(locked: LockedRun, driver: _Driver, watcher: Watcher, catch_signals:
 def _draining(locked: LockedRun) -> str:
     open_calls = "the open calls"
     with suppress(LedgerAway), locked.ledger.read(locked.name) as books:
-        open_calls = counted(run_control.open_calls(books), "open call")
+        open_calls = counted(books.open_calls(), "open call")
     second = "abandon them" if locked.driver == "embedded" else "leave them to the workers"
     return f"Draining: no new calls; waiting for {open_calls}. Interrupt again to {second}."
 
 
 class _Embedded:
-    def __init__(self, engine: EngineProcess, notify: Callable[[str], None]) -> None:
+    def __init__(self, engine: EngineProcess, notify: Notify) -> None:
         self._engine, self._notify = engine, notify
 
     def wait(self, seconds: float) -> bool:
@@ -96,26 +82,25 @@ class _Embedded:
         self._engine.tell("abandon")
 
 
-def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> RunResult:
+def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> int | None:
     with locked.ledger.read(locked.name) as books:
-        providers = [books.model(lane).provider for lane in books.lanes.values()]
+        models = books.models()
     orders = {
         "db": locked.ledger.database.url.render_as_string(hide_password=False),
         "run": locked.name,
         "env": dict(locked.env),
-        "key_variables": [provider.api_key_env for provider in providers if provider],
+        "key_variables": key_variables(models),
     }
     engine.begin(locked.lock, orders)
     caught = _follow(locked, _Embedded(engine, watcher.notice), watcher, catch_signals)
     status = engine.status()
     if status < 0 or status == 1:
         watcher.notice(f"The engine died ({signal.strsignal(-status) if status < 0 else 'it failed'}).")
-    by_signal = status - 128 if status > 128 else None
-    return RunResult(locked.name, signal=caught or by_signal, broke_off=status != 0 and by_signal is None)
+    return caught or (status - 128 if status > 128 else None)
 
 
 class _Notices(logging.Handler):
-    def __init__(self, notify: Callable[[str], None]) -> None:
+    def __init__(self, notify: Notify) -> None:
         super().__init__(logging.WARNING)
         self._notify = notify
 
@@ -145,7 +130,7 @@ class _Cluster:
         self._left = True
 
 
-def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_signals: bool) -> RunResult:
+def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_signals: bool) -> int | None:
     """Drives the run with a scheduler of its own, so that it needs only workers and a grader."""
     from ..loop import Scheduler
     from ..queue.celery_app import Publisher
@@ -157,7 +142,7 @@ def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_si
     logger.addHandler(handler)
     scheduling.start()
     try:
-        return RunResult(locked.name, signal=_follow(locked, _Cluster(locked, scheduling), watcher, catch_signals))
+        return _follow(locked, _Cluster(locked, scheduling), watcher, catch_signals)
     finally:
         scheduler.stop()
         scheduling.join(5)

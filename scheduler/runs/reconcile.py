@@ -25,7 +25,7 @@ class LookUps:
 def reconcile_run(ledger: Ledger, name: str, billed_pico: int | None, notify: Notify) -> LookUps:
     book_spool(ledger, name, notify)
     with ledger.read(name) as books:
-        _refuse_open_calls(name, billed_pico, run_control.open_calls(books))
+        _refuse_open_calls(name, billed_pico, books.open_calls())
         pages = books.sql.pages(Attempt, books.run.id) if books.run.unresolved_pico else ()
         unresolved = [attempt for page in pages for attempt in page if attempt.line == MoneyLine.UNRESOLVED]
         models = {lane.number: books.model(lane) for lane in books.lanes.values()}
@@ -52,7 +52,7 @@ def reconcile_run(ledger: Ledger, name: str, billed_pico: int | None, notify: No
             calls.settled += 1
     if billed_pico is not None:
         with ledger.write(name) as books:
-            _refuse_open_calls(name, billed_pico, run_control.open_calls(books))
+            _refuse_open_calls(name, billed_pico, books.open_calls())
             run_control.settle_bill(books, billed_pico)
     return calls
 

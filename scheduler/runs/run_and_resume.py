@@ -1,40 +1,41 @@
-"""`run`, `submit`, `resume` and `stop`, for the commands and the Python API alike."""
+"""`run`, `submit`, `resume` and `stop`, for the commands and the Python API alike.
 
-import os
+`run` goes one way: read the grid, lock the run and recover it, write the plan, start, and follow it to its end.
+"""
+
+import shlex
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any
 
-from ...config.grid.load import load_grid
+from ...common.display_text import counted
+from ...common.errors import InputError
+from ...config.providers.built_in import api_key
 from ...config.settings import read_environment
-from ...ledger.liveness import run_lock
+from ...ledger.books import Books
+from ...ledger.chain import Checkpoint
+from ...ledger.lane_counts import has_jobs_to_ask, has_work
+from ...ledger.liveness import run_lock, worker_leases
+from ...ledger.receipt import ANSWERS, FAILURES
+from ...ledger.states import LIVE_STATES
 from ...ledger.storage.database import LedgerAway
 from ...ledger.store import Ledger
 from ...ledger.writes import run_control
 from ..planning.draft import Draft
+from ..planning.import_answers import import_answers
+from ..planning.read_grid import GridOptions, GridSource, read_grid
+from ..planning.reuse_answers import reuse_answers
+from ..planning.write_plan import write_plan
 from ..processes.engine_handle import EngineProcess
-from .follow import RunResult, Watcher, attempts_so_far, follow_embedded, follow_on_cluster
-from .lock_and_recover import (
-    LockedRun,
-    Notify,
-    check_reask,
-    checked_name,
-    known_prices,
-    lock_and_recover,
-    plan_and_start,
-    restart,
-)
-
-GridSource = str | os.PathLike[str] | Mapping[str, Any]
+from .follow import Watcher, follow_embedded, follow_on_cluster
+from .lock_and_recover import LockedRun, Notify, lock_and_recover
 
 
-@dataclass(frozen=True)
-class GridOptions:
-    name: str | None = None
-    reuse: str | None = None
-    budget_pico: int | None = None
-    limit: int | None = None
+@dataclass
+class RunResult:
+    run: str
+    new_calls: int = 0
+    signal: int | None = None  # the one that drained it
 
 
 @dataclass(frozen=True)
@@ -46,66 +47,153 @@ class Runner:
     engine: EngineProcess | None = None  # one that was started ahead of time
 
     def run(self, source: GridSource, options: GridOptions) -> RunResult:
-        planned = _planned(self.db, source, options, self._driver(), self.watcher.notice)
-        with self._engine() as engine, planned as (locked, has_work):
-            return self._sit(locked, engine) if has_work else RunResult(locked.name)
+        planned = _plan_and_start(self.db, source, options, self._driver(), self.watcher.notice)
+        with self._engine() as engine, planned as (locked, is_started):
+            return self._follow(locked, engine, is_started)
 
     def resume(self, name: str | None, budget_pico: int | None = None, reask: Collection[str] = ()) -> RunResult:
-        check_reask(reask)
+        _check_reask(reask)
         with self._engine() as engine, Ledger(self.db) as ledger:
             name = ledger.find(name).name
             with lock_and_recover(ledger, name, self._driver(), read_environment(), self.watcher.notice) as locked:
-                return self._sit(locked, engine) if restart(locked, budget_pico, reask) else RunResult(name)
+                return self._follow(locked, engine, _restart(locked, budget_pico, reask))
 
     def _driver(self) -> str:
         if self.broker is None:
             return "embedded"
         from ..queue.celery_app import Publisher
 
-        publisher = Publisher(self.broker)
-        publisher.connect()
-        publisher.close()
+        with closing(Publisher(self.broker)) as publisher:
+            publisher.connect()
         return "cluster"
 
     def _engine(self) -> AbstractContextManager[EngineProcess | None]:
         return nullcontext(self.engine) if self.broker or self.engine else EngineProcess()
 
-    def _sit(self, locked: LockedRun, engine: EngineProcess | None) -> RunResult:
-        before = attempts_so_far(locked.ledger, locked.name)
-        if engine is None:
-            result = follow_on_cluster(locked, self.broker or "", self.watcher, self.catch_signals)
-        else:
-            result = follow_embedded(locked, engine, self.watcher, self.catch_signals)
-        with suppress(LedgerAway):
-            result.new_calls = attempts_so_far(locked.ledger, locked.name) - before
+    def _follow(self, locked: LockedRun, engine: EngineProcess | None, is_started: bool) -> RunResult:
+        result = RunResult(locked.name)
+        if is_started:
+            before = _attempts(locked)
+            if engine is None:
+                result.signal = follow_on_cluster(locked, self.broker or "", self.watcher, self.catch_signals)
+            else:
+                result.signal = follow_embedded(locked, engine, self.watcher, self.catch_signals)
+            with suppress(LedgerAway):
+                result.new_calls = _attempts(locked) - before
         return result
 
 
-@contextmanager
-def _planned(
-    db: str, source: GridSource, options: GridOptions, driver: str, notify: Notify
-) -> Iterator[tuple[LockedRun, bool]]:
-    env = read_environment()
-    grid = load_grid(source, env)
-    name = checked_name(grid.name if options.name is None else options.name)
-    draft = Draft(grid, env, known_prices(db, name))
-    with draft, Ledger(db, create=True) as ledger, lock_and_recover(ledger, name, driver, env, notify) as locked:
-        has_work = plan_and_start(locked, draft, options.budget_pico, options.limit, options.reuse)
-        draft.close()
-        yield locked, has_work
-
-
 def submit_grid(db: str, source: GridSource, options: GridOptions, notify: Notify) -> str:
-    with _planned(db, source, options, "cluster", notify) as (locked, _):
+    with _plan_and_start(db, source, options, "cluster", notify) as (locked, _):
         return locked.name
 
 
 def stop_run(ledger: Ledger, name: str) -> int | None:
     """Ask a run to drain. Returns how many calls are open, or None if it was not running."""
     with ledger.write(name) as books:
-        if books.run.state not in run_control.LIVE_STATES or run_lock.is_interrupted(ledger.database, books):
+        if books.run.state not in LIVE_STATES or run_lock.is_interrupted(ledger.database, books):
             return None
         run_control.drain(books, "stop")
         if books.run.driver == "cluster":
             run_control.conclude(books)  # no scheduler may be there to do it
-        return run_control.open_calls(books)
+        return books.open_calls()
+
+
+@contextmanager
+def _plan_and_start(
+    db: str, source: GridSource, options: GridOptions, driver: str, notify: Notify
+) -> Iterator[tuple[LockedRun, bool]]:
+    """The run, and whether it had anything to do. A grid that is refused leaves nothing behind."""
+    env = read_environment()
+    draft, name = read_grid(db, source, options, env)
+    with draft, Ledger(db, create=True) as ledger, lock_and_recover(ledger, name, driver, env, notify) as locked:
+        if options.reuse is not None:
+            _recover_for_reuse(locked, options.reuse)
+        with ledger.write(name, create=True, patient=True) as books:
+            notes = _plan(ledger, books, draft, options)
+            is_started = _start(locked, books)
+        draft.close()
+        for note in notes:
+            notify(note)
+        yield locked, is_started
+
+
+def _recover_for_reuse(locked: LockedRun, old: str) -> None:
+    """An answer that is still in the spool, or on its way, would be paid for again."""
+    if old == locked.name:
+        raise InputError(f"--reuse needs a new run to bring the answers into: add `--name {shlex.quote(old + '-2')}`.")
+    with lock_and_recover(locked.ledger, locked.ledger.find(old).name, "embedded", locked.env, locked.notify):
+        pass
+
+
+def _plan(ledger: Ledger, books: Books, draft: Draft, options: GridOptions) -> list[str]:
+    """Returns notes for the user."""
+    is_new = books.run.size == 0
+    changes = write_plan(books, draft, options.budget_pico, options.limit)
+    notes = [*draft.grid.notes, *(f"Amended: {change}." for change in changes)]
+    lanes = {lane.name: lane for lane in books.lanes.values()}
+    for model in draft.models:
+        if model.answers is not None:
+            notes += import_answers(books, lanes[model.spec.name], model.answers)
+    if options.reuse is not None:
+        reused = reuse_answers(books, ledger.beside(books, options.reuse))
+        notes.append(f"Reused {counted(reused, 'answer')} from {options.reuse}.")
+    if is_new:
+        jobs = counted(draft.cases * draft.grid.repeats * len(draft.models), "job")
+        notes.append(f"Planned {books.run.name}: {jobs}. Checkpoint {Checkpoint.of(books.run)}")
+    return notes
+
+
+def _restart(locked: LockedRun, budget_pico: int | None, reask: Collection[str]) -> bool:
+    notes = []
+    with locked.ledger.write(locked.name, patient=True) as books:
+        if budget_pico is not None:
+            run_control.set_budget(books, budget_pico)
+        if reask:
+            returned, left_alone = run_control.reask(books, reask, worker_leases.live_ids(books))
+            notes.append(f"Asking {counted(returned, 'job')} again.")
+            if left_alone:
+                notes.append(f"Leaving alone {counted(left_alone, 'lost job')} that a live worker may yet answer.")
+        is_started = _start(locked, books)
+    for note in notes:
+        locked.notify(note)
+    return is_started
+
+
+def _attempts(locked: LockedRun) -> int:
+    with locked.ledger.read(locked.name) as books:
+        return sum(lane.attempts for lane in books.lanes.values())
+
+
+def _check_reask(outcomes: Collection[str]) -> None:
+    for outcome in outcomes:
+        if outcome not in FAILURES:
+            why = "has an answer, which is never asked for again" if outcome in ANSWERS else "is not a failed outcome"
+            raise InputError(f"--reask: a job that is {outcome!r} {why}. Choose among {', '.join(FAILURES)}.")
+
+
+def _start(locked: LockedRun, books: Books) -> bool:
+    if locked.found_orphans:
+        return False
+    if not has_work(books):
+        run_control.conclude(books, ("planned", "stopped", *LIVE_STATES))
+        return False
+    if locked.driver == "embedded":
+        _check_keys(books, locked.env)
+    run_control.start(books, locked.driver)
+    return True
+
+
+def _check_keys(books: Books, env: Mapping[str, str]) -> None:
+    needed_by: dict[str, list[str]] = {}
+    for lane in books.lanes.values():
+        provider = books.model(lane).provider
+        if has_jobs_to_ask(lane) and provider and provider.api_key_env and api_key(provider, env) is None:
+            needed_by.setdefault(provider.api_key_env, []).append(lane.name)
+    if needed_by:
+        raise InputError(
+            *(
+                f"{variable} holds no key for {', '.join(names)}. Export it, or put it in a .env file here."
+                for variable, names in needed_by.items()
+            )
+        )

@@ -12,8 +12,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from gridledger.common.usd import to_pico, usd_text
 from gridledger.ledger import money
 from gridledger.ledger.audit.verify import verify
-from gridledger.ledger.receipt import MoneyLine, Receipt, Result
-from gridledger.ledger.writes import calls, run_control
+from gridledger.ledger.receipt import MoneyLine, Receipt, Result, Ticket
+from gridledger.ledger.writes import receipts, run_control
 from support.books import admit, grade, plan_run
 
 ANSWERS = {"answered", "empty", "truncated"}
@@ -37,7 +37,7 @@ WORKERS = ("w1", "w2")
 
 @dataclass
 class Call:
-    ticket: calls.Ticket
+    ticket: Ticket
     amount: int
     line: str = "held"
     has_receipt: bool = False
@@ -104,7 +104,7 @@ def machine_for(ledger, db_url):
             receipt = Receipt(
                 Result(result), MoneyLine(line), Decimal(usd_text(cost)) if line == "known" else None, text="OK"
             )
-            self.write(lambda books: calls.record(books, call.ticket, receipt))
+            self.write(lambda books: receipts.record(books, call.ticket, receipt))
             if call.has_receipt:
                 return
             if call.line == "held":
@@ -178,8 +178,8 @@ def machine_for(ledger, db_url):
                     lanes = sum(getattr(lane, f"{line}_pico") for lane in books.lanes.values())
                     assert getattr(books.run, f"{line}_pico") == lanes == self.total(line)
                 answered = {job for job, outcome in self.outcome.items() if outcome == "answered"}
-                assert run_control.answers_to_grade(books) == len(answered - self.graded)
-                assert run_control.open_calls(books) == sum(call.line == "held" for call in self.calls)
+                assert books.answers_to_grade() == len(answered - self.graded)
+                assert books.open_calls() == sum(call.line == "held" for call in self.calls)
                 assert all(books.job(job).attempt == self.latest[job].ticket.attempt for job in answered)
 
         def teardown(self):

@@ -14,7 +14,7 @@ from gridledger.ledger.audit.verify import verify
 from gridledger.ledger.storage import migrate
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.tables import Row
-from gridledger.ledger.writes import calls
+from gridledger.ledger.writes import receipts
 from gridledger.ledger.writes.group_commit import Committer
 from support.books import admit, answer, finish_run, plan_run
 from support.project import wait_until
@@ -92,5 +92,5 @@ def test_one_refused_write_does_not_take_its_batch_with_it(ledger, db_url):
     with ledger.write("run") as books:
         assert [books.job(job).outcome for job in jobs] == ["in_flight", "pending", "in_flight"]
         for admission in (first.result(), last.result()):
-            calls.record(books, admission.ticket, answer())
+            receipts.record(books, admission.ticket, answer())
     assert verify(db_url, "run")

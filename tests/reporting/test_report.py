@@ -244,6 +244,6 @@ def test_bad_input_is_named(finished, arguments, message):
 
 
 def test_the_summary_imports_no_heavy_library():
-    code = "import sys, gridledger.report.results, gridledger.report.text; print(*sys.modules)"
+    code = "import sys, gridledger.reporting.build, gridledger.reporting.render.terminal; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "scipy", "matplotlib", "pyarrow"} & set(loaded)

@@ -6,7 +6,7 @@ from gridledger.config.grid.load import load_grid
 from gridledger.grading.sandbox.parent import Verdict
 from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.receipt import MoneyLine, Receipt, Result
-from gridledger.ledger.writes import calls, grades, run_control
+from gridledger.ledger.writes import admission, grades, receipts, run_control
 from gridledger.scheduler.planning.draft import Draft
 from gridledger.scheduler.planning.write_plan import write_plan
 
@@ -28,7 +28,7 @@ def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
 
 
 def admit(books, job, attempt, worker="worker"):
-    return calls.admit(books, job, attempt, worker, lambda _model, prompt: b"body " + prompt)
+    return admission.admit(books, job, attempt, worker, b"body " + books.blob(books.job(job).prompt))
 
 
 def answer(text="OK", cost="0.0001"):
@@ -44,6 +44,6 @@ def grade(books, job, score=1.0):
 def finish_run(ledger, jobs, name="run"):
     with ledger.write(name) as books:
         for job in jobs:
-            calls.record(books, admit(books, job, f"attempt-{job}").ticket, answer(f"answer {job}"))
+            receipts.record(books, admit(books, job, f"attempt-{job}").ticket, answer(f"answer {job}"))
             grade(books, job)
         run_control.conclude(books)

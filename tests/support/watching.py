@@ -12,7 +12,8 @@ from contextlib import contextmanager
 import httpx
 import pyte
 
-from gridledger.scheduler.runs.run_and_resume import GridOptions, submit_grid
+from gridledger.scheduler.planning.read_grid import GridOptions
+from gridledger.scheduler.runs.run_and_resume import submit_grid
 from support.project import wait_until
 
 HTML = '<script>document.title="ran"</script><img src=x onerror=alert(1)></pre><b>bold</b>'

@@ -53,16 +53,18 @@ def _unreliable_commits(database):
     database.Database.writing = unreliably
 
 
-def _admit_anything(calls):
-    calls.fits_budget = lambda *_: True
+def _admit_anything(admission):
+    assert admission.fits_budget
+    admission.fits_budget = lambda *_: True
 
 
 def _queue_anything(feeder):
     """The scheduler rehearses admission, and would not queue a job that does not fit."""
     from types import SimpleNamespace
 
-    plenty = dict.fromkeys(("left", "longest_affordable_prompt"), lambda *_: 2**62)
-    feeder.money = SimpleNamespace(**vars(feeder.money) | plenty)
+    why_not = feeder.why_not
+    feeder.why_not = lambda *asked: None if (why := why_not(*asked)) == "budget" else why
+    feeder.money = SimpleNamespace(**vars(feeder.money) | {"longest_affordable_prompt": lambda *_: 2**62})
 
 
 class _AfterImport:
@@ -89,7 +91,7 @@ if ORDERS and "gridledger.scheduler.processes.boot" in sys.orig_argv:
         "gridledger.ledger.storage.database": _unreliable_commits,
     }
     if "admission" in ORDERS["broken"]:
-        patches["gridledger.ledger.writes.calls"] = _admit_anything
+        patches["gridledger.ledger.writes.admission"] = _admit_anything
     if "rehearsal" in ORDERS["broken"]:
         patches["gridledger.scheduler.queue_feeder"] = _queue_anything
     sys.meta_path.insert(0, _AfterImport(patches))

@@ -9,7 +9,7 @@ from gridledger.ledger.audit.bundle import write_bundle
 from gridledger.ledger.audit.verify import verify
 from gridledger.ledger.chain import Checkpoint, canonical
 from gridledger.ledger.store import Ledger
-from gridledger.ledger.writes import calls
+from gridledger.ledger.writes import admission, receipts
 from support.books import admit, answer, finish_run, plan_run
 
 # Entries: 1 plan, 2 start, then request, receipt and grade for each of three jobs, and 12 stop.
@@ -93,7 +93,7 @@ def test_a_checkpoint_matches_any_later_chain(ledger, db_url):
 
 def test_an_admission_beyond_the_budget_is_caught(ledger, db_url, monkeypatch):
     jobs = plan_run(ledger, budget="0.0005")
-    monkeypatch.setattr(calls, "fits_budget", lambda *_: True)
+    monkeypatch.setattr(admission, "fits_budget", lambda *_: True)
     with ledger.write("run") as books:
         assert admit(books, jobs[0], "fits") and admit(books, jobs[1], "does-not")
     assert verify(db_url, "run").problem == "entry 4: it was admitted beyond the budget."
@@ -233,6 +233,6 @@ def test_a_repeated_write_appends_nothing(ledger):
             sizes.append(books.run.size)
     for _ in range(2):
         with ledger.write("run") as books:
-            calls.record(books, admission.ticket, answer())
+            receipts.record(books, admission.ticket, answer())
             sizes.append(books.run.size)
     assert sizes == [3, 3, 4, 4]

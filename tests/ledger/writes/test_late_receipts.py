@@ -4,7 +4,7 @@ import pytest
 
 from gridledger.common.usd import to_pico
 from gridledger.ledger.audit.verify import verify
-from gridledger.ledger.writes import calls, run_control
+from gridledger.ledger.writes import receipts, run_control
 from support.books import admit, answer, plan_run
 
 
@@ -23,7 +23,7 @@ def test_a_late_answer_replaces_lost_and_cancels_an_unsent_reask(ledger, db_url,
     with ledger.write("run") as books:
         assert run_control.reask(books, ["lost"], ["worker"]) == (0, 1)
         assert run_control.reask(books, ["lost"], []) == (1, 0)
-        calls.record(books, given_up, answer())
+        receipts.record(books, given_up, answer())
         job = books.job(given_up.job)
         assert (job.outcome, job.reasked, books.lanes[1].reasked, books.run.unresolved_pico) == ("answered", 0, 0, 0)
     assert verify(db_url, "run")
@@ -32,7 +32,7 @@ def test_a_late_answer_replaces_lost_and_cancels_an_unsent_reask(ledger, db_url,
 def test_a_late_answer_is_not_credited_to_a_model_that_was_corrected_meanwhile(ledger, db_url, given_up):
     plan_run(ledger, cases=1, models=["other"])
     with ledger.write("run") as books:
-        calls.record(books, given_up, answer(cost="0.0001"))
+        receipts.record(books, given_up, answer(cost="0.0001"))
         assert (books.job(given_up.job).outcome, books.run.known_pico) == ("pending", to_pico("0.0001"))
         assert admit(books, given_up.job, "again"), "the wait that the old tpm ran up is gone too"
     assert verify(db_url, "run")

@@ -9,7 +9,7 @@ from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.queries.recent_activity import Recent
 from gridledger.ledger.receipt import MoneyLine, Receipt, Result
 from gridledger.ledger.store import Ledger
-from gridledger.ledger.writes import calls, run_control
+from gridledger.ledger.writes import admission, receipts, run_control
 from gridledger.reporting.monitor.timeline import Timeline
 from gridledger.reporting.monitor.timeline_svg import charts
 from gridledger.reporting.status.snapshot import status
@@ -28,12 +28,12 @@ class Clocked:
 
     def ask(self, lane=1):
         job = job_number(lane, 1, next(self._cases))
-        return calls.admit(self.books, job, f"attempt-{job}", "worker", lambda *_: b"{}").ticket
+        return admission.admit(self.books, job, f"attempt-{job}", "worker", b"{}").ticket
 
     def call(self, seconds, receipt=ANSWER, lane=1):
         ticket = self.ask(lane)
         self.books.now += seconds
-        calls.record(self.books, ticket, receipt)
+        receipts.record(self.books, ticket, receipt)
         self.books.flush()
 
 
@@ -68,7 +68,7 @@ def test_history_kept_up_to_date_equals_history_read_afresh(run):
     run_control.mark_lost(books, [], "its worker died")
     for step in range(150):
         if step == 60:
-            calls.record(books, late, ANSWER)
+            receipts.record(books, late, ANSWER)
         if step == 100:
             books.now += 86_400
         run.call(2, lane=1)

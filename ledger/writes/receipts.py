@@ -1,137 +1,29 @@
-"""The two writes around a call: admission before it, and the receipt after. Each is safe to repeat."""
+"""Booking: the one write after a call, which appends its receipt, and slows or parks the lane as the reply asks."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ...common.exact_json import encode_text
 from ...common.usd import to_pico, usd_text
 from ...config.specs import ModelSpec
-from .. import money
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
-from ..job_numbers import Stage, repeat_of
 from ..pacing import Pacing
-from ..receipt import ANSWERS, MoneyLine, Receipt, Result
-from ..tables import Attempt, Job, Lane
+from ..receipt import ANSWERS, MoneyLine, Receipt, Result, Ticket
+from ..store import NoSuchRun
+from ..tables import Attempt, Lane
+from .run_control import park
 
 MAX_FAILURES_IN_A_ROW = 5
 MAX_SECONDS_OF_429S = 600
 MAX_SECONDS_OF_FAILED_DIALS = 60
 MAX_SECONDS_OF_FIRST_DIALS = 5
-_SECONDS_FOR_ANOTHER_WORKER = 0.05
-_BYTES_PER_TOKEN = 3  # errs toward more tokens than English needs
-
-
-@dataclass(frozen=True, slots=True)
-class Ticket:
-    """Names an attempt, with what the ledger would need to book its receipt if the request entry were gone."""
-
-    run: str
-    run_uid: str
-    job: int
-    attempt: str
-    worker: str
-    model_sha256: str = ""
-    prompt_sha256: str = ""
-    request_sha256: str = ""
-    reserved_usd: str = "0"
-
-
-@dataclass(frozen=True, slots=True)
-class Admission:
-    ticket: Ticket
-    model: ModelSpec
-    body: bytes
-
-
-def tokens_to_pace(lane: Lane, model: ModelSpec, prompt_bytes: int) -> int:
-    return prompt_bytes // _BYTES_PER_TOKEN + (model.max_tokens if lane.cap_counts_toward_tpm else 0)
-
-
-def is_asking(books: Books, lane: Lane) -> bool:
-    return books.run.state == "running" and not lane.retired and lane.parked is None
-
-
-def fits_budget(books: Books, reserved_pico: int) -> bool:
-    return reserved_pico <= money.left(books.run)
-
-
-def admit(
-    books: Books, number: int, attempt_id: str, worker: str, build: Callable[[ModelSpec, bytes], bytes | None]
-) -> Admission | None:
-    """Reserve the money and append the request, or return None. `build` gives None if this worker cannot ask."""
-    job = books.find_job(number)
-    if job is None or job.prompt is None:
-        return None
-    if attempt := books.attempts(number).get(attempt_id):
-        return _admit_again(books, job, attempt)
-    if job.stage != Stage.TO_ASK:
-        return None
-    lane = books.lane(number)
-    model, pacing, now = books.model(lane), books.pacing(lane), books.now
-    reserved = money.reservation(lane, job.prompt_bytes)
-    if not (
-        is_asking(books, lane)
-        and fits_budget(books, reserved)
-        and lane.open < pacing.open_limit(model, now)
-        and pacing.ready_at() <= now
-    ):
-        return _hand_back(books, job, now)
-    body = build(model, books.blob(job.prompt))
-    if body is None:
-        return _hand_back(books, job, now + _SECONDS_FOR_ANOTHER_WORKER)
-    case = books.case(number)
-    request = {
-        "job": number,
-        "attempt": attempt_id,
-        "worker": worker,
-        "model": lane.name,
-        "case": case.id,
-        "repeat": repeat_of(number),
-        "case_sha256": case.sha256,
-        "expected_sha256": case.expected_sha256,
-        "prompt_sha256": job.prompt,
-        "request_sha256": books.put_blob(body),
-        "reserved_usd": usd_text(reserved),
-    }
-    append(books, "request", request)
-    pacing.admit(model, now, tokens_to_pace(lane, model, job.prompt_bytes))
-    return Admission(_ticket(books, job, books.attempts(number)[attempt_id]), model, body)
-
-
-def _hand_back(books: Books, job: Job, not_before: float) -> None:
-    """A changed time tells the scheduler that the job's message is spent."""
-    job.not_before = max(not_before, job.not_before + 1e-6)
-    books.keep_job(job)
-
-
-def _admit_again(books: Books, job: Job, attempt: Attempt) -> Admission | None:
-    """The first commit had succeeded, though the worker could not know it."""
-    ticket = _ticket(books, job, attempt)
-    if attempt.line == MoneyLine.HELD and books.run.state == "running":
-        return Admission(ticket, books.model(books.lane(job.number)), books.blob(ticket.request_sha256))
-    record(books, ticket, Receipt(Result.UNSENT, MoneyLine.RELEASED))
-    return None
-
-
-def _ticket(books: Books, job: Job, attempt: Attempt) -> Ticket:
-    return Ticket(
-        books.run.name,
-        books.run.uid,
-        job.number,
-        attempt.id,
-        attempt.worker or "",
-        books.lane(job.number).spec,
-        job.prompt or "",
-        attempt.request_sha256 or "",
-        usd_text(attempt.reserved_pico),
-    )
 
 
 def record(books: Books, ticket: Ticket, receipt: Receipt) -> float:
-    """Book a receipt, once. Returns how many seconds the lane must now wait."""
+    """Book a receipt, once. Returns how many seconds the lane must now wait. Safe to repeat."""
+    if books.run.uid != ticket.run_uid:
+        raise NoSuchRun  # this is another run that has the same name
     attempt = books.attempts(ticket.job).get(ticket.attempt)
     if attempt is None:
         if receipt.result != Result.UNSENT:
@@ -146,7 +38,7 @@ def record(books: Books, ticket: Ticket, receipt: Receipt) -> float:
         misfit = {} if was_open or _fits_job(books, ticket) else {"fits_job": False}
         append(books, "receipt", _receipt_data(books, ticket, receipt) | misfit)
         if was_open:
-            _learn(books, lane, pacing, attempt, receipt)
+            _slow_or_park(books, lane, pacing, attempt, receipt)
     return max(0.0, pacing.ready_at() - books.now)
 
 
@@ -199,8 +91,7 @@ def _storable_headers(receipt: Receipt) -> dict[str, str]:
     return {storable(name, 100): storable(value, 100) for name, value in receipt.rate_limits.items()}
 
 
-def _learn(books: Books, lane: Lane, pacing: Pacing, attempt: Attempt, receipt: Receipt) -> None:
-    """Slow the lane or park it, as this reply calls for."""
+def _slow_or_park(books: Books, lane: Lane, pacing: Pacing, attempt: Attempt, receipt: Receipt) -> None:
     now, result = books.now, receipt.result
     pacing.quota = _storable_headers(receipt) or pacing.quota
     why = receipt.error or str(result)
@@ -226,9 +117,3 @@ def _learn(books: Books, lane: Lane, pacing: Pacing, attempt: Attempt, receipt: 
         if pacing.failures_in_a_row >= MAX_FAILURES_IN_A_ROW and books.run.state == "running":
             remedy = receipt.remedy or "Check the provider's status and the model's settings, then resume."
             park(books, lane, f"{MAX_FAILURES_IN_A_ROW} failures in a row, the last: {why}", remedy)
-
-
-def park(books: Books, lane: Lane, reason: str, remedy: str) -> None:
-    if lane.parked is None:
-        data = {"lane": lane.number, "model": lane.name, "reason": storable(reason), "remedy": storable(remedy)}
-        append(books, "park", data)

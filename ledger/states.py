@@ -1,0 +1,38 @@
+"""A run's state, and a job's two: its outcome, which is how it ended, and its stage, which is what it waits for.
+
+not_wanted -> to_ask <-> asking -> to_grade <-> grader_failed
+                ^          |          |
+                +- re-ask -+-> done <-+
+"""
+
+from enum import StrEnum
+from functools import cache
+from typing import Literal, get_args
+
+from .receipt import Result
+
+State = Literal["planned", "running", "draining", "stopped", "complete"]
+Outcome = Literal[
+    "pending", "in_flight", "answered", "truncated", "empty", "filtered", "provider_error", "timeout", "lost"
+]
+
+LIVE_STATES = ("running", "draining")
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+PENDING = "pending"
+IN_FLIGHT = "in_flight"
+
+
+class Stage(StrEnum):
+    NOT_WANTED = "not_wanted"
+    TO_ASK = "to_ask"
+    ASKING = "asking"
+    TO_GRADE = "to_grade"
+    GRADER_FAILED = "grader_failed"
+    DONE = "done"
+
+
+@cache
+def zero_outcomes(grade_truncated: bool) -> frozenset[str]:
+    """The outcomes that a view scores 0 with no grade. A job that has ended otherwise has no score until graded."""
+    graded = (Result.ANSWERED, Result.TRUNCATED) if grade_truncated else (Result.ANSWERED,)
+    return frozenset(OUTCOMES).difference((PENDING, IN_FLIGHT), graded)

@@ -1,0 +1,134 @@
+"""Admission: the one write before a call, which checks the budget, reserves the money and appends the request."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ...common import exact_json
+from ...common.usd import usd_text
+from ...config.case import Message
+from ...config.specs import ModelSpec
+from .. import money
+from ..apply_entry import append
+from ..books import Books
+from ..job_numbers import repeat_of
+from ..pacing import Pacing
+from ..receipt import MoneyLine, Receipt, Result, Ticket
+from ..states import Stage
+from ..tables import Attempt, Job, Lane
+from .receipts import record
+
+_SECONDS_FOR_ANOTHER_WORKER = 0.05
+_BYTES_PER_TOKEN = 3  # errs toward more tokens than English needs
+
+Refusal = Literal["not asking", "lane full", "budget", "pace"]
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    ticket: Ticket
+    model: ModelSpec
+    body: bytes
+
+
+@dataclass(slots=True)
+class Rehearsal:
+    """Admissions that the scheduler expects in a lane, and that the books do not hold yet."""
+
+    pacing: Pacing
+    calls: int = 0
+    reserved_pico: int = 0  # in every lane of the run
+
+
+def is_asking(books: Books, lane: Lane) -> bool:
+    return books.run.state == "running" and not lane.retired and lane.parked is None
+
+
+def fits_budget(books: Books, reserved_pico: int) -> bool:
+    return reserved_pico <= money.left(books.run)
+
+
+def why_not(books: Books, lane: Lane, prompt_bytes: int, ahead: Rehearsal | None = None) -> Refusal | None:
+    """The rule of admission. The scheduler and `status` ask it too; only the audit states it a second time."""
+    ahead = ahead or Rehearsal(books.pacing(lane))
+    if not is_asking(books, lane):
+        return "not asking"
+    if lane.open + ahead.calls >= ahead.pacing.open_limit(books.model(lane), books.now):
+        return "lane full"
+    if not fits_budget(books, ahead.reserved_pico + money.reservation(lane, prompt_bytes)):
+        return "budget"
+    return "pace" if ahead.pacing.ready_at() > books.now else None
+
+
+def count_toward_pace(books: Books, lane: Lane, pacing: Pacing, prompt_bytes: int) -> None:
+    model = books.model(lane)
+    tokens = prompt_bytes // _BYTES_PER_TOKEN + (model.max_tokens if lane.cap_counts_toward_tpm else 0)
+    pacing.admit(model, books.now, tokens)
+
+
+def question(books: Books, number: int) -> tuple[ModelSpec, list[Message]] | None:
+    """Whom a job asks and what, if it is waiting to be asked."""
+    job = books.find_job(number)
+    if job is None or job.prompt is None or job.stage != Stage.TO_ASK:
+        return None
+    return books.model(books.lane(number)), exact_json.loads(books.blob(job.prompt))
+
+
+def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes | None) -> Admission | None:
+    """None if the body may not be sent. With no body, the job is left for another worker. Safe to repeat."""
+    job = books.find_job(number)
+    if job is None or job.prompt is None:
+        return None
+    if attempt := books.attempts(number).get(attempt_id):
+        return _admit_again(books, job, attempt)
+    if job.stage != Stage.TO_ASK:
+        return None
+    lane, case = books.lane(number), books.case(number)
+    if why_not(books, lane, job.prompt_bytes):
+        return _hand_back(books, job, books.now)
+    if body is None:
+        return _hand_back(books, job, books.now + _SECONDS_FOR_ANOTHER_WORKER)
+    request = {
+        "job": number,
+        "attempt": attempt_id,
+        "worker": worker,
+        "model": lane.name,
+        "case": case.id,
+        "repeat": repeat_of(number),
+        "case_sha256": case.sha256,
+        "expected_sha256": case.expected_sha256,
+        "prompt_sha256": job.prompt,
+        "request_sha256": books.put_blob(body),
+        "reserved_usd": usd_text(money.reservation(lane, job.prompt_bytes)),
+    }
+    append(books, "request", request)
+    count_toward_pace(books, lane, books.pacing(lane), job.prompt_bytes)
+    return Admission(_ticket(books, job, books.attempts(number)[attempt_id]), books.model(lane), body)
+
+
+def _hand_back(books: Books, job: Job, not_before: float) -> None:
+    """The time always moves, since that changes `Candidate.mark`, by which the scheduler knows to queue it again."""
+    job.not_before = max(not_before, job.not_before + 1e-6)
+    books.keep_job(job)
+
+
+def _admit_again(books: Books, job: Job, attempt: Attempt) -> Admission | None:
+    """The first commit had succeeded, though the worker could not know it."""
+    ticket = _ticket(books, job, attempt)
+    if attempt.line == MoneyLine.HELD and books.run.state == "running":
+        return Admission(ticket, books.model(books.lane(job.number)), books.blob(ticket.request_sha256))
+    record(books, ticket, Receipt(Result.UNSENT, MoneyLine.RELEASED))
+    return None
+
+
+def _ticket(books: Books, job: Job, attempt: Attempt) -> Ticket:
+    return Ticket(
+        books.run.name,
+        books.run.uid,
+        job.number,
+        attempt.id,
+        attempt.worker or "",
+        books.lane(job.number).spec,
+        job.prompt or "",
+        attempt.request_sha256 or "",
+        usd_text(attempt.reserved_pico),
+    )

@@ -1,0 +1,59 @@
+"""The writes that planning makes: a run's plan, its amendments, and the answers that it takes over."""
+
+from importlib.metadata import version
+
+from ...common.usd import usd_text
+from ..apply_entry import append
+from ..books import Books
+from ..chain import FORMAT, Checkpoint, EntryData, canonical, storable
+from ..job_numbers import repeat_of
+from ..plan_format import Plan
+from ..receipt import RECEIPT_FIELDS, Result
+from ..tables import Attempt, Run
+from .run_control import set_budget
+
+
+def append_plan(books: Books, plan: Plan, budget_pico: int) -> None:
+    """A run's first entry. Applying it creates the lanes, views, cases and jobs: see apply_plan.py."""
+    append(books, "plan", _plan_data(books, plan, budget_pico) | {"run": books.run.name, "format": FORMAT})
+
+
+def amend(books: Books, plan: Plan, budget_pico: int, changes: list[str]) -> list[str]:
+    """Returns these changes and those that the plans show. If nothing differs, nothing is appended."""
+    old = books.plan()
+    if budget_pico != books.run.budget_pico:
+        changes.append(f"the budget was US$ {usd_text(books.run.budget_pico)}, now US$ {usd_text(budget_pico)}")
+    if plan == old:
+        set_budget(books, budget_pico)
+        return changes
+    if plan["pilot"] != old["pilot"]:
+        changes.append(f"a pilot of {plan['pilot']} cases" if plan["pilot"] else "the pilot is widened to every case")
+    changes += [f"{key} changed" for key in ("breakdown", "cluster_by", "on_failure") if plan[key] != old[key]]
+    if plan["cases"] == old["cases"] and plan["pages"] != old["pages"]:
+        changes.append("cases or their prompts changed")
+    append(books, "amend", _plan_data(books, plan, budget_pico) | {"changes": [storable(each) for each in changes]})
+    return changes
+
+
+def _plan_data(books: Books, plan: Plan, budget_pico: int) -> EntryData:
+    sha256 = books.put_blob(canonical(plan))
+    return {"plan_sha256": sha256, "budget_usd": usd_text(budget_pico), "gridledger": version("gridledger")}
+
+
+def adopt_imported(books: Books, job: int, result: Result, finish_reason: str | None, text: bytes) -> None:
+    data = {"result": str(result), "finish_reason": finish_reason and storable(finish_reason)}
+    _adopt(books, job, "imported", data | {"text_sha256": books.put_blob(text)})
+
+
+def adopt_reused(books: Books, job: int, old: Run, attempt: Attempt) -> None:
+    data = {name: getattr(attempt, name) for name in (*RECEIPT_FIELDS, "request_sha256")}
+    data["simulated"] = bool(old.simulated) or None
+    data["from"] = {"run": old.name, "checkpoint": str(Checkpoint.of(old)), "job": attempt.job}
+    if attempt.cost_pico is not None:
+        data["from"]["cost_usd"] = usd_text(attempt.cost_pico)
+    _adopt(books, job, "reused", data)
+
+
+def _adopt(books: Books, job: int, origin: str, data: EntryData) -> None:
+    names = {"model": books.lane(job).name, "case": books.case(job).id, "repeat": repeat_of(job)}
+    append(books, "adopt", {"job": job, "attempt": origin, "origin": origin, **names, **data})

@@ -1,0 +1,117 @@
+"""Why a run stopped, and the commands that take it further."""
+
+import shlex
+from dataclasses import dataclass
+
+from ..common.display_text import counted
+from ..common.usd import rounded_up, usd_text
+from ..ledger import money
+from ..ledger.books import Books
+from ..ledger.lane_counts import has_jobs_to_ask
+from ..ledger.queries.due_work import first_grader_error, worst_case
+from ..ledger.receipt import FAILURES
+from ..ledger.states import LIVE_STATES, PENDING
+from ..ledger.writes.run_control import ORPHAN_WARNING
+from ..result_types import Overview
+from .status.snapshot import projected_pico
+
+_WHY = {
+    "budget": "no job that is left fits in the budget",
+    "parked": "a model is parked",
+    "ungraded": "a grader failed on some answers",
+    "stop": "it was told to stop",
+    "signal": "it was interrupted",
+    "parent": "the process that started it died",
+    "interrupted": "its engine was interrupted",
+    "fault": "its engine failed",
+    "orphan": ORPHAN_WARNING,
+}
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Commands for one run, with the --db and --broker that the user typed."""
+
+    run: str
+    db: str | None = None
+    broker: str | None = None
+    grid: str = "GRID"
+
+    def reading(self, command: str) -> str:
+        return self._line(command, self.run, broker=None)
+
+    def resume(self, *flags: str) -> str:
+        return self._line("resume", self.run, *flags, broker=self.broker)
+
+    def run_grid(self) -> str:
+        return self._line("run", self.grid, "--name", self.run, broker=self.broker)
+
+    def regrade(self) -> str:
+        return self._line("regrade", self.grid, "--name", self.run, broker=None)
+
+    def _line(self, *words: str, broker: str | None) -> str:
+        flags = [
+            part for flag, url in (("--db", self.db), ("--broker", broker)) if url for part in (flag, _masked(url))
+        ]
+        return shlex.join(["gridledger", *words, *flags])
+
+
+def _masked(url: str) -> str:
+    scheme, separator, rest = url.partition("://")
+    credentials, at, place = rest.rpartition("@")
+    if ":" in credentials and not scheme.startswith("sqlite"):
+        credentials = credentials.partition(":")[0] + ":PASSWORD"
+    before, marker, _ = place.partition("password=")
+    return f"{scheme}{separator}{credentials}{at}{before}{marker}{'PASSWORD' * bool(marker)}"
+
+
+def advice(books: Books, found: Overview, commands: Commands) -> list[str]:
+    """What stands in the run's way, and the commands that deal with it."""
+    lines = []
+    if found["state"] in LIVE_STATES:
+        lines.append(f"The run is still {found['state']} on the cluster. Follow it with: {commands.reading('status')}")
+    elif found["state"] != "complete":
+        lines.append(f"Stopped: {_WHY.get(found['reason'] or '', 'it has work left')}.")
+    for lane in books.lanes.values():
+        if lane.parked is not None and has_jobs_to_ask(lane):
+            lines.append(f"{lane.name} is parked: {lane.parked}\n  {lane.remedy}")
+    if failed := sum(lane.grader_failed for lane in books.lanes.values()):
+        lines.append(f"Ungraded, not 0: {counted(failed, 'answer')}. The first error: {first_grader_error(books)}")
+        lines.append(f"After a change to the grader: {commands.regrade()}")
+    if found["state"] in ("stopped", "planned"):
+        lines += _going_on(books, found, commands)
+    elif found["pilot"] and found["jobs"]["outcomes"].get(PENDING):
+        cost = found["cost"]["projected_usd"]
+        projection = f" All of them would cost about US$ {rounded_up(cost)}." if cost else ""
+        lines.append(f"This was a pilot of {found['pilot']['cases']:,} of {found['pilot']['of']:,} cases.{projection}")
+        lines.append(f"To run the rest: {commands.run_grid()}")
+    return lines + _reasking(books, found, commands)
+
+
+def _going_on(books: Books, found: Overview, commands: Commands) -> list[str]:
+    if found["reason"] != "budget":
+        return [f"To go on: {commands.resume()}"]
+    run = books.run
+    rest = worst_case(books, [PENDING])
+    at_most = run.budget_pico - money.left(run) + rest.total_pico
+    projected = projected_pico(books)
+    likely = "" if projected is None else f"about US$ {rounded_up(usd_text(projected))} and "
+    # Room for the last call's reservation, and for the rest being dearer than the mean so far.
+    enough = at_most if projected is None else min(at_most, projected * 5 // 4 + rest.dearest_pico)
+    return [
+        f"{counted(rest.jobs, 'job')} left. The whole run would cost {likely}at most US$ "
+        f"{rounded_up(usd_text(at_most))}; the budget is US$ {usd_text(run.budget_pico)}.",
+        f"To go on: {commands.resume('--budget', rounded_up(usd_text(enough)))}",
+    ]
+
+
+def _reasking(books: Books, found: Overview, commands: Commands) -> list[str]:
+    counts = {str(outcome): count for outcome in FAILURES if (count := found["jobs"]["outcomes"].get(outcome))}
+    if not counts or not (failed := worst_case(books, list(counts))).jobs:
+        return []
+    kinds = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    cost = rounded_up(usd_text(failed.total_pico))
+    return [
+        f"Some jobs have no answer and score 0 ({kinds}). They may have been billed, so they are not asked again.",
+        f"To ask again, for up to US$ {cost} more: {commands.resume('--reask', ','.join(counts))}",
+    ]

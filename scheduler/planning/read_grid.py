@@ -1,0 +1,43 @@
+"""The first step of `plan`, `run` and `submit`: a grid and the flags beside it become a draft for a named run."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ...common.display_text import printable
+from ...common.errors import InputError
+from ...config.grid.load import load_grid
+from ...config.limits import MAX_NAME_CHARS
+from ...ledger.store import Ledger, NoSuchRun
+from .draft import Draft, KnownPrices
+
+GridSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class GridOptions:
+    name: str | None = None
+    reuse: str | None = None
+    budget_pico: int | None = None
+    limit: int | None = None
+
+
+def read_grid(db: str, source: GridSource, options: GridOptions, env: Mapping[str, str]) -> tuple[Draft, str]:
+    """The draft, which the caller closes, and the run's name."""
+    grid = load_grid(source, env)
+    name = grid.name if options.name is None else options.name
+    if not name.strip() or len(name) > MAX_NAME_CHARS or printable(name) != name:
+        raise InputError(f"A run's name is 1 to {MAX_NAME_CHARS} printable characters. Give another with --name.")
+    return Draft(grid, env, _known_prices(db, name)), name
+
+
+def _known_prices(db: str, name: str) -> KnownPrices:
+    """A price that was looked up stays as it was frozen."""
+    with suppress(NoSuchRun), Ledger(db) as ledger, ledger.read(name) as books:
+        models = books.models()
+        return {
+            (m.provider.name, m.model): m.price for m in models if m.provider and m.price and m.price.source != "grid"
+        }
+    return {}

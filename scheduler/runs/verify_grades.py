@@ -1,0 +1,75 @@
+"""`verify`, and with `--regrade` a fresh grading that is held against the recorded one."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from ...common.exact_json import decode_text
+from ...config.specs import GraderSpec
+from ...grading.sandbox.parent import Sandbox, Work
+from ...ledger.audit.open_run_or_bundle import read_source
+from ...ledger.audit.verify import Verification, verify
+from ...ledger.books import Books
+from ...ledger.chain import Checkpoint
+from ...ledger.queries.job_records import JobRecord, cases_by_id, pages_by_case
+from ...ledger.receipt import Result
+from ...ledger.tables import ViewRow
+from ..planning.compare_with_run import missing_cases
+from ..planning.draft import Draft
+from ..planning.read_grid import GridSource
+from .regrade import graders_of
+
+Disagreement = tuple[str, int | None]  # what it is, and its entry
+
+
+def audit(db: str, target: str | None, checkpoint: str | None, grid: GridSource | None) -> Verification:
+    """The code that runs is the grid's, never the ledger's."""
+    found = verify(db, target, None if checkpoint is None else Checkpoint.parse(checkpoint))
+    if grid is None or not found.ok:
+        return found
+    with graders_of(grid) as (draft, env), read_source(db, target) as (_, books), closing(Sandbox(env)) as sandbox:
+        for problem, entry in _disagreements(books, draft, sandbox):
+            return replace(found, ok=False, checkpoint=None, problem=problem, entry=entry)
+    return found
+
+
+def _disagreements(books: Books, draft: Draft, sandbox: Sandbox) -> Iterator[Disagreement]:
+    specs = {view.spec.name: view.spec for view in draft.views}
+    for name in sorted(specs.keys() ^ {view.name for view in books.views}):
+        yield f"the view {name!r}: it is in the {'grid' if name in specs else 'run'} alone.", None
+    known = 0
+    for page in draft.pages():
+        cases = {case["id"]: page.blobs[case["case_sha256"]] for case in page.cases}
+        rows = cases_by_id(books, cases)
+        known += len(rows)
+        for some in pages_by_case(books, rows.values()):
+            graded = sorted((each for _, jobs in some for each in jobs if each.grades), key=lambda r: r.job.number)
+            texts = books.read_blobs(map(_text_sha256, graded))
+            answers = [(each, cases[each.case.id], decode_text(texts[_text_sha256(each)])) for each in graded]
+            for view in books.views:
+                yield from _in_view(sandbox, view, specs[view.name], answers)
+    if known < books.plan()["cases"]:
+        yield f"the grid's cases: they lack {missing_cases(books, draft)}.", None
+
+
+def _in_view(
+    sandbox: Sandbox, view: ViewRow, spec: GraderSpec, answers: list[tuple[JobRecord, bytes, str]]
+) -> Iterator[Disagreement]:
+    scored = [
+        (record, grade, Work(spec, case, text, record.job.outcome == Result.TRUNCATED))
+        for record, case, text in answers
+        if (grade := record.grades.get(view.number)) and grade.score is not None
+    ]
+    for (record, grade, _), verdict in zip(scored, sandbox.grade([work for *_, work in scored]), strict=True):
+        if (verdict.score, verdict.valid) != (grade.score, grade.valid):
+            job = f"{record.lane.name}, case {record.case.id}, in the view {view.name!r}"
+            was, now = _verdict(grade.score, grade.valid), verdict.error or _verdict(verdict.score, verdict.valid)
+            yield f"entry {grade.seq}: it records {was} for {job}, but grading afresh gives {now}.", grade.seq
+
+
+def _text_sha256(record: JobRecord) -> str:
+    return (record.attempt and record.attempt.text_sha256) or ""
+
+
+def _verdict(score: float | None, valid: bool) -> str:
+    return f"{score}" if valid else f"{score} (invalid)"
