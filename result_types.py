@@ -1,6 +1,6 @@
-"""The types of what the Python API returns: plain dicts with at least these keys. Money is a decimal string."""
+"""What the Python API returns and `--json` prints: plain dicts with at least these keys. Money is a decimal string."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from .ledger.states import Outcome, State
 
@@ -12,7 +12,10 @@ class Cost(TypedDict):
     unresolved_usd: str
     rejected_usd: str
     left_usd: str
+    billed_usd: str | None
+    billed_difference_usd: str | None
     projected_usd: str | None
+    overrun_usd: str
 
 
 class Jobs(TypedDict):
@@ -22,29 +25,8 @@ class Jobs(TypedDict):
     reused: int
     imported: int
     ungraded: int
+    orphans: int
     outcomes: dict[Outcome, int]
-
-
-class ModelScores(TypedDict):
-    name: str
-    jobs: int
-    mean_score: float | None
-    partial_mean_score: float | None
-    interval: list[float] | None
-    provisional: bool
-    perfect: int
-    valid: int
-    known_usd: str | None
-    usd_per_perfect: str | None
-    outcomes: dict[Outcome, int]
-    breakdown: dict[str, dict[str, dict[str, Any]]]
-
-
-class View(TypedDict):
-    name: str
-    primary: bool
-    post_hoc: bool
-    models: list[ModelScores]
 
 
 class Overview(TypedDict):
@@ -55,13 +37,128 @@ class Overview(TypedDict):
     reason: str | None
     simulated: bool
     checkpoint: str
+    planned_at: str
+    updated_at: str
+    pilot: dict[Literal["cases", "of"], int] | None
     cost: Cost
     jobs: Jobs
-    pilot: Any
+
+
+Spread = dict[Literal["jobs", "median", "p95", "total"], float]
+
+
+class Calls(TypedDict):
+    """Of a model's jobs, or of those under one value of a breakdown."""
+
+    jobs: int
+    outcomes: dict[Outcome, int]
+    finish_reasons: dict[Outcome, dict[str, int]]
+    known_usd: str
+    cost_usd: str | None
+    failed_usd: str
+    paid_elsewhere: int
+    seconds: Spread | None
+    input_tokens: Spread | None
+    output_tokens: Spread | None
+    reasoning_tokens: Spread | None
+
+
+class Mean(TypedDict):
+    mean_score: float | None
+    partial_mean_score: float | None
+    withheld: bool
+    scored: int
+    perfect: int
+    valid: int
+
+
+class Scores(Mean, Calls):
+    """The same jobs in one view."""
+
+    interval: list[float] | None
+    partial_interval: list[float] | None
+    first_attempt_score: float | None
+    provisional: bool
+    ungraded: int
+    independent_units: int
+    reasons: dict[str, int]
+    usd_per_perfect: str | None
+    usd_per_perfect_bounds: list[str] | None
+    invalid_usd: str
+
+
+class GraderDetails(TypedDict):
+    metrics: dict[str, dict[str, Any]]
+    labels: dict[str, dict[str, Any]]
+    confusions: list[dict[str, Any]]
+
+
+class ModelFacts(TypedDict):
+    name: str
+    model: str | None
+    retired: bool
+    max_tokens: int | None
+    attempts: int
+    rate_limited: int
+    reasked: int
+    reused: int
+    imported: int
+    spent_cap_on_reasoning: int
+    answered_at_cap: int
+    held_usd: str
+    unresolved_usd: str
+    rejected_usd: str
+
+
+class Model(ModelFacts, Calls):
+    breakdown: dict[str, dict[str, Calls]]
+
+
+class ModelScores(ModelFacts, Scores, GraderDetails):
+    breakdown: dict[str, dict[str, Scores]]
+    groups: dict[str, Any] | None
+    repeats: dict[str, Any] | None
+
+
+class View(TypedDict):
+    name: str
+    type: str
+    primary: bool
+    post_hoc: bool
+    change: str | None
+    note: str | None
+    models: list[ModelScores]
+    pooled: GraderDetails
+
+
+class EarlierScores(Mean):
+    name: str
+    jobs: int
+
+
+class EarlierView(TypedDict):
+    name: str
+    change: str | None
+    note: str | None
+    models: list[EarlierScores]
+
+
+class Notice(TypedDict):
+    kind: str
+    text: str
 
 
 class Report(Overview):
+    dataset: dict[Literal["sha256", "cases"], Any]
+    repeats: int
+    cluster_by: str | None
+    on_failure: str
+    breakdown: dict[str, list[str]]
+    models: list[Model]
     views: list[View]
+    earlier_views: list[EarlierView]
+    notices: list[Notice]
+    cases: NotRequired[dict[str, Any]]  # with `--cases`
     new_calls: NotRequired[int]  # from `run` and `resume`
 
 
@@ -71,16 +168,26 @@ class Row(TypedDict):
     repeat: int
     outcome: Outcome
     attempts: int
+    reasked: int
     text: str | None
     finish_reason: str | None
+    error: str | None
     generation_id: str | None
     input_tokens: int | None
     output_tokens: int | None
     reasoning_tokens: int | None
+    served_model: str | None
     served_by: str | None
+    origin: str | None
     seconds: float | None
     cost_usd: str | None
+    known_usd: str
     prompt_sha256: str | None
+    run: str
+    simulated: bool
     expected: Any
     fields: dict[str, Any]
     scores: dict[str, float | None]
+    valid: dict[str, bool | None]
+    reasons: dict[str, str | None]
+    metrics: dict[str, dict[str, float | None]]

@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from .receipt import MoneyLine
+from .receipt import SHOWN_LINES, MoneyLine
 from .tables import Attempt, Lane, Run
 
-_COLUMN = {str(line): f"{line}_pico" for line in MoneyLine if line != MoneyLine.RELEASED}
+_COLUMN = {line: f"{line}_pico" for line in SHOWN_LINES}
 _LARGEST = 2**63 - 1
 
 

@@ -36,6 +36,9 @@ class MoneyLine(StrEnum):
     RELEASED = "released"
 
 
+SHOWN_LINES: tuple[str, ...] = ("known", "held", "unresolved", "rejected")  # what is released is not in the books
+
+
 @dataclass(slots=True)
 class Usage:
     """`input_tokens` includes the cached ones, and `output_tokens` includes reasoning."""

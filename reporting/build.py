@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Collection
 from statistics import stdev
-from typing import Any
+from typing import Any, TypeVar
 
 from ..common.usd import usd_text
 from ..ledger.books import Books
 from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow
+from ..result_types import EarlierView, Model, ModelFacts, ModelScores, Report, View
 from .caveats import notices
 from .status.snapshot import overview
 from .totals.case_walk import NO_VALUE
@@ -16,23 +17,28 @@ from .totals.grader_metrics import DetailTally
 from .totals.per_model import Cell, RunTotals, ViewTally
 from .totals.statistics import tidy
 
-Json = dict[str, Any]
+T = TypeVar("T")
+M = TypeVar("M", bound=ModelFacts)
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
-def build_report(database: Database, books: Books, *, split: Collection[str] = ()) -> Json:
+def build_report(database: Database, books: Books, *, split: Collection[str] = ()) -> Report:
     """`split` names the breakdown fields whose text is a comma-separated list."""
     plan, results = books.plan(), _Results(books, split)
-    report = overview(database, books) | {
+    report: Report = {
+        **overview(database, books),
         "dataset": {"sha256": plan["dataset_sha256"], "cases": plan["cases"]},
-        **{name: plan[name] for name in ("repeats", "cluster_by", "on_failure")},
+        "repeats": plan["repeats"],
+        "cluster_by": plan["cluster_by"],
+        "on_failure": plan["on_failure"],
         "breakdown": results.values,
         "models": [results.model(lane) for lane in books.lanes.values()],
         "views": [results.view(view) for view in books.views],
         "earlier_views": results.earlier_views(),
+        "notices": [],
     }
-    return report | {"notices": notices(report)}
+    return {**report, "notices": notices(report)}
 
 
 class _Results:
@@ -50,33 +56,42 @@ class _Results:
             values.sort(key=float)
         return values + [NO_VALUE] * (NO_VALUE in found)
 
-    def _cells(self, lane: Lane, summarise: Callable[[Cell], Json]) -> Json:
-        model = self._totals.models[lane.number]
-        breakdown = {
-            field: {value: summarise(model.cells[field, value]) for value in values if (field, value) in model.cells}
+    def _breakdown(self, lane: Lane, summarise: Callable[[Cell], T]) -> dict[str, dict[str, T]]:
+        cells = self._totals.models[lane.number].cells
+        return {
+            field: {value: summarise(cells[field, value]) for value in values if (field, value) in cells}
             for field, values in self.values.items()
         }
-        return {"name": lane.name, **summarise(model.whole), **self._lane(lane), "breakdown": breakdown}
 
-    def _lane(self, lane: Lane) -> Json:
+    def _facts(self, lane: Lane) -> ModelFacts:
         spec = self._books.model(lane)
         return {
-            "model": spec.provider and f"{spec.provider.name}/{spec.model}",
+            "name": lane.name,
+            "model": f"{spec.provider.name}/{spec.model}" if spec.provider else None,
             "retired": bool(lane.retired),
-            "max_tokens": spec.provider and spec.max_tokens,
-            **{name: getattr(lane, name) for name in ("attempts", "rate_limited", "reasked", "reused", "imported")},
+            "max_tokens": spec.max_tokens if spec.provider else None,
+            "attempts": lane.attempts,
+            "rate_limited": lane.rate_limited,
+            "reasked": lane.reasked,
+            "reused": lane.reused,
+            "imported": lane.imported,
             "spent_cap_on_reasoning": lane.overthought,
             "answered_at_cap": self._totals.models[lane.number].answered_at_cap,
-            **{
-                f"{line}_usd": usd_text(getattr(lane, f"{line}_pico"))
-                for line in ("known", "held", "unresolved", "rejected")
-            },
+            "held_usd": usd_text(lane.held_pico),
+            "unresolved_usd": usd_text(lane.unresolved_pico),
+            "rejected_usd": usd_text(lane.rejected_pico),
         }
 
-    def model(self, lane: Lane) -> Json:
-        return self._cells(lane, lambda cell: cell.calls.summary())
+    def model(self, lane: Lane) -> Model:
+        return {
+            "name": lane.name,
+            **self._totals.models[lane.number].whole.calls.summary(),
+            "known_usd": usd_text(lane.known_pico),
+            **self._facts(lane),
+            "breakdown": self._breakdown(lane, lambda cell: cell.calls.summary()),
+        }
 
-    def view(self, view: ViewRow) -> Json:
+    def view(self, view: ViewRow) -> View:
         pooled = DetailTally()
         for model in self._totals.models.values():
             pooled.merge(model.views[self._index[view.number]].details)
@@ -91,20 +106,21 @@ class _Results:
             "pooled": pooled.summary(),
         }
 
-    def _is_withheld(self, lane: Lane, index: int) -> bool:
-        whole = self._totals.models[lane.number].whole
-        return self._plan["on_failure"] == "withhold" and whole.scores[index].has_invalid
-
-    def _scored_model(self, lane: Lane, index: int) -> Json:
-        tally, withheld = self._totals.models[lane.number].views[index], self._is_withheld(lane, index)
-        cells = self._cells(lane, lambda cell: cell.scores[index].summary(cell.calls, withheld) | cell.calls.summary())
-        return cells | {
+    def _scored_model(self, lane: Lane, index: int) -> ModelScores:
+        whole, tally = self._totals.models[lane.number].whole, self._totals.models[lane.number].views[index]
+        withheld = self._plan["on_failure"] == "withhold" and whole.scores[index].has_invalid
+        return {
+            "name": lane.name,
+            **whole.scores[index].summary(whole.calls, withheld),
+            "known_usd": usd_text(lane.known_pico),
+            **self._facts(lane),
+            "breakdown": self._breakdown(lane, lambda cell: cell.scores[index].summary(cell.calls, withheld)),
             **tally.details.summary(),
             "groups": tally.groups.summary(withheld) if self._plan["cluster_by"] else None,
             "repeats": self._spread(tally, withheld) if self._plan["repeats"] > 1 else None,
         }
 
-    def _spread(self, tally: ViewTally, withheld: bool) -> Json:
+    def _spread(self, tally: ViewTally, withheld: bool) -> dict[str, Any]:
         samples = [tally.by_repeat[repeat] for repeat in range(1, self._plan["repeats"] + 1)]
         means = [each.mean() if each.count == self._plan["cases"] and not withheld else None for each in samples]
         known = [mean for mean in means if mean is not None]
@@ -114,16 +130,26 @@ class _Results:
             "cases": tally.repeats_of_cases.counts(),
         }
 
-    def earlier_views(self) -> list[Json]:
+    def earlier_views(self) -> list[EarlierView]:
         return [found for view in self._totals.earlier if (found := view.summary())["models"]]
 
 
-def only_view(report: Json, name: str) -> Json:
-    kept = {key: [view for view in report[key] if view["name"] == name] for key in ("views", "earlier_views")}
-    return report | kept | {"notices": notices(report | kept)}
+def only_view(report: Report, name: str, models: Collection[str] | None = None) -> Report:
+    """With the notices that still apply to this view, and to these models or all."""
+
+    def kept(every: list[M]) -> list[M]:
+        return [model for model in every if models is None or model["name"] in models]
+
+    part: Report = {
+        **report,
+        "models": kept(report["models"]),
+        "views": [{**view, "models": kept(view["models"])} for view in report["views"] if view["name"] == name],
+        "earlier_views": [view for view in report["earlier_views"] if view["name"] == name],
+    }
+    return {**part, "notices": notices(part)}
 
 
-def under(report: Json, least: float) -> list[Json]:
+def under(report: Report, least: float) -> list[ModelScores]:
     """The first view's models that score less than this, or have no score. Retired models are not held to it."""
     models = [model for model in report["views"][0]["models"] if not model["retired"]]
     return [model for model in models if model["mean_score"] is None or model["mean_score"] < least]

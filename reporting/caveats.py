@@ -2,26 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from typing import Any
+from typing import TypeVar
 
 from ..common.display_text import counted
+from ..result_types import ModelFacts, Notice, Report
 from .render.number_text import listed, score
 
-Json = dict[str, Any]
+M = TypeVar("M", bound=ModelFacts)
 Notices = Iterator[tuple[str, str]]
 
 
-def notices(report: Json) -> list[dict[str, str]]:
+def notices(report: Report) -> list[Notice]:
     found = (notice for about in (_run, _scores, _answers, _caps, _views, _money) for notice in about(report))
     return [{"kind": kind, "text": text} for kind, text in found]
 
 
-def _by_model(models: list[Json], count: Callable[[Json], int]) -> tuple[int, str]:
+def _by_model(models: list[M], count: Callable[[M], int]) -> tuple[int, str]:
     counts = {model["name"]: count(model) for model in models if count(model)}
     return sum(counts.values()), listed(f"{name}: {n:,}" for name, n in counts.items())
 
 
-def _run(report: Json) -> Notices:
+def _run(report: Report) -> Notices:
     jobs = report["jobs"]
     if report["simulated"]:
         yield "simulated", "These answers and costs come from a simulator. They say nothing about any real model."
@@ -36,7 +37,7 @@ def _run(report: Json) -> Notices:
         yield "unscored", "The grid has no graders. Add some, and gridledger regrade will score these answers."
 
 
-def _scores(report: Json) -> Notices:
+def _scores(report: Report) -> Notices:
     for view in report["views"]:
         total, whose = _by_model(view["models"], lambda model: model["ungraded"])
         if total:
@@ -53,7 +54,7 @@ def _scores(report: Json) -> Notices:
         yield "provisional", f"The reply was lost for {counted(total, 'job')} ({whose}).{marked}"
 
 
-def _answers(report: Json) -> Notices:
+def _answers(report: Report) -> Notices:
     total, whose = _by_model(report["models"], lambda model: model["reasked"])
     if total:
         firsts = listed(
@@ -70,7 +71,7 @@ def _answers(report: Json) -> Notices:
             yield origin, f"{counted(total, 'answer')} came from {source} ({whose}). Their cost is not in these books."
 
 
-def _caps(report: Json) -> Notices:
+def _caps(report: Report) -> Notices:
     total, whose = _by_model(report["models"], lambda model: model["answered_at_cap"])
     if total:
         yield (
@@ -86,7 +87,7 @@ def _caps(report: Json) -> Notices:
         )
 
 
-def _views(report: Json) -> Notices:
+def _views(report: Report) -> Notices:
     for view in report["views"]:
         if view["post_hoc"]:
             note = f" Note: {view['note']}" if view["note"] else ""
@@ -95,7 +96,7 @@ def _views(report: Json) -> Notices:
         yield "post_hoc", f"Views removed after they had given scores: {listed(removed)}."
 
 
-def _money(report: Json) -> Notices:
+def _money(report: Report) -> Notices:
     cost = report["cost"]
     if Decimal(cost["unresolved_usd"]):
         yield "unresolved", f"US$ {cost['unresolved_usd']} has no receipt and may have been billed."

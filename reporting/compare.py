@@ -9,15 +9,12 @@ from ..ledger.books import Books
 from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow
 from .build import build_report, only_view
-from .caveats import notices
 from .job_score import score_job
 from .render import report_sections
 from .render.blocks import Block, Facts, Section, Table
 from .render.number_text import heading, score
 from .totals.case_walk import CaseJobs, walk
 from .totals.statistics import Sample, tidy
-
-Json = dict[str, Any]
 
 _MOST_SHOWN = 50
 
@@ -26,7 +23,7 @@ def _mean(scores: list[float]) -> float | None:
     return tidy(sum(scores) / len(scores)) if scores else None
 
 
-def case_table(books: Books, view: ViewRow) -> Json:
+def case_table(books: Books, view: ViewRow) -> dict[str, Any]:
     """A model's score is its mean over the repeats that have one, and its outcome is null where theirs differ."""
     names, ordered = [lane.name for lane in books.lanes.values()], []
     for case in (case for page in walk(books) for case in page):
@@ -57,7 +54,7 @@ def _pairs(books: Books, view: ViewRow, a: Lane, b: Lane) -> Iterator[tuple[Case
             yield case, sum(first for first, _ in both) / len(both), sum(second for _, second in both) / len(both)
 
 
-def compare(database: Database, books: Books, view: ViewRow, a: Lane, b: Lane) -> Json:
+def compare(database: Database, books: Books, view: ViewRow, a: Lane, b: Lane) -> dict[str, Any]:
     """Differences are A less B, and a win is A's."""
     if a is b:
         raise InputError(f"A and B are both {a.name}. Name two different models.")
@@ -69,7 +66,7 @@ def compare(database: Database, books: Books, view: ViewRow, a: Lane, b: Lane) -
         if difference:
             row = {"case": case.row.id, "a": tidy(of_a), "b": tidy(of_b), "difference": difference}
             differing.append((-abs(difference), case.row.number, row))
-    report = _only_models(only_view(build_report(database, books), view.name), {a.name, b.name})
+    report = only_view(build_report(database, books), view.name, {a.name, b.name})
     withheld = any(model["withheld"] for model in report["views"][0]["models"])
     bounds = None if withheld else differences.difference_interval()
     wins = sum(row["difference"] > 0 for _, _, row in differing)
@@ -89,18 +86,11 @@ def compare(database: Database, books: Books, view: ViewRow, a: Lane, b: Lane) -
         "losses": len(differing) - wins,
         "ties": differences.count - len(differing),
         "differing": [row for _, _, row in sorted(differing)],
-        "notices": notices(report),
+        "notices": report["notices"],
     }
 
 
-def _only_models(report: Json, names: set[str]) -> Json:
-    def narrowed(holder: Json) -> Json:
-        return holder | {"models": [model for model in holder["models"] if model["name"] in names]}
-
-    return narrowed(report) | {"views": [narrowed(view) for view in report["views"]]}
-
-
-def comparison_outline(found: Json) -> list[Section]:
+def comparison_outline(found: dict[str, Any]) -> list[Section]:
     a, b = found["a"], found["b"]
     pairs = [("A", f"{score(a['mean_score'])}  {a['name']}"), ("B", f"{score(b['mean_score'])}  {b['name']}")]
     if bounds := found["interval"]:
@@ -112,7 +102,7 @@ def comparison_outline(found: Json) -> list[Section]:
         ("Paired", paired),
         ("Cases", f"A wins {found['wins']:,}, loses {found['losses']:,}, ties {found['ties']:,}"),
     ]
-    blocks: list[Block] = [_verdict(found), Facts(pairs), *report_sections.notes(found)]
+    blocks: list[Block] = [_verdict(found), Facts(pairs), *report_sections.notes(found["notices"])]
     if differing := found["differing"]:
         rows = [[e["case"], score(e["a"]), score(e["b"]), f"{e['difference']:+.3f}"] for e in differing[:_MOST_SHOWN]]
         note = f"--json has {len(differing) - _MOST_SHOWN:,} more." * (len(differing) > _MOST_SHOWN)
@@ -120,7 +110,7 @@ def comparison_outline(found: Json) -> list[Section]:
     return [Section(heading(found), [*blocks, Facts([("Checkpoint", found["checkpoint"])])])]
 
 
-def _verdict(found: Json) -> str:
+def _verdict(found: dict[str, Any]) -> str:
     if found["withheld"]:
         return "No verdict: a score is withheld."
     if not found["paired"]:

@@ -109,8 +109,8 @@ def _shared(kinds: set[type]) -> type:
 def _flat_rows(books: Books, columns: list[_Column]) -> Iterator[list[Any]]:
     places = [(column.key, column.part) for column in columns]
     for row in rows(books):
-        row["metrics"] = {view: metrics or None for view, metrics in row["metrics"].items()}
-        yield [row[key] if part is None else row[key].get(part) for key, part in places]
+        values: dict[str, Any] = {**row, "metrics": {view: each or None for view, each in row["metrics"].items()}}
+        yield [values[key] if part is None else values[key].get(part) for key, part in places]
 
 
 class _Sheet:

@@ -16,15 +16,14 @@ from .render.blocks import Block, Facts, Passage, Section, Table
 from .render.number_text import NOTHING, number, score
 from .totals.grader_metrics import read_detail
 
-Json = dict[str, Any]
 
-
-def job_detail(books: Books, record: JobRecord) -> Json:
+def job_detail(books: Books, record: JobRecord) -> dict[str, Any]:
     """The job's export row, with `attempts` as a list, and its `prompt`, `grades` and ledger `entries`."""
     replaced = [view for view in all_views(books) if view.position is None and view.number in record.grades]
     seqs = {seq for attempt in record.attempts for seq in (attempt.request_seq, attempt.receipt_seq) if seq}
     prompt = _stored(books, record.job.prompt)
-    return next(rows_of(books, [record])) | {
+    return {
+        **next(rows_of(books, [record])),
         "prompt": None if prompt is None else exact_json.loads(prompt),
         "attempts": [_attempt(books, attempt) for attempt in record.attempts],
         "grades": [_grade(books, record, view) for view in (*books.views, *replaced)],
@@ -36,7 +35,7 @@ def _stored(books: Books, sha256: str | None) -> bytes | None:
     return books.read_blobs([sha256])[sha256] if sha256 else None
 
 
-def _attempt(books: Books, attempt: Attempt) -> Json:
+def _attempt(books: Books, attempt: Attempt) -> dict[str, Any]:
     request, reply = (_stored(books, sha256) for sha256 in (attempt.request_sha256, attempt.reply_sha256))
     kept = ("id", "origin", "worker", "sent_at", "ended_at", "request_seq", "receipt_seq", "request_sha256")
     return {
@@ -51,7 +50,7 @@ def _attempt(books: Books, attempt: Attempt) -> Json:
     }
 
 
-def _grade(books: Books, record: JobRecord, view: ViewRow) -> Json:
+def _grade(books: Books, record: JobRecord, view: ViewRow) -> dict[str, Any]:
     found = score_job(books, record, view)
     return {
         "view": view.name,
@@ -65,7 +64,7 @@ def _grade(books: Books, record: JobRecord, view: ViewRow) -> Json:
     }
 
 
-def job_outline(job: Json, *, raw: bool) -> list[Section]:
+def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
     """`raw` adds the bodies as they were sent and received, and the ledger's entries."""
     repeat = f", repeat {job['repeat']}" * (job["repeat"] > 1)
     title = (
@@ -96,7 +95,7 @@ def _given(*pairs: tuple[str, Any]) -> list[tuple[str, str]]:
     return [(name, str(value)) for name, value in pairs if value not in (None, "")]
 
 
-def _grade_blocks(grade: Json) -> list[Block]:
+def _grade_blocks(grade: dict[str, Any]) -> list[Block]:
     verdict = "none yet" if grade["score"] is None else score(grade["score"]) + ", invalid" * (not grade["valid"])
     metrics = ", ".join(f"{name}: {number(value)}" for name, value in grade["metrics"].items())
     pairs = _given(("Score", verdict), ("Reason", grade["reason"]), ("Error", grade["error"]), ("Metrics", metrics))
@@ -111,7 +110,7 @@ def _grade_blocks(grade: Json) -> list[Block]:
     return [Facts(pairs, title), *[Table("", columns, wrong, prose=[1, 2, 3])] * bool(wrong)]
 
 
-def _attempt_blocks(attempt: Json, raw: bool) -> list[Block]:
+def _attempt_blocks(attempt: dict[str, Any], raw: bool) -> list[Block]:
     counts = {kind: attempt[f"{kind}_tokens"] for kind in ("input", "output", "reasoning")}
     pairs = _given(
         ("Result", (attempt["result"] or "open") + (f", HTTP {attempt['status']}" if attempt["status"] else "")),
@@ -130,7 +129,7 @@ def _attempt_blocks(attempt: Json, raw: bool) -> list[Block]:
     return [Facts(pairs), *bodies]
 
 
-def _money(attempt: Json) -> str:
+def _money(attempt: dict[str, Any]) -> str:
     if attempt["origin"] in ("reused", "imported"):
         return "paid elsewhere, and not in these books"
     if attempt["cost_usd"] is None:

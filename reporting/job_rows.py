@@ -1,48 +1,38 @@
 """A row for every planned job, as `export` writes them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ..common.exact_json import decode_text
 from ..common.usd import usd_text
 from ..ledger.books import Books
 from ..ledger.queries.job_records import JobRecord, all_cases, pages_by_case
-from ..ledger.storage.row_io import chunks
+from ..ledger.storage.row_io import chunks, new_row
+from ..ledger.tables import Attempt
+from ..result_types import Row
 from .job_score import job_cost, score_job
 from .totals.case_walk import BLOBS_AT_ONCE, read_cases
 from .totals.grader_metrics import read_detail
 
-_FROM_THE_RECEIPT = (
-    "finish_reason",
-    "error",
-    "generation_id",
-    "input_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    "served_model",
-    "served_by",
-    "origin",
-)
+_NO_ATTEMPT = new_row(Attempt, origin=None)
 
 
-def rows(books: Books) -> Iterator[dict[str, Any]]:
+def rows(books: Books) -> Iterator[Row]:
     """By case, then model, then repeat."""
     for page in pages_by_case(books, all_cases(books)):
         for records in chunks((record for _, jobs in page for record in jobs), BLOBS_AT_ONCE):
             yield from rows_of(books, records)
 
 
-def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[dict[str, Any]]:
+def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
     distinct = {record.case.number: record.case for record in records}
     cases = {row.number: case for row, case in read_cases(books, distinct.values())}
-    attempts = [record.attempt for record in records]
+    attempts = [record.attempt or _NO_ATTEMPT for record in records]
     scores = [{view.name: score_job(books, record, view) for view in books.views} for record in records]
-    texts = books.read_blobs(attempt.text_sha256 for attempt in attempts if attempt)
+    texts = books.read_blobs(attempt.text_sha256 for attempt in attempts)
     details = books.read_blobs(score.detail_sha256 for by_view in scores for score in by_view.values())
     metrics = {sha256: read_detail(stored)["metrics"] for sha256, stored in details.items()}
     for record, attempt, by_view in zip(records, attempts, scores, strict=True):
         job, case, cost = record.job, cases[record.case.number], job_cost(record)
-        receipt = vars(attempt) if attempt else {}
         known_usd = usd_text(cost.known_pico)
         yield {
             "model": record.lane.name,
@@ -51,9 +41,17 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[dict[str, An
             "outcome": job.outcome,
             "attempts": job.attempts,
             "reasked": job.reasked,
-            "text": decode_text(texts[attempt.text_sha256]) if attempt and attempt.text_sha256 else None,
-            **{name: receipt.get(name) for name in _FROM_THE_RECEIPT},
-            "seconds": attempt.millis / 1000 if attempt and attempt.millis is not None else None,
+            "text": decode_text(texts[attempt.text_sha256]) if attempt.text_sha256 else None,
+            "finish_reason": attempt.finish_reason,
+            "error": attempt.error,
+            "generation_id": attempt.generation_id,
+            "input_tokens": attempt.input_tokens,
+            "output_tokens": attempt.output_tokens,
+            "reasoning_tokens": attempt.reasoning_tokens,
+            "served_model": attempt.served_model,
+            "served_by": attempt.served_by,
+            "origin": attempt.origin,
+            "seconds": attempt.millis / 1000 if attempt.millis is not None else None,
             "cost_usd": known_usd if cost.is_whole else None,
             "known_usd": known_usd,
             "prompt_sha256": job.prompt,

@@ -106,7 +106,7 @@ def _going_on(books: Books, found: Overview, commands: Commands) -> list[str]:
 
 
 def _reasking(books: Books, found: Overview, commands: Commands) -> list[str]:
-    counts = {str(outcome): count for outcome in FAILURES if (count := found["jobs"]["outcomes"].get(outcome))}
+    counts = {str(outcome): count for outcome, count in found["jobs"]["outcomes"].items() if outcome in FAILURES}
     if not counts or not (failed := worst_case(books, list(counts))).jobs:
         return []
     kinds = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())

@@ -57,10 +57,11 @@ def test_results_have_the_declared_keys_and_go_straight_into_pandas(project, sim
         result_types.Jobs: report["jobs"],
         result_types.View: view,
         result_types.ModelScores: view["models"][0],
+        result_types.Model: report["models"][0],
         result_types.Row: rows[0],
     }
     for shape, value in typed.items():
-        assert shape.__required_keys__ <= value.keys()
+        assert shape.__required_keys__ == value.keys() - shape.__optional_keys__
     frame = pandas.json_normalize(rows)
     assert frame[["case", "fields.tier", "scores.exact"]].values.tolist() == [["0005", "easy", 1.0]]
 

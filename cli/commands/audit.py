@@ -79,6 +79,7 @@ def reconcile(
     as_json: Json = False,
 ) -> None:
     """Hold the books against the provider's own figures."""
+    from ...ledger.receipt import SHOWN_LINES
     from ...ledger.store import Ledger
     from ...reporting.status.snapshot import overview
     from ...scheduler.runs.reconcile import reconcile_run
@@ -106,5 +107,5 @@ def reconcile(
         if difference != "0":
             against += f"{'below' if below else 'above'} the receipts. {verdict}"
         show(f"The bill of US$ {cost['billed_usd']} {against}")
-    lines = ", ".join(f"{line} {cost[f'{line}_usd']}" for line in ("known", "held", "unresolved", "rejected"))
+    lines = ", ".join(f"{line} {cost[f'{line}_usd']}" for line in SHOWN_LINES)
     show(f"{name}{' (simulated)' * found['simulated']}, in US$: {lines}. Checkpoint {found['checkpoint']}")

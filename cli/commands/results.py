@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Annotated, BinaryIO, TypeVar
 
 import typer
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ...ledger.books import Books
     from ...ledger.store import Ledger
     from ...reporting.render.blocks import Section
+    from ...result_types import Report
 
 F = TypeVar("F", bound=StrEnum)
 View = Annotated[str | None, typer.Option(metavar="NAME", help="One grader's view, in place of the primary one.")]
@@ -100,7 +101,7 @@ def _by_ending(out: Path | None, endings: Mapping[str, F], default: F) -> F:
     return endings.get(out.suffix.lower(), default) if out else default
 
 
-def _gather(ledger: "Ledger", books: "Books", view: str | None, cases: bool, split: list[str]) -> dict[str, Any]:
+def _gather(ledger: "Ledger", books: "Books", view: str | None, cases: bool, split: list[str]) -> "Report":
     from ...reporting.build import build_report, only_view
     from ...reporting.compare import case_table
     from ...reporting.find_by_name import find_view, no_such
@@ -112,10 +113,10 @@ def _gather(ledger: "Ledger", books: "Books", view: str | None, cases: bool, spl
     found = build_report(ledger.database, books, split=split)
     if view is not None:
         found = only_view(found, view)
-    return found | {"cases": case_table(books, chosen)} if chosen and cases else found
+    return {**found, "cases": case_table(books, chosen)} if chosen and cases else found
 
 
-def _rendered(found: dict[str, Any], form: ReportFormat, detail: bool) -> bytes:
+def _rendered(found: "Report", form: ReportFormat, detail: bool) -> bytes:
     from ...reporting.export import json_bytes
     from ...reporting.render.markdown import render_markdown
     from ...reporting.render.report_sections import full
@@ -132,7 +133,7 @@ def _rendered(found: dict[str, Any], form: ReportFormat, detail: bool) -> bytes:
     return "".join(f"{line}\n" for line, _ in Document(full(found, detail=detail)).lines(WIDTH_IN_A_FILE)).encode()
 
 
-def _hold_to(found: dict[str, Any], least: float) -> None:
+def _hold_to(found: "Report", least: float) -> None:
     from ...reporting.build import under
 
     if not found["views"]:

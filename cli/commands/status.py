@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +17,7 @@ from ..output import console, show, show_json
 
 if TYPE_CHECKING:
     from ...ledger.store import Ledger
+    from ...result_types import Overview
 
 _LOOK_SECONDS = 0.25
 _LOOKS_PER_CHECK = 4
@@ -42,7 +43,7 @@ def runs(db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
         show("No runs yet. Try `gridledger demo`, or start one with `gridledger run GRID`.")
 
 
-def _print_runs(found: list[dict[str, Any]]) -> None:
+def _print_runs(found: "list[Overview]") -> None:
     from rich.table import Table
     from rich.text import Text
 

@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from typing import Any, Self, TextIO
+from typing import Self, TextIO
 
 from ...common.display_text import printable
 from ...common.usd import dollars
@@ -11,7 +11,7 @@ from ...ledger.queries.recent_activity import Recent
 from ...ledger.store import Ledger
 from ...reporting.render.number_text import score
 from ...reporting.status import status_text
-from ...reporting.status.snapshot import status
+from ...reporting.status.snapshot import ModelStatus, Status, status
 from .screen import Screen
 
 _BUSY_REDRAW_SECONDS = 0.4
@@ -19,6 +19,7 @@ _IDLE_REDRAW_SECONDS = 0.95  # four looks, so that the clocks in the view tick e
 _SHORTEST_LOG_SECONDS = 5
 _LONGEST_LOG_SECONDS = 60
 _SHARE_OF_A_CORE = 0.02
+_LOGGED_LINES: tuple[str, ...] = ("known", "held", "unresolved", "left")
 
 
 class Progress:
@@ -61,7 +62,7 @@ class _Live:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
 
-    def show(self, found: dict[str, Any], has_moved: bool) -> float:
+    def show(self, found: Status, has_moved: bool) -> float:
         """Returns the seconds until it wants to be shown again."""
         from .status_view import frame
 
@@ -79,7 +80,7 @@ class _Log:
         self._has_news = False
         self._warned: set[tuple[str, str | None]] = set()
 
-    def show(self, found: dict[str, Any], has_moved: bool) -> float:
+    def show(self, found: Status, has_moved: bool) -> float:
         now, lines = time.monotonic(), []
         self._has_news |= has_moved
         if now - self._written >= min((now - self._began) / 10 if self._has_news else math.inf, _LONGEST_LOG_SECONDS):
@@ -94,10 +95,9 @@ class _Log:
         return _SHORTEST_LOG_SECONDS
 
 
-def _run_line(found: dict[str, Any]) -> str:
+def _run_line(found: Status) -> str:
     ended, wanted = status_text.jobs_done(found)
-    lines = ("known", "held", "unresolved", "left")
-    money = "US$ " + ", ".join(f"{dollars(found['cost'][f'{line}_usd'])} {line}" for line in lines)
+    money = "US$ " + ", ".join(f"{dollars(found['cost'][f'{line}_usd'])} {line}" for line in _LOGGED_LINES)
     facts = [f"{ended:,} of {wanted:,} jobs", money, status_text.projection(found), *status_text.timing(found)]
     name = found["run"] + " (simulated)" * found["simulated"]
     return f"{name}: " + "; ".join(
@@ -105,7 +105,7 @@ def _run_line(found: dict[str, Any]) -> str:
     )
 
 
-def _model_line(model: dict[str, Any]) -> str:
+def _model_line(model: ModelStatus) -> str:
     rate = model["calls_per_minute"]
     asking = "" if rate is None else f"{status_text.open_calls(model)} open, {status_text.per_minute(rate)} a minute, "
     figures = (

@@ -13,7 +13,7 @@ from ...common.display_text import counted, printable
 from ...common.usd import dollars
 from ...reporting.render.number_text import score
 from ...reporting.status import status_text
-from ...reporting.status.snapshot import Status
+from ...reporting.status.snapshot import ModelStatus, Status
 
 STATE_STYLES = {"running": "cyan", "draining": "yellow", "stopped": "yellow", "complete": "green"}
 _TONES = {"bad": "red", "wait": "yellow", "plain": "dim"}
@@ -95,7 +95,7 @@ def _money(found: Status, width: int) -> list[Text]:
 
 
 class _Table:
-    def __init__(self, models: list[Status], width: int) -> None:
+    def __init__(self, models: list[ModelStatus], width: int) -> None:
         self._models, self._width = models, width
         self._cells = [dict(zip(_HEADINGS, _figures(model), strict=True)) for model in models]
         # Room to spare, so that the columns stay put while the figures grow.
@@ -130,7 +130,7 @@ class _Table:
                 return _as_many_as_fit([blocks.get(index, [Text()]) for index in by_urgency], room, "model")
         return [line for index in sorted(blocks) for line in blocks[index]]
 
-    def _block(self, model: Status, cells: dict[str, str]) -> list[Text]:
+    def _block(self, model: ModelStatus, cells: dict[str, str]) -> list[Text]:
         row = Text(fitted(printable(model["name"]), self._name_width))
         if self._bar_width >= 4:
             style = _BAR_STYLES.get(model["state"], "")
@@ -142,7 +142,7 @@ class _Table:
         return [row, *(_wrapped(Text(_BETWEEN).join(notes), self._width, 2, 2) if notes else [])]
 
 
-def _figures(model: Status) -> list[str]:
+def _figures(model: ModelStatus) -> list[str]:
     return [
         f"{model['ended']:,}/{status_text.to_end(model):,}",
         status_text.open_calls(model),

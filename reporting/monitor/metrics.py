@@ -1,20 +1,19 @@
 """Every run's totals, for Prometheus. They come from the ledger, so they outlast any restart."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ...ledger.chain import seconds_of
-from ...ledger.states import OUTCOMES
-from ..status.snapshot import Status
+from ...ledger.receipt import SHOWN_LINES
+from ...ledger.states import LIVE_STATES, OUTCOMES, State
+from ..status.snapshot import ModelStatus, Status
 
-_RUN_STATES = ("planned", "running", "draining", "stopped", "complete")
 _MODEL_STATES = ("running", "waiting", "parked", "draining", "grading", "stopped", "done", "retired")
 _ROLES = ("embedded", "scheduler", "worker", "grader")
-_LINES = ("known", "held", "unresolved", "rejected")
 _RUN, _MODEL = ("run",), ("run", "model")
 
 # Name, labels and help. A name that ends in _total is a counter.
@@ -72,22 +71,22 @@ class _Snapshot(Collector):
 
 def _of_run(run: Status) -> Iterator[Sample]:
     cost = run["cost"]
-    yield from (("run_state", (state,), state == run["state"]) for state in _RUN_STATES)
+    yield from (("run_state", (state,), state == run["state"]) for state in get_args(State))
     yield "run_simulated", (), run["simulated"]
     yield "run_updated_timestamp_seconds", (), seconds_of(run["updated_at"])
     yield "run_remaining_seconds", (), run["seconds_left"]
     yield "budget_usd", (), cost["budget_usd"]
     yield "budget_left_usd", (), cost["left_usd"]
-    yield from (("cost_usd", (line,), cost[f"{line}_usd"]) for line in _LINES)
+    yield from (("cost_usd", (line,), cost[f"{line}_usd"]) for line in SHOWN_LINES)
     yield "projected_cost_usd", (), cost["projected_usd"]
-    if run["state"] in ("running", "draining"):
+    if run["state"] in LIVE_STATES:
         roles = [worker["role"] for worker in run["workers"]]
         yield from (("workers", (role,), roles.count(role)) for role in _ROLES)
 
 
-def _of_model(model: Status) -> Iterator[Sample]:
+def _of_model(model: ModelStatus) -> Iterator[Sample]:
     yield from (("model_state", (state,), state == model["state"]) for state in _MODEL_STATES)
-    yield from (("model_cost_usd", (line,), model[f"{line}_usd"]) for line in _LINES)
+    yield from (("model_cost_usd", (line,), model[f"{line}_usd"]) for line in SHOWN_LINES)
     yield from (("jobs", (outcome,), model["outcomes"].get(outcome, 0)) for outcome in OUTCOMES)
     yield "ungraded_jobs", (), model["ungraded"]
     yield "attempts_total", (), model["attempts"]

@@ -30,7 +30,7 @@ class Drawn:
 
 
 class ReportCache:
-    """One is drawn at a time, which also keeps the plotting library to one thread."""
+    """One is drawn at a time."""
 
     def __init__(self) -> None:
         self._drawn: OrderedDict[str, Drawn] = OrderedDict()

@@ -1,14 +1,14 @@
-"""The monitor's templates. Every value is escaped, and control characters show as their escapes."""
+"""The monitor's templates, and the addresses that they link to."""
 
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from jinja2 import PackageLoader
 
-from ...common.display_text import counted, printable
+from ...common.display_text import counted
 from ...common.usd import dollars
 from ..render import number_text
+from ..render.html import safe_templates
 from ..status import status_text
 
 
@@ -23,19 +23,7 @@ def run_named(segment: str) -> str:
     return segment.removesuffix("\t")
 
 
-def _as_text(value: Any) -> Any:
-    return printable(value, lines=True) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-_templates = Environment(
-    loader=PackageLoader(__package__ or ""),
-    autoescape=True,
-    undefined=StrictUndefined,
-    finalize=_as_text,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+_templates = safe_templates(PackageLoader(__package__ or ""), lines=True)
 _templates.globals.update(status_text=status_text, counted=counted, run_url=run_url)  # pyright: ignore
 _templates.filters.update(
     count="{:,}".format,

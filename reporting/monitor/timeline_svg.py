@@ -1,15 +1,19 @@
-"""A timeline as SVG paths. They are redrawn every two seconds and take the page's colours, so no figure is plotted."""
+"""A timeline as the paths of the monitor's charts."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from ...common.usd import usd_text
 from ...ledger.books import Books
 from ...ledger.chain import timestamp
+from ..render.svg import Axis
 from .timeline import Slot, Timeline
 
 _WIDTH, _HEIGHT = 1000, 100  # the templates' viewBox
+_across = partial(Axis, 0, start=0, end=_WIDTH)
+_up = partial(Axis, 0, start=_HEIGHT, end=0)
 
 
 def charts(books: Books, timeline: Timeline) -> dict[str, Any] | None:
@@ -22,7 +26,9 @@ def charts(books: Books, timeline: Timeline) -> dict[str, Any] | None:
         "from": timestamp(times[0]),
         "to": timestamp(times[-1] + timeline.width),
         "slot_seconds": timeline.width,
-        "breaks": "".join(f"M{_x(index + 0.5, len(axis))} 0V{_HEIGHT}" for index, at in enumerate(axis) if not at),
+        "breaks": "".join(
+            f"M{_across(len(axis)).at(index + 0.5)} 0V{_HEIGHT}" for index, at in enumerate(axis) if not at
+        ),
         "spend": _spend(books.run.budget_pico, slots),
         "models": [
             {"name": lane.name, **_throughput(slots, number, timeline.width)}
@@ -40,7 +46,7 @@ def _spend(budget_pico: int, slots: list[Slot]) -> dict[str, Any]:
     top = max(budget_pico, total[-1], 1) if shows_cap else total[-1] * 5 // 4
     return {
         "top_usd": usd_text(top),
-        "cap_y": _y(budget_pico, top) if shows_cap else None,
+        "cap_y": _up(top).at(budget_pico) if shows_cap else None,
         "known": _area(known, top),
         "with_unresolved": _area(total, top) if total[-1] > known[-1] else None,
     }
@@ -60,20 +66,14 @@ def _throughput(slots: list[Slot], lane: int, slot_seconds: int) -> dict[str, An
 
 
 def _area(values: Sequence[int], top: int) -> str:
-    return _closed(f"L{_x(index, len(values) - 1)} {_y(value, top)}" for index, value in enumerate(values))
+    x, y = _across(len(values) - 1), _up(top)
+    return _closed(f"L{x.at(index)} {y.at(value)}" for index, value in enumerate(values))
 
 
 def _steps(values: Sequence[int], top: int) -> str:
-    return _closed(f"V{_y(value, top)}H{_x(index, len(values))}" for index, value in enumerate(values, 1))
+    x, y = _across(len(values)), _up(top)
+    return _closed(f"V{y.at(value)}H{x.at(index)}" for index, value in enumerate(values, 1))
 
 
 def _closed(moves: Iterable[str]) -> str:
     return f"M0 {_HEIGHT}{''.join(moves)}V{_HEIGHT}Z"
-
-
-def _x(index: float, count: int) -> float:
-    return round(_WIDTH * index / count, 1)
-
-
-def _y(value: int, top: int) -> float:
-    return round(_HEIGHT - _HEIGHT * value / top, 1)

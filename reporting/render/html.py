@@ -1,20 +1,19 @@
 """The report as one self-contained page: no script, and nothing loaded from elsewhere."""
 
 from bisect import bisect_right
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...common.display_text import printable
+from ...result_types import Report
 from . import report_sections
-from .blocks import Notes, Section, Shaded, Table
-from .number_text import heading
-from .report_tables import ranked
-
-Json = dict[str, Any]
+from .blocks import Notes, Shaded, Table
+from .charts import outcomes_chart, short_name, view_charts
+from .number_text import heading, mean
+from .report_tables import best_score
 
 _SHADES = (0.5, 0.75, 0.9, 1)
 _PAGE = Markup("""<!doctype html>
@@ -34,67 +33,42 @@ body {{ margin: 0; background: #fff; }}
 """)
 
 
-def render_html(report: Json) -> str:
+def render_html(report: Report) -> str:
     title = printable(heading(report))
     return str(_PAGE.format(title=title, css=Markup(stylesheet()), body=Markup(render_body(report))))
 
 
-def render_body(report: Json) -> str:
+def render_body(report: Report) -> str:
     """One element, for another page to hold. Its only styles are those of `stylesheet()`."""
-    return _template().render(
+    sections = [(report_sections.view_section(report, view), list(view_charts(view))) for view in report["views"]]
+    sections.append((report_sections.calls_section(report), [outcomes_chart(report)]))
+    return _pages.get_template("body.html").render(
         report=report,
         size=report_sections.size(report),
-        notes=report_sections.notes(report),
-        sections=[
-            (section, {caption: Markup(svg) for caption, svg in charts.items() if svg})
-            for section, charts in _sections(report)
-        ],
+        notes=report_sections.notes(report["notices"]),
+        sections=[*sections, *((section, []) for section in report_sections.further_sections(report))],
         audit=report_sections.audit_facts(report),
     )
 
 
 def stylesheet() -> str:
     """Every rule applies within the report's own element only."""
-    return _page_file("style.css")
+    return files(__package__ or "").joinpath("page", "style.css").read_text(encoding="utf-8")
 
 
-def _sections(report: Json) -> list[tuple[Section, dict[str, str | None]]]:
-    from . import charts
+def safe_templates(loader: PackageLoader, *, lines: bool) -> Environment:
+    """Every value is escaped, and control characters show as their escapes. With `lines`, line feeds are kept."""
 
-    sections = [
-        (
-            report_sections.view_section(report, view),
-            {
-                "Scores, with 95% intervals": charts.scores_chart(view),
-                "Score against cost": charts.cost_chart(view),
-            },
-        )
-        for view in report["views"]
-    ]
-    if first := next(iter(report["views"]), None):
-        endings = {f"How the jobs ended, graded by {first['name']}": charts.outcomes_chart(ranked(first["models"]))}
-    else:
-        endings = {"How the jobs ended": charts.outcomes_chart(report["models"])}
-    further = [(section, {}) for section in report_sections.further_sections(report)]
-    return [*sections, (report_sections.calls_section(report), {**endings}), *further]
+    def as_text(value: Any) -> Any:
+        return printable(value, lines=lines) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+    options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "auto_reload": False}
+    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, finalize=as_text, **options)
 
 
-def _page_file(name: str) -> str:
-    return files(__package__ or "").joinpath("page", name).read_text(encoding="utf-8")
-
-
-def _visible(value: Any) -> Any:
-    return value if isinstance(value, Markup) else printable(str(value))
-
-
-@cache
-def _template() -> Template:
-    environment = Environment(
-        autoescape=True, finalize=_visible, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["shade"] = lambda cell: bisect_right(_SHADES, cell.share)
-    tests: dict[str, Any] = environment.tests
-    tests["shaded"] = lambda cell: isinstance(cell, Shaded) and cell.share is not None
-    tests["table"] = lambda block: isinstance(block, Table)
-    tests["notes"] = lambda block: isinstance(block, Notes)
-    return environment.from_string(_page_file("body.html"))
+_pages: Any = safe_templates(PackageLoader(__package__ or "", "page"), lines=False)
+_pages.globals.update(short_name=short_name, best_score=best_score, mean=mean)
+_pages.filters["shade"] = lambda cell: bisect_right(_SHADES, cell.share)
+_pages.tests["shaded"] = lambda cell: isinstance(cell, Shaded) and cell.share is not None
+_pages.tests["table"] = lambda block: isinstance(block, Table)
+_pages.tests["notes"] = lambda block: isinstance(block, Notes)

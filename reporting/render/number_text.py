@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ...result_types import Mean
+
 NOTHING = "-"
 
 
@@ -30,7 +32,7 @@ def interval(bounds: Sequence[float] | None) -> str:
     return NOTHING if bounds is None else f"{bounds[0]:.3f}-{bounds[1]:.3f}"
 
 
-def mean(cell: Mapping[str, Any]) -> str:
+def mean(cell: Mean) -> str:
     """A mean over only some of the jobs stands in brackets."""
     if cell["withheld"]:
         return "withheld"

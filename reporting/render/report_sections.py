@@ -2,14 +2,12 @@
 
 import shlex
 from decimal import Decimal
-from typing import Any
 
 from ...common.display_text import counted
+from ...result_types import Notice, Report, View
 from . import report_tables
 from .blocks import Block, Facts, Notes, Passage, Section
 from .number_text import heading
-
-Json = dict[str, Any]
 
 _MONEY = {
     "known": "receipts",
@@ -19,27 +17,27 @@ _MONEY = {
 }
 
 
-def size(report: Json) -> str:
+def size(report: Report) -> str:
     factors = [counted(len(report["models"]), "model"), counted(report["dataset"]["cases"], "case")]
     factors += [counted(report["repeats"], "repeat")] * (report["repeats"] > 1)
     jobs = report["jobs"]
     return f"{' x '.join(factors)}: {counted(jobs['total'], 'job')}, {counted(jobs['attempts'], 'attempt')}"
 
 
-def notes(report: Json) -> list[Block]:
-    return [Notes([notice["text"] for notice in report["notices"]])] if report["notices"] else []
+def notes(notices: list[Notice]) -> list[Block]:
+    return [Notes([notice["text"] for notice in notices])] if notices else []
 
 
-def view_title(view: Json) -> str:
+def view_title(view: View) -> str:
     marks = ["primary"] * view["primary"] + ["post hoc"] * view["post_hoc"]
     return f"Scores: {view['name']}" + (f" ({', '.join(marks)})" if marks else "")
 
 
-def verify_command(report: Json) -> str:
+def verify_command(report: Report) -> str:
     return f"gridledger verify {shlex.quote(report['run'])} --checkpoint \\\n{report['checkpoint']}"
 
 
-def summary(report: Json) -> list[Section]:
+def summary(report: Report) -> list[Section]:
     cost = report["cost"]
     lines = ", ".join(
         f"{cost[f'{line}_usd']} {line}" for line in _MONEY if line == "known" or cost[f"{line}_usd"] != "0"
@@ -49,14 +47,14 @@ def summary(report: Json) -> list[Section]:
     results = [report_tables.scores(view, view_title(view)) for view in report["views"]] or [
         report_tables.jobs(report["models"])
     ]
-    return [Section(heading(report), [*results, *notes(report), Facts(facts)])]
+    return [Section(heading(report), [*results, *notes(report["notices"]), Facts(facts)])]
 
 
-def opening(report: Json) -> Section:
-    return Section(heading(report), [size(report), *notes(report)])
+def opening(report: Report) -> Section:
+    return Section(heading(report), [size(report), *notes(report["notices"])])
 
 
-def view_section(report: Json, view: Json) -> Section:
+def view_section(report: Report, view: View) -> Section:
     models = report_tables.ranked(view["models"])
     blocks: list[Block] = [report_tables.scores(view)]
     if report["cluster_by"]:
@@ -70,7 +68,7 @@ def view_section(report: Json, view: Json) -> Section:
     return Section(view_title(view), blocks)
 
 
-def calls_section(report: Json) -> Section:
+def calls_section(report: Report) -> Section:
     order = [model["name"] for view in report["views"][:1] for model in report_tables.ranked(view["models"])]
     models = sorted(report["models"], key=lambda model: order.index(model["name"]) if order else 0)
     blocks: list[Block] = [report_tables.endings(models), report_tables.spending(models), *report_tables.effort(models)]
@@ -78,7 +76,7 @@ def calls_section(report: Json) -> Section:
     return Section("Calls", blocks)
 
 
-def further_sections(report: Json) -> list[Section]:
+def further_sections(report: Report) -> list[Section]:
     sections = []
     if report["earlier_views"]:
         sections.append(
@@ -89,18 +87,18 @@ def further_sections(report: Json) -> list[Section]:
     return [*sections, _money(report)]
 
 
-def _money(report: Json) -> Section:
+def _money(report: Report) -> Section:
     cost = report["cost"]
     pairs = [(line.title(), f"{cost[f'{line}_usd']} ({meaning})") for line, meaning in _MONEY.items()]
     pairs.append(("Budget", f"{cost['budget_usd']}, with {cost['left_usd']} left"))
-    if cost["billed_usd"] is not None:
+    if cost["billed_difference_usd"] is not None:
         pairs.append(("Billed", f"{cost['billed_usd']} ({Decimal(cost['billed_difference_usd']):+f} on the receipts)"))
     if report["jobs"]["outcomes"].get("pending") and cost["projected_usd"]:
         pairs.append(("Projected", f"about {Decimal(cost['projected_usd']):.4f} in all, if every job is asked"))
     return Section(f"Money in US${', simulated' * report['simulated']}", [Facts(pairs)])
 
 
-def audit_facts(report: Json) -> Facts:
+def audit_facts(report: Report) -> Facts:
     return Facts(
         [
             ("Planned", report["planned_at"]),
@@ -111,7 +109,7 @@ def audit_facts(report: Json) -> Facts:
     )
 
 
-def full(report: Json, *, detail: bool) -> list[Section]:
+def full(report: Report, *, detail: bool) -> list[Section]:
     calls = calls_section(report)
     sections = [opening(report), *(view_section(report, view) for view in report["views"]), calls]
     audit = Section("Audit", [audit_facts(report), Passage("To check it", verify_command(report))])

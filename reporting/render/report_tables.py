@@ -1,35 +1,41 @@
 """The tables that a report's figures make, whatever the format."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from operator import itemgetter
+from typing import Any, TypeVar
 
 from ...common.display_text import counted
 from ...common.usd import fine_dollars
+from ...result_types import Calls, EarlierView, GraderDetails, Mean, Model, ModelScores, Scores, View
 from . import number_text
 from .blocks import Shaded, Table
 from .number_text import NOTHING, interval, number, out_of, score, tallied
 
-Json = dict[str, Any]
-Columns = dict[str, Callable[[Json], str]]
+M = TypeVar("M", bound=Mapping[str, Any])
+Columns = dict[str, Callable[[M], str]]
 
 _MOST_ROWS = 40  # of labels or confusions, which a grader can make without limit
 
 
-def best_score(cell: Json) -> float | None:
+def best_score(cell: Mean) -> float | None:
     return cell["partial_mean_score"] if cell["mean_score"] is None else cell["mean_score"]
 
 
-def ranked(models: Sequence[Json]) -> list[Json]:
+def ranked(models: Sequence[ModelScores]) -> list[ModelScores]:
     """Whole scores first, and the highest first."""
     return sorted(models, key=lambda m: (m["mean_score"] is None, best_score(m) is None, -(best_score(m) or 0)))
 
 
-def _interval(cell: Json) -> str:
+def _interval(cell: Scores) -> str:
     return f"({interval(cell['partial_interval'])})" if cell["partial_interval"] else interval(cell["interval"])
 
 
-def _cost(cell: Json) -> str:
+def _count(name: str) -> Callable[[Mapping[str, Any]], str]:
+    return lambda cell: f"{cell[name]:,}"
+
+
+def _cost(cell: Calls) -> str:
     if cell["cost_usd"] is not None:
         return fine_dollars(cell["cost_usd"])
     if not Decimal(cell["known_usd"]):
@@ -37,21 +43,21 @@ def _cost(cell: Json) -> str:
     return f"{fine_dollars(cell['known_usd'])}+"
 
 
-def _per_perfect(cell: Json) -> str:
+def _per_perfect(cell: Scores) -> str:
     bounds = cell["usd_per_perfect_bounds"]
     if bounds is None or cell["usd_per_perfect"] is not None:
         return fine_dollars(cell["usd_per_perfect"])
     return f"{fine_dollars(bounds[0])}+" if Decimal(bounds[0]) else "unknown"
 
 
-def _median_and_p95(name: str) -> Callable[[Json], str]:
+def _median_and_p95(name: str) -> Callable[[Calls], str]:
     def show(value: float) -> str:
         return f"{value:,.2f}" if name == "seconds" else f"{value:,.0f}"
 
     return lambda cell: f"{show(cell[name]['median'])} / {show(cell[name]['p95'])}" if cell[name] else NOTHING
 
 
-def _endings(cell: Json) -> str:
+def _endings(cell: Calls) -> str:
     counts = {
         outcome if why == "(none)" else f"{outcome} ({why})": count
         for outcome, total in cell["outcomes"].items()
@@ -60,27 +66,27 @@ def _endings(cell: Json) -> str:
     return tallied(counts)
 
 
-_SCORES: Columns = {
+_SCORES: Columns[Scores] = {
     "Score": number_text.mean,
     "95% interval": _interval,
     "Perfect": lambda cell: out_of(cell["perfect"], cell["jobs"]),
     "US$": _cost,
-    "Valid": lambda cell: f"{cell['valid']:,}",
+    "Valid": _count("valid"),
     "US$/perfect": _per_perfect,
 }
-_EFFORT: Columns = {
+_EFFORT: Columns[Calls] = {
     "Seconds": _median_and_p95("seconds"),
     "Input tokens": _median_and_p95("input_tokens"),
     "Output tokens": _median_and_p95("output_tokens"),
     "Reasoning": _median_and_p95("reasoning_tokens"),
 }
-_FAILED: Columns = {"US$ on failed jobs": lambda cell: fine_dollars(cell["failed_usd"])}
-_ENDINGS: Columns = {"Outcome (finish reason)": _endings}
-_REASONS: Columns = {"Jobs by reason": lambda cell: tallied(cell["reasons"])}
+_FAILED: Columns[Calls] = {"US$ on failed jobs": lambda cell: fine_dollars(cell["failed_usd"])}
+_ENDINGS: Columns[Calls] = {"Outcome (finish reason)": _endings}
+_REASONS: Columns[Scores] = {"Jobs by reason": lambda cell: tallied(cell["reasons"])}
 _PROSE = {*_ENDINGS, *_REASONS}
 
 
-def _by_model(title: str, models: Sequence[Json], columns: Columns, note: str = "") -> Table:
+def _by_model(title: str, models: Sequence[M], columns: Mapping[str, Callable[[M], str]], note: str = "") -> Table:
     rows = [[model["name"], *(show(model) for show in columns.values())] for model in models]
     prose = [index for index, name in enumerate(columns, 1) if name in _PROSE]
     return Table(title, ["Model", *columns], rows, prose=prose, note=note)
@@ -95,7 +101,7 @@ def _matrix(title: str, corner: str, across: Sequence[str], rows: list[list[str]
     return Table(title, table[0], table[1:], note=note)
 
 
-def scores(view: Json, title: str = "") -> Table:
+def scores(view: View, title: str = "") -> Table:
     models, columns = ranked(view["models"]), _SCORES
     if any(model["reasked"] for model in models):
         columns = columns | {"First attempt": lambda model: score(model["first_attempt_score"])}
@@ -103,44 +109,41 @@ def scores(view: Json, title: str = "") -> Table:
     return _by_model(title, models, columns, "+ the known cost; the rest is unsettled or was paid elsewhere" * has_more)
 
 
-def jobs(models: Sequence[Json]) -> Table:
-    return _by_model("", models, {"Jobs": lambda model: f"{model['jobs']:,}", "US$": _cost} | _ENDINGS)
+def jobs(models: Sequence[Model]) -> Table:
+    return _by_model("", models, {"Jobs": _count("jobs"), "US$": _cost} | _ENDINGS)
 
 
-def endings(models: Sequence[Json]) -> Table:
+def endings(models: Sequence[Model]) -> Table:
     return _by_model("Outcomes", models, _ENDINGS)
 
 
-def effort(models: Sequence[Json]) -> Iterator[Table]:
+def effort(models: Sequence[Model]) -> Iterator[Table]:
     if columns := {name: show for name, show in _EFFORT.items() if any(show(model) != NOTHING for model in models)}:
         yield _by_model("Time and tokens of a reply: median / p95", models, columns)
 
 
-def spending(models: Sequence[Json]) -> Table:
-    def exact(name: str) -> Callable[[Json], str]:
-        return lambda model: model[name]
-
+def spending(models: Sequence[Model]) -> Table:
     lines = {line.title(): f"{line}_usd" for line in ("held", "unresolved", "rejected")}
-    columns: Columns = {
-        "Attempts": lambda model: f"{model['attempts']:,}",
-        "429s": lambda model: f"{model['rate_limited']:,}",
+    columns: Columns[Model] = {
+        "Attempts": _count("attempts"),
+        "429s": _count("rate_limited"),
         "Known": lambda m: "elsewhere" if m["paid_elsewhere"] and m["known_usd"] == "0" else m["known_usd"],
-        "On failed jobs": exact("failed_usd"),
-        **{line: exact(name) for line, name in lines.items() if any(model[name] != "0" for model in models)},
+        "On failed jobs": itemgetter("failed_usd"),
+        **{line: itemgetter(name) for line, name in lines.items() if any(model[name] != "0" for model in models)},
     }
     return _by_model("Attempts, and money in US$", models, columns)
 
 
-def reasons(models: Sequence[Json]) -> Iterator[Table]:
+def reasons(models: Sequence[ModelScores]) -> Iterator[Table]:
     if models := [model for model in models if model["reasons"]]:
         yield _by_model("Reasons", models, _REASONS)
 
 
-def _shaded_mean(cell: Json | None) -> str:
+def _shaded_mean(cell: Scores | None) -> str:
     return NOTHING if cell is None else Shaded(number_text.mean(cell), best_score(cell))
 
 
-def breakdown(field: str, values: Sequence[str], models: Sequence[Json]) -> Table:
+def breakdown(field: str, values: Sequence[str], models: Sequence[ModelScores]) -> Table:
     def sized(value: str) -> str:
         counts = [cell["jobs"] for model in models if (cell := model["breakdown"][field].get(value))]
         return f"{value} ({min(counts):,}" + f" to {max(counts):,}" * (max(counts) > min(counts)) + ")"
@@ -149,7 +152,9 @@ def breakdown(field: str, values: Sequence[str], models: Sequence[Json]) -> Tabl
     return _matrix(f"Score by {field} (jobs per model)", field, [sized(value) for value in values], rows)
 
 
-def _by_value(title: str, field: str, values: Sequence[str], models: Sequence[Json], columns: Columns) -> Table:
+def _by_value(
+    title: str, field: str, values: Sequence[str], models: Sequence[Model | ModelScores], columns: Columns[Any]
+) -> Table:
     rows = [
         [value, model["name"], *(show(cell) for show in columns.values())]
         for value in values
@@ -160,37 +165,37 @@ def _by_value(title: str, field: str, values: Sequence[str], models: Sequence[Js
     return Table(f"{title} by {field}", [field, "Model", *columns], rows, keys=2, prose=prose, is_detail=True)
 
 
-def scores_by_value(field: str, values: Sequence[str], models: Sequence[Json]) -> Table:
+def scores_by_value(field: str, values: Sequence[str], models: Sequence[ModelScores]) -> Table:
     return _by_value("Intervals, counts and cost", field, values, models, _SCORES | _REASONS)
 
 
-def calls_by_value(field: str, values: Sequence[str], models: Sequence[Json]) -> Table:
+def calls_by_value(field: str, values: Sequence[str], models: Sequence[Model]) -> Table:
     columns = {"US$": _cost} | _FAILED | _EFFORT | _ENDINGS
     return _by_value("Outcomes, time and tokens", field, values, models, columns)
 
 
-def metrics(view: Json, models: Sequence[Json]) -> Iterator[Table]:
-    def cell(metric: Json | None) -> str:
+def metrics(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
+    def cell(metric: dict[str, Any] | None) -> str:
         return f"{number(metric['sum'])} in {metric['assessed']:,}" if metric and metric["assessed"] else NOTHING
 
     if names := list(view["pooled"]["metrics"])[:_MOST_ROWS]:
-        rows = [[m["name"], *(cell(m["metrics"].get(name)) for name in names)] for m in _with_pooled(view, models)]
+        rows = [[who, *(cell(m["metrics"].get(name)) for name in names)] for who, m in _with_pooled(view, models)]
         note = _left_out(len(view["pooled"]["metrics"]), "metric")
         yield _matrix("Metrics: each one's sum in the jobs where it was assessed", "Metric", names, rows, note)
 
 
-def _with_pooled(view: Json, models: Sequence[Json]) -> list[Json]:
-    return [*models, *[view["pooled"] | {"name": "All models"}] * (len(models) > 1)]
+def _with_pooled(view: View, models: Sequence[ModelScores]) -> list[tuple[str, GraderDetails]]:
+    return [*((model["name"], model) for model in models), *[("All models", view["pooled"])] * (len(models) > 1)]
 
 
 def _left_out(count: int, noun: str) -> str:
     return f"--json has {counted(count - _MOST_ROWS, f'more {noun}')}." if count > _MOST_ROWS else ""
 
 
-def label_accuracy(view: Json, models: Sequence[Json]) -> Iterator[Table]:
+def label_accuracy(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
     """A table for each check; with no checks, for how often the given label was the expected one."""
 
-    def cell(label: Json | None, check: str | None) -> str:
+    def cell(label: dict[str, Any] | None, check: str | None) -> str:
         if label is None or (check is not None and check not in label["checks"]):
             return NOTHING
         counts = {"right": label["matched"], "assessed": label["items"]} if check is None else label["checks"][check]
@@ -200,14 +205,12 @@ def label_accuracy(view: Json, models: Sequence[Json]) -> Iterator[Table]:
     names = sorted(sorted(pooled, key=lambda name: -pooled[name]["items"])[:_MOST_ROWS])
     checks = list(dict.fromkeys(check for name in names for check in pooled[name]["checks"]))
     for check in (checks[:_MOST_ROWS] or [None]) if names else []:
-        rows = [
-            [m["name"], *(cell(m["labels"].get(name), check) for name in names)] for m in _with_pooled(view, models)
-        ]
+        rows = [[who, *(cell(m["labels"].get(name), check) for name in names)] for who, m in _with_pooled(view, models)]
         title = f"Accuracy{f' of {check}' if check else ''} by expected label"
         yield _matrix(title, "Expected", names, rows, _left_out(len(pooled), "label"))
 
 
-def confusions(view: Json, models: Sequence[Json]) -> Iterator[Table]:
+def confusions(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
     counts = {m["name"]: {(c["expected"], c["got"]): c["items"] for c in m["confusions"]} for m in models}
     pooled, rows = view["pooled"]["confusions"], []
     for each in pooled[:_MOST_ROWS]:
@@ -219,37 +222,33 @@ def confusions(view: Json, models: Sequence[Json]) -> Iterator[Table]:
         yield Table("Confusions", columns, rows, keys=2, prose=[3], note=_left_out(len(pooled), "confusion"))
 
 
-def groups(field: str, models: Sequence[Json]) -> Iterator[Table]:
-    def count(name: str) -> Callable[[Json], str]:
-        return lambda model: f"{model['groups'][name]:,}"
-
-    columns: Columns = {
-        "All correct": lambda model: out_of(model["groups"]["all_correct"], model["groups"]["total"]),
-        "Accuracy": lambda model: "withheld" if model["withheld"] else score(model["groups"]["accuracy"]),
-        "95% interval": lambda model: interval(model["groups"]["interval"]),
-        "Some": count("some_correct"),
-        "None": count("none_correct"),
-        "Identical answers": count("identical_answers"),
+def groups(field: str, models: Sequence[ModelScores]) -> Iterator[Table]:
+    rows = [{"name": m["name"], "withheld": m["withheld"], **m["groups"]} for m in models if m["groups"]]
+    columns: Columns[dict[str, Any]] = {
+        "All correct": lambda row: out_of(row["all_correct"], row["total"]),
+        "Accuracy": lambda row: "withheld" if row["withheld"] else score(row["accuracy"]),
+        "95% interval": lambda row: interval(row["interval"]),
+        "Some": _count("some_correct"),
+        "None": _count("none_correct"),
+        "Identical answers": _count("identical_answers"),
     }
-    if any(model["groups"]["incomplete"] for model in models):
-        columns["Incomplete"] = count("incomplete")
-    if any(model["groups"]["total"] for model in models):
-        yield _by_model(f"Groups of cases by {field}", models, columns)
+    if any(row["incomplete"] for row in rows):
+        columns["Incomplete"] = _count("incomplete")
+    if any(row["total"] for row in rows):
+        yield _by_model(f"Groups of cases by {field}", rows, columns)
 
 
-def repeats(models: Sequence[Json]) -> Table:
-    def extreme(pick: Callable[[list[float]], float]) -> Callable[[Json], str]:
-        return lambda m: NOTHING if m["repeats"]["stdev"] is None else score(pick(m["repeats"]["mean_scores"]))
+def repeats(models: Sequence[ModelScores]) -> Table:
+    def extreme(pick: Callable[[list[float]], float]) -> Callable[[dict[str, Any]], str]:
+        return lambda row: NOTHING if row["stdev"] is None else score(pick(row["mean_scores"]))
 
-    def cases(kind: str) -> Callable[[Json], str]:
-        return lambda model: f"{model['repeats']['cases'][f'{kind}_correct']:,}"
-
-    columns = {"Lowest": extreme(min), "Highest": extreme(max), "Std dev": lambda m: score(m["repeats"]["stdev"])}
-    columns |= {"Always": cases("all"), "Sometimes": cases("some"), "Never": cases("none")}
-    return _by_model("Repeats: the spread of their scores, and cases by how often they were perfect", models, columns)
+    rows = [{"name": m["name"], **m["repeats"], **m["repeats"]["cases"]} for m in models if m["repeats"]]
+    columns = {"Lowest": extreme(min), "Highest": extreme(max), "Std dev": lambda row: score(row["stdev"])}
+    columns |= {"Always": _count("all_correct"), "Sometimes": _count("some_correct"), "Never": _count("none_correct")}
+    return _by_model("Repeats: the spread of their scores, and cases by how often they were perfect", rows, columns)
 
 
-def earlier_scores(earlier: Sequence[Json]) -> Table:
+def earlier_scores(earlier: Sequence[EarlierView]) -> Table:
     rows = [
         [view["name"], model["name"], number_text.mean(model), out_of(model["perfect"], model["jobs"]), _then(view)]
         for view in earlier
@@ -258,11 +257,11 @@ def earlier_scores(earlier: Sequence[Json]) -> Table:
     return Table("", ["View", "Model", "Score", "Perfect", "Then"], rows, keys=2, prose=[4])
 
 
-def _then(view: Json) -> str:
+def _then(view: EarlierView) -> str:
     return f"{view['change']}: {view['note']}" if view["note"] else view["change"] or "replaced"
 
 
-def cases(table: Json) -> Table:
+def cases(table: dict[str, Any]) -> Table:
     def cell(value: float | None, outcome: str | None = None) -> str:
         if outcome in (None, "answered"):
             return Shaded("ungraded" if outcome and value is None else score(value), value)

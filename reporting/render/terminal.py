@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -10,6 +9,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from ...common.display_text import printable
+from ...result_types import Report
 from . import report_sections
 from .blocks import Block, Facts, Notes, Passage, Section, Table
 
@@ -23,7 +23,7 @@ _GAP = "  "
 _NARROWEST_PROSE = 24
 
 
-def render_summary(report: dict[str, Any]) -> RenderableType:
+def render_summary(report: Report) -> RenderableType:
     """The short form, for the end of a run."""
     return Document(report_sections.summary(report), is_brief=True)
 

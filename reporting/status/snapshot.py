@@ -11,38 +11,34 @@ from ...ledger.lane_counts import count_jobs, has_jobs_to_ask
 from ...ledger.liveness import run_lock
 from ...ledger.queries.due_work import jobs_to_ask
 from ...ledger.queries.recent_activity import Recent, oldest_open_calls
-from ...ledger.receipt import ANSWERS
-from ...ledger.states import LIVE_STATES, OUTCOMES
+from ...ledger.receipt import ANSWERS, SHOWN_LINES
+from ...ledger.states import LIVE_STATES, OUTCOMES, Outcome
 from ...ledger.storage.database import Database
 from ...ledger.store import Ledger
-from ...ledger.tables import Lane, Run
+from ...ledger.tables import Lane
 from ...ledger.writes.admission import why_not
+from ...result_types import Overview
 from .warnings import run_warnings
 
-Status = dict[str, Any]
+ModelStatus = dict[str, Any]
 
 _ANY_PROMPT_BYTES = 2**62
 _COUNT = re.compile(r"[0-9]{1,15}")
 _AT_REST = {"calls_per_minute": None, "seconds_left": None, "oldest_open_seconds": None}
 
 
-def outcome_counts(*lanes: Lane) -> dict[str, int]:
-    counts = {outcome: sum(getattr(lane, outcome) for lane in lanes) for outcome in OUTCOMES}
-    return {outcome: count for outcome, count in counts.items() if count}
+class Status(Overview):
+    started_at: str | None
+    elapsed_seconds: float | None
+    seconds_left: float | None
+    models: list[ModelStatus]
+    workers: list[dict[str, Any]]
+    projected_at_least_usd: str
+    warnings: list[dict[str, Any]]
 
 
-def cost_lines(run: Run) -> dict[str, str | None]:
-    billed = run.billed_pico
-    return {
-        "budget_usd": usd_text(run.budget_pico),
-        "known_usd": usd_text(run.known_pico),
-        "held_usd": usd_text(run.held_pico),
-        "unresolved_usd": usd_text(money.unresolved(run)),
-        "rejected_usd": usd_text(run.rejected_pico),
-        "left_usd": usd_text(money.left(run)),
-        "billed_usd": None if billed is None else usd_text(billed),
-        "billed_difference_usd": None if billed is None else usd_text(billed - run.billed_known_pico),
-    }
+def outcome_counts(*lanes: Lane) -> dict[Outcome, int]:
+    return {outcome: count for outcome in OUTCOMES if (count := sum(count_jobs(lane, [outcome]) for lane in lanes))}
 
 
 def projected_pico(books: Books, *, beyond_the_pilot: bool = False) -> int | None:
@@ -66,31 +62,37 @@ def _projection(books: Books, beyond_the_pilot: bool) -> tuple[int, bool]:
     return total, is_whole
 
 
-def overview(database: Database, books: Books) -> dict[str, Any]:
-    """The fields that `status` and `report` share."""
-    run, lanes, plan = books.run, list(books.lanes.values()), books.plan()
-    state, reason = ("stopped", "interrupted") if run_lock.is_interrupted(database, books) else (run.state, run.reason)
-    projected = projected_pico(books, beyond_the_pilot=True)
+def overview(database: Database, books: Books) -> Overview:
+    run, lanes, plan = books.run, books.lanes.values(), books.plan()
+    is_interrupted = run_lock.is_interrupted(database, books)
+    projected, billed = projected_pico(books, beyond_the_pilot=True), run.billed_pico
     return {
         "run": run.name,
-        "state": state,
-        "reason": reason,
+        "state": "stopped" if is_interrupted else run.state,
+        "reason": "interrupted" if is_interrupted else run.reason,
         "simulated": bool(run.simulated),
         "checkpoint": str(Checkpoint.of(run)),
         "planned_at": run.planned_at,
         "updated_at": run.updated_at,
-        "pilot": plan["pilot"] and {"cases": plan["pilot"], "of": plan["cases"]},
-        "cost": cost_lines(run)
-        | {
+        "pilot": {"cases": plan["pilot"], "of": plan["cases"]} if plan["pilot"] else None,
+        "cost": {
+            "budget_usd": usd_text(run.budget_pico),
+            "known_usd": usd_text(run.known_pico),
+            "held_usd": usd_text(run.held_pico),
+            "unresolved_usd": usd_text(money.unresolved(run)),
+            "rejected_usd": usd_text(run.rejected_pico),
+            "left_usd": usd_text(money.left(run)),
+            "billed_usd": None if billed is None else usd_text(billed),
+            "billed_difference_usd": None if billed is None else usd_text(billed - run.billed_known_pico),
             "projected_usd": None if projected is None else usd_text(projected),
             "overrun_usd": usd_text(sum(lane.overrun_pico for lane in lanes)),
         },
         "jobs": {
             "total": sum(map(count_jobs, lanes)),
-            **{
-                name: sum(getattr(lane, name) for lane in lanes)
-                for name in ("attempts", "reasked", "reused", "imported")
-            },
+            "attempts": sum(lane.attempts for lane in lanes),
+            "reasked": sum(lane.reasked for lane in lanes),
+            "reused": sum(lane.reused for lane in lanes),
+            "imported": sum(lane.imported for lane in lanes),
             "ungraded": sum(lane.to_grade + lane.grader_failed for lane in lanes),
             "orphans": run.orphans,
             "outcomes": outcome_counts(*lanes),
@@ -98,7 +100,7 @@ def overview(database: Database, books: Books) -> dict[str, Any]:
     }
 
 
-def overviews(ledger: Ledger) -> list[dict[str, Any]]:
+def overviews(ledger: Ledger) -> list[Overview]:
     """Every run, the latest first."""
     found = []
     for run in ledger.runs():
@@ -107,7 +109,7 @@ def overviews(ledger: Ledger) -> list[dict[str, Any]]:
     return found
 
 
-def status(database: Database, books: Books, recent: Recent | None = None) -> dict[str, Any]:
+def status(database: Database, books: Books, recent: Recent | None = None) -> Status:
     """A caller that looks again and again keeps a `Recent`, so that no entry is read twice."""
     found, run = overview(database, books), books.run
     is_live, is_running = found["state"] in LIVE_STATES, found["state"] == "running"
@@ -116,7 +118,8 @@ def status(database: Database, books: Books, recent: Recent | None = None) -> di
     times_left = [model["seconds_left"] for model in models if model["state"] in ("running", "waiting")]
     started = seconds_of(run.started_at) if is_live and run.started_at else None
     workers = run_lock.serving(database, books)
-    return found | {
+    return {
+        **found,
         "started_at": run.started_at,
         "elapsed_seconds": started and round(max(0, books.now - started), 1),
         "seconds_left": max(times_left) if times_left and None not in times_left else None,
@@ -148,7 +151,7 @@ def _speeds(books: Books, recent: Recent, is_running: bool) -> dict[int, dict[st
     return speeds
 
 
-def _model(books: Books, lane: Lane, is_running: bool) -> dict[str, Any]:
+def _model(books: Books, lane: Lane, is_running: bool) -> ModelStatus:
     model, pacing = books.model(lane), books.pacing(lane)
     state, why, until = _lane_state(books, lane, is_running)
     pace = pacing.rate(books.now) if is_running else None
@@ -176,10 +179,7 @@ def _model(books: Books, lane: Lane, is_running: bool) -> dict[str, Any]:
         "running_score": _running_score(books, lane),
         "spent_cap_on_reasoning": lane.overthought,
         "overruns": lane.overruns,
-        **{
-            f"{line}_usd": usd_text(getattr(lane, f"{line}_pico"))
-            for line in ("known", "held", "unresolved", "rejected")
-        },
+        **{f"{line}_usd": usd_text(getattr(lane, f"{line}_pico")) for line in SHOWN_LINES},
     }
 
 

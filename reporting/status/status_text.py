@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...common.display_text import counted
 from ...common.usd import dollars
 from ...ledger.receipt import Result
 from ...ledger.states import IN_FLIGHT, PENDING
+from ...result_types import Overview
 from ..render.number_text import tallied
-from .snapshot import Status
+from .snapshot import ModelStatus, Status
 
 _SLOW_CALL_SECONDS = 10
 _GRADING_BACKLOG = 200
@@ -35,15 +36,15 @@ def per_minute(rate: float | None) -> str:
     return "-" if rate is None else f"{rate:.1f}" if 0 < rate < 10 else f"{rate:,.0f}"
 
 
-def open_calls(model: Status) -> str:
+def open_calls(model: ModelStatus) -> str:
     return "-" if model["calls_per_minute"] is None else f"{model['open']}/{model['open_limit']}"
 
 
-def state_of(found: Status) -> str:
+def state_of(found: Overview) -> str:
     return found["state"] + (f" ({found['reason']})" if found["reason"] else "")
 
 
-def jobs_ended(found: Status) -> int:
+def jobs_ended(found: Overview) -> int:
     return sum(count for outcome, count in found["jobs"]["outcomes"].items() if outcome not in (PENDING, IN_FLIGHT))
 
 
@@ -52,7 +53,7 @@ def jobs_done(found: Status) -> tuple[int, int]:
     return jobs_ended(found), sum(to_end(model) for model in found["models"])
 
 
-def to_end(model: Status) -> int:
+def to_end(model: ModelStatus) -> int:
     return model["ended"] + model["outcomes"].get(IN_FLIGHT, 0) if model["state"] == "retired" else model["wanted"]
 
 
@@ -90,7 +91,7 @@ def live_processes(found: Status) -> str | None:
     return ", ".join(counted(count, role) for role, count in sorted(roles.items(), reverse=True))
 
 
-def notes(model: Status) -> list[Note]:
+def notes(model: ModelStatus) -> list[Note]:
     """Why a model is not moving, how its jobs have failed, and what its provider still allows."""
     found = [_hold_up(model)]
     unanswered = {
@@ -108,11 +109,11 @@ def notes(model: Status) -> list[Note]:
     return [note for note in found if note]
 
 
-def _quota(quota: Status) -> str:
+def _quota(quota: dict[str, Any]) -> str:
     return f"{quota['left']:,}" + ("" if quota["limit"] is None else f"/{quota['limit']:,}") + f" {quota['unit']}"
 
 
-def _hold_up(model: Status) -> Note | None:
+def _hold_up(model: ModelStatus) -> Note | None:
     state, reason, oldest = model["state"], model["reason"], model["oldest_open_seconds"] or 0
     if state == "parked":
         return Note("bad", f"parked until `resume`: {reason}")

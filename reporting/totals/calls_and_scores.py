@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 from ...common.usd import usd_text
 from ...ledger.receipt import ANSWERS, Result
-from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING
+from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING, Outcome
 from ...ledger.tables import Attempt
+from ...result_types import Calls, Scores, Spread
 from ..job_score import Cost, Score
 from .case_walk import NO_VALUE
 from .statistics import Sample, percentile, tidy
@@ -48,8 +48,8 @@ class CallTally:
     def count(self, *outcomes: str) -> int:
         return sum(count for (outcome, _), count in self.endings.items() if outcome in outcomes)
 
-    def summary(self) -> dict[str, Any]:
-        outcomes = {outcome: count for outcome in OUTCOMES if (count := self.count(outcome))}
+    def summary(self) -> Calls:
+        outcomes: dict[Outcome, int] = {outcome: count for outcome in OUTCOMES if (count := self.count(outcome))}
         return {
             "jobs": self.jobs,
             "outcomes": outcomes,
@@ -63,11 +63,13 @@ class CallTally:
             "failed_usd": usd_text(self.failed_pico),
             "paid_elsewhere": self.adopted,
             "seconds": _spread(self.measures["millis"], 1000),
-            **{name: _spread(self.measures[name], 1) for name in _MEASURES[1:]},
+            "input_tokens": _spread(self.measures["input_tokens"]),
+            "output_tokens": _spread(self.measures["output_tokens"]),
+            "reasoning_tokens": _spread(self.measures["reasoning_tokens"]),
         }
 
 
-def _spread(counts: Mapping[int, int], per_unit: int) -> dict[str, Any] | None:
+def _spread(counts: Mapping[int, int], per_unit: int = 1) -> Spread | None:
     if not counts:
         return None
     total = sum(value * count for value, count in counts.items())
@@ -106,7 +108,7 @@ class ScoreTally:
     def has_invalid(self) -> bool:
         return self.valid < self.sample.count
 
-    def summary(self, calls: CallTally, withheld: bool) -> dict[str, Any]:
+    def summary(self, calls: CallTally, withheld: bool) -> Scores:
         sample = self.sample
         is_final, is_partial = not withheld and sample.count == calls.jobs, not withheld and sample.count < calls.jobs
         ungraded = calls.jobs - sample.count - calls.count(PENDING, IN_FLIGHT)
@@ -130,4 +132,5 @@ class ScoreTally:
             "usd_per_perfect": bounds[0] if bounds and calls.is_whole else None,
             "usd_per_perfect_bounds": bounds,
             "invalid_usd": usd_text(self.invalid_pico),
+            **calls.summary(),
         }

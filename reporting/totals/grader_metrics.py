@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from ...result_types import GraderDetails
 from .statistics import tidy
 
 
@@ -35,7 +36,7 @@ class DetailTally:
         for kind, count in other._items.items():
             self._items[kind] += count
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> GraderDetails:
         metrics = {name: _metric(total, self._assessed[name]) for name, total in self._sums.items()}
         return {"metrics": metrics, "labels": self._labels(), "confusions": self._confusions()}
 

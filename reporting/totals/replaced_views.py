@@ -1,7 +1,6 @@
 """The scores of views that have been replaced or removed, as they stood at that moment."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
 import orjson
 
@@ -10,11 +9,12 @@ from ...ledger.plan_format import PlannedView
 from ...ledger.queries.job_records import JobRecord, all_lines, all_views
 from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.tables import ViewRow
+from ...result_types import EarlierScores, EarlierView
 from ..job_score import score_ending
 from .calls_and_scores import ScoreTally
 
 
-class EarlierView:
+class ReplacedView:
     def __init__(self, books: Books, view: ViewRow, ended_seq: int, successor: PlannedView | None) -> None:
         self._books, self._view, self._ended_seq, self._successor = books, view, ended_seq, successor
         self._jobs: Counter[int] = Counter()
@@ -31,15 +31,15 @@ class EarlierView:
             self._jobs[record.lane.number] += 1
             self._scores[record.lane.number].add(0, score_ending(self._books, record, self._view, outcome), 0, False)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> EarlierView:
         return {
             "name": self._view.name,
             "change": self._successor["change"] if self._successor else "removed",
-            "note": self._successor and self._successor["note"],
+            "note": self._successor["note"] if self._successor else None,
             "models": [self._model(lane) for lane in self._books.lanes if self._scores[lane].sample.count],
         }
 
-    def _model(self, lane: int) -> dict[str, Any]:
+    def _model(self, lane: int) -> EarlierScores:
         tally, jobs = self._scores[lane], self._jobs[lane]
         withheld = self._books.plan()["on_failure"] == "withhold" and tally.has_invalid
         mean = None if withheld else tally.sample.mean()
@@ -55,7 +55,7 @@ class EarlierView:
         }
 
 
-def earlier_views(books: Books) -> list[EarlierView]:
+def earlier_views(books: Books) -> list[ReplacedView]:
     """In the order that they went. Only the chain says when that was, so it is read as far as the last of them."""
     waiting, found = [view for view in all_views(books) if view.position is None], []
     lines = all_lines(books)
@@ -66,6 +66,6 @@ def earlier_views(books: Books) -> list[EarlierView]:
             planned = {view["name"]: view for view in plan["views"]}
             numbers = {view["number"] for view in plan["views"]}
             gone = [view for view in waiting if view.seq < entry["seq"] and view.number not in numbers]
-            found += [EarlierView(books, view, entry["seq"], planned.get(view.name)) for view in gone]
+            found += [ReplacedView(books, view, entry["seq"], planned.get(view.name)) for view in gone]
             waiting = [view for view in waiting if view not in gone]
     return found
