@@ -105,6 +105,7 @@ class ModelFacts(TypedDict):
     imported: int
     spent_cap_on_reasoning: int
     answered_at_cap: int
+    known_usd: str
     held_usd: str
     unresolved_usd: str
     rejected_usd: str

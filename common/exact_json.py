@@ -43,6 +43,10 @@ def dumps(value: Any) -> str:
     return _encode_scalar(value)
 
 
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)
+
+
 def dump_bytes(value: Any) -> bytes:
     """`dumps` as valid UTF-8: a lone surrogate becomes its JSON escape."""
     return dumps(value).encode("utf-8", "backslashreplace")

@@ -6,8 +6,7 @@ from collections import ChainMap
 from pathlib import Path
 from typing import Annotated
 
-from ..common.errors import InputError
-from ..common.problems import fault
+from ..common.errors import InputError, fault
 from .limits import MAX_GRID_BYTES, mebibytes
 
 DEFAULT_DB = "sqlite:///.gridledger/ledger.db"

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common import exact_json
-from ..common.errors import InputError, Problem
-from ..common.problems import suggestion
+from ..common.errors import InputError, Problem, suggestion
 from ..config.case import Case
 from ..config.specs import GraderSpec
 from . import registry, safe_regex

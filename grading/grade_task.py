@@ -9,19 +9,12 @@ from ..ledger.storage.database import LedgerAway
 from ..ledger.store import Ledger, NoSuchRun
 from ..ledger.writes import grades
 from ..ledger.writes.grades import Ungraded
-from .sandbox.parent import Sandbox, Verdict, Work
+from .sandbox.parent import Sandbox, Work
 
 Write = Callable[[str, Callable[[Books], None]], Any]
 
 _STEP_SECONDS = 0.5  # a slow grader's work is committed about this often
 _LARGEST_STEP = 200
-
-
-def verdicts_on(sandbox: Sandbox, answers: Sequence[Ungraded]) -> dict[int, dict[int, Verdict]]:
-    """Verdicts by job and view."""
-    work = [Work(spec, each.case, each.text, each.truncated) for each in answers for spec in each.views.values()]
-    verdicts = iter(sandbox.grade(work))
-    return {each.job: {view: next(verdicts) for view in each.views} for each in answers}
 
 
 class Grading:
@@ -70,7 +63,9 @@ class Grading:
 
     def _grade_step(self, sandbox: Sandbox, run: str, answers: list[Ungraded]) -> None:
         began = time.monotonic()
-        verdicts = verdicts_on(sandbox, answers)
+        work = [Work(spec, each.case, each.text, each.truncated) for each in answers for spec in each.views.values()]
+        graded = iter(sandbox.grade(work))
+        verdicts = {each.job: {view: next(graded) for view in each.views} for each in answers}
         seconds_each = max(time.monotonic() - began, 1e-6) / len(answers)
         self._step = max(1, min(int(_STEP_SECONDS / seconds_each), 4 * self._step, _LARGEST_STEP))
         if not self._closed:

@@ -10,7 +10,7 @@ from .books import Books
 from .chain import EntryData, canonical, digest, timestamp
 from .job_numbers import lane_of
 from .lane_counts import has_jobs_left
-from .queries.due_work import jobs_at
+from .queries.due_work import numbers_at
 from .receipt import ANSWERS, FAILURES, RECEIPT_FIELDS, MoneyLine, Result
 from .states import IN_FLIGHT, LIVE_STATES, PENDING, Stage
 from .storage.row_io import new_row
@@ -64,8 +64,9 @@ def _start(books: Books, entry: EntryData) -> None:
 
 def _retry_graders(books: Books, _entry: EntryData) -> None:
     books.flush()
-    while failed := jobs_at(books, Stage.GRADER_FAILED):
-        for job in failed:
+    while failed := numbers_at(books, Stage.GRADER_FAILED):
+        books.load_jobs(failed)
+        for job in map(books.job, failed):
             books.move(job, job.outcome, Stage.TO_GRADE)
         books.flush()
 

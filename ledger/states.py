@@ -20,6 +20,7 @@ LIVE_STATES = ("running", "draining")
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 PENDING = "pending"
 IN_FLIGHT = "in_flight"
+ADOPTED = ("reused", "imported")  # the origins of an attempt that this run did not pay for
 
 
 class Stage(StrEnum):

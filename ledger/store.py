@@ -7,8 +7,7 @@ from typing import Self
 
 from sqlalchemy import bindparam, insert, select
 
-from ..common.errors import InputError
-from ..common.problems import suggestion
+from ..common.errors import InputError, suggestion
 from .books import Books
 from .states import LIVE_STATES
 from .storage import migrate

@@ -77,6 +77,7 @@ class _Results:
             "imported": lane.imported,
             "spent_cap_on_reasoning": lane.overthought,
             "answered_at_cap": self._totals.models[lane.number].answered_at_cap,
+            "known_usd": usd_text(lane.known_pico),
             "held_usd": usd_text(lane.held_pico),
             "unresolved_usd": usd_text(lane.unresolved_pico),
             "rejected_usd": usd_text(lane.rejected_pico),
@@ -86,7 +87,6 @@ class _Results:
         return {
             "name": lane.name,
             **self._totals.models[lane.number].whole.calls.summary(),
-            "known_usd": usd_text(lane.known_pico),
             **self._facts(lane),
             "breakdown": self._breakdown(lane, lambda cell: cell.calls.summary()),
         }
@@ -112,7 +112,6 @@ class _Results:
         return {
             "name": lane.name,
             **whole.scores[index].summary(whole.calls, withheld),
-            "known_usd": usd_text(lane.known_pico),
             **self._facts(lane),
             "breakdown": self._breakdown(lane, lambda cell: cell.scores[index].summary(cell.calls, withheld)),
             **tally.details.summary(),
@@ -147,9 +146,3 @@ def only_view(report: Report, name: str, models: Collection[str] | None = None) 
         "earlier_views": [view for view in report["earlier_views"] if view["name"] == name],
     }
     return {**part, "notices": notices(part)}
-
-
-def under(report: Report, least: float) -> list[ModelScores]:
-    """The first view's models that score less than this, or have no score. Retired models are not held to it."""
-    models = [model for model in report["views"][0]["models"] if not model["retired"]]
-    return [model for model in models if model["mean_score"] is None or model["mean_score"] < least]

@@ -54,7 +54,7 @@ def _pairs(books: Books, view: ViewRow, a: Lane, b: Lane) -> Iterator[tuple[Case
             yield case, sum(first for first, _ in both) / len(both), sum(second for _, second in both) / len(both)
 
 
-def compare(database: Database, books: Books, view: ViewRow, a: Lane, b: Lane) -> dict[str, Any]:
+def compare_models(database: Database, books: Books, view: ViewRow, a: Lane, b: Lane) -> dict[str, Any]:
     """Differences are A less B, and a win is A's."""
     if a is b:
         raise InputError(f"A and B are both {a.name}. Name two different models.")

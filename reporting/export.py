@@ -123,7 +123,7 @@ class _Sheet:
         return [self._text(value) if type(value) in _WRITTEN_AS_TEXT else value for value in values]
 
     def _text(self, value: Any) -> str:
-        text = value if isinstance(value, str) else exact_json.dumps(value)
+        text = exact_json.as_text(value)
         if not text.isprintable():
             text = "\r\n".join(printable(part, lines=True) for part in text.split("\r\n"))
         if not text[:1].isalnum() and _FORMULA.match(text):
@@ -178,4 +178,4 @@ def _typed(column: _Column, values: tuple[Any, ...]) -> list[Any]:
 
 
 def _utf8(value: Any) -> bytes:
-    return (value if isinstance(value, str) else exact_json.dumps(value)).encode("utf-8", "backslashreplace")
+    return exact_json.as_text(value).encode("utf-8", "backslashreplace")

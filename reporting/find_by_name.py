@@ -2,9 +2,8 @@
 
 from collections.abc import Collection
 
-from ..common.errors import InputError
-from ..common.problems import quoted, suggestion
-from ..config.cases.field_names import CONTROL_CHARACTER
+from ..common.errors import InputError, quoted, suggestion
+from ..config.cases.field_roles import CONTROL_CHARACTER
 from ..ledger.books import Books
 from ..ledger.job_numbers import job_number
 from ..ledger.queries.job_records import JobRecord, cases_by_id, records

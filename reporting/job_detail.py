@@ -9,6 +9,7 @@ from ..common.usd import usd_text
 from ..ledger.books import Books
 from ..ledger.queries.job_records import JobRecord, all_views, entry_lines
 from ..ledger.receipt import RECEIPT_FIELDS
+from ..ledger.states import ADOPTED
 from ..ledger.tables import Attempt, ViewRow
 from .job_rows import rows_of
 from .job_score import score_job
@@ -70,9 +71,11 @@ def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
     title = (
         f"{job['run']}: {job['model']}, case {job['case']}{repeat}: {job['outcome']}{', simulated' * job['simulated']}"
     )
-    blocks: list[Block] = [Passage(f"Prompt ({each['role']})", _text(each["content"])) for each in job["prompt"] or ()]
+    blocks: list[Block] = [
+        Passage(f"Prompt ({each['role']})", exact_json.as_text(each["content"])) for each in job["prompt"] or ()
+    ]
     if job["expected"] is not None:
-        blocks.append(Passage("Expected", _text(job["expected"])))
+        blocks.append(Passage("Expected", exact_json.as_text(job["expected"])))
     blocks.append(Passage("Answer", job["text"]) if job["text"] and job["text"].strip() else "There is no answer.")
     sections = [Section(title, blocks)]
     if job["grades"]:
@@ -85,10 +88,6 @@ def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
         entries: list[Block] = [Passage(f"{e['seq']}: {e['kind']}", exact_json.dumps(e)) for e in job["entries"]]
         sections.append(Section("Ledger entries", entries))
     return sections
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else exact_json.dumps(value)
 
 
 def _given(*pairs: tuple[str, Any]) -> list[tuple[str, str]]:
@@ -130,7 +129,7 @@ def _attempt_blocks(attempt: dict[str, Any], raw: bool) -> list[Block]:
 
 
 def _money(attempt: dict[str, Any]) -> str:
-    if attempt["origin"] in ("reused", "imported"):
+    if attempt["origin"] in ADOPTED:
         return "paid elsewhere, and not in these books"
     if attempt["cost_usd"] is None:
         return f"{attempt['reserved_usd']} reserved, now {attempt['line']}"

@@ -1,6 +1,7 @@
 """A row for every planned job, as `export` writes them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ..common.exact_json import decode_text
 from ..common.usd import usd_text
@@ -18,8 +19,8 @@ _NO_ATTEMPT = new_row(Attempt, origin=None)
 
 def rows(books: Books) -> Iterator[Row]:
     """By case, then model, then repeat."""
-    for page in pages_by_case(books, all_cases(books)):
-        for records in chunks((record for _, jobs in page for record in jobs), BLOBS_AT_ONCE):
+    for page in pages_by_case(books, (case.number for case in all_cases(books))):
+        for records in chunks(chain.from_iterable(page), BLOBS_AT_ONCE):
             yield from rows_of(books, records)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..ledger.books import Books
 from ..ledger.queries.job_records import JobRecord
 from ..ledger.receipt import MoneyLine
+from ..ledger.states import ADOPTED
 from ..ledger.tables import ViewRow
 
 
@@ -23,16 +24,10 @@ class Score(NamedTuple):
 class Cost(NamedTuple):
     known_pico: int
     unsettled_pico: int  # reservations that are held or unresolved
-    rejected_pico: int
     is_whole: bool  # False when a call is unsettled, or the answer was paid for elsewhere
-
-    @property
-    def pico(self) -> int | None:
-        return self.known_pico if self.is_whole else None
 
 
 _NO_SCORE = Score(None)
-_ADOPTED = ("reused", "imported")
 
 
 def score_job(books: Books, record: JobRecord, view: ViewRow) -> Score:
@@ -47,16 +42,14 @@ def score_ending(books: Books, record: JobRecord, view: ViewRow, outcome: str) -
 
 
 def job_cost(record: JobRecord) -> Cost:
-    known = unsettled = rejected = 0
+    known = unsettled = 0
     is_whole = True
     for attempt in record.attempts:
         if attempt.cost_pico is not None:
             known += attempt.cost_pico
-        elif attempt.line == MoneyLine.REJECTED:
-            rejected += attempt.reserved_pico
-        elif attempt.line != MoneyLine.RELEASED:
+        elif attempt.line in (MoneyLine.HELD, MoneyLine.UNRESOLVED):
             unsettled += attempt.reserved_pico
             is_whole = False
-        elif attempt.origin in _ADOPTED:
+        elif attempt.origin in ADOPTED:
             is_whole = False
-    return Cost(known, unsettled, rejected, is_whole)
+    return Cost(known, unsettled, is_whole)

@@ -13,7 +13,7 @@ from ..ledger.receipt import FAILURES
 from ..ledger.states import LIVE_STATES, PENDING
 from ..ledger.writes.run_control import ORPHAN_WARNING
 from ..result_types import Overview
-from .status.snapshot import projected_pico
+from .status.snapshot import Status, projected_pico
 
 _WHY = {
     "budget": "no job that is left fits in the budget",
@@ -63,6 +63,13 @@ def _masked(url: str) -> str:
         credentials = credentials.partition(":")[0] + ":PASSWORD"
     before, marker, _ = place.partition("password=")
     return f"{scheme}{separator}{credentials}{at}{before}{marker}{'PASSWORD' * bool(marker)}"
+
+
+def status_advice(books: Books, found: Status, commands: Commands | None) -> list[str]:
+    """While the run goes on, only the remedies for its parked models. No command applies to a bundle."""
+    if found["state"] in LIVE_STATES:
+        return [f"{m['name']}: {m['remedy']}" for m in found["models"] if m["state"] == "parked" and m["remedy"]]
+    return advice(books, found, commands) if commands else []
 
 
 def advice(books: Books, found: Overview, commands: Commands) -> list[str]:

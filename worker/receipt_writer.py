@@ -49,11 +49,9 @@ class ReceiptWriter:
             self.spooled -= owed.path is not None
 
     def _try_to_record(self, owed: _Owed) -> float:
-        ticket = owed.ticket
+        ticket, receipt = owed.ticket, owed.receipt
         try:
-            wait = self._committer.write(
-                ticket.run, partial(receipts.record, ticket=ticket, receipt=owed.receipt), ticket.job
-            )
+            wait = self._committer.write(ticket.run, lambda books: receipts.record(books, ticket, receipt), ticket.job)
         except Exception as error:
             self._keep(owed)
             if owed.path is not None and isinstance(error, NoSuchRun):

@@ -8,7 +8,7 @@ from ..config.case import ROLES, SYSTEM_ROLES, Message
 from ..config.providers.built_in import vendor_of
 from ..config.providers.reply_json import as_amount, as_object
 from ..config.specs import ModelSpec
-from .dialects.registry import DIALECTS
+from .dialects import DIALECTS
 from .reservation import price_ceiling
 
 # In lower case without underscores, since Gemini takes both spellings.

@@ -10,7 +10,7 @@ from ...common.display_text import counted, say
 from ...common.errors import STOPPED_EARLY
 from ...common.usd import parse_amount
 from ...config.settings import database_url
-from ..options import Broker, Db, GridFile, Json, RunName, RunOrBundle
+from ..options import Db, GridFile, Json, RunName, RunOrBundle, UnusedBroker
 from ..output import show, show_json
 
 
@@ -23,7 +23,7 @@ def verify(
         Path | None, typer.Option(metavar="GRID", help="Also grade every answer afresh with this grid, and compare.")
     ] = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Audit a run or a bundle, and name the first bad entry."""
@@ -50,7 +50,7 @@ def regrade(
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Kept in the ledger and in reports.")] = None,
     name: Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")] = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Grade stored answers afresh. Uses the grid's present graders and answer key, and asks no model."""
@@ -75,7 +75,7 @@ def reconcile(
         str | None, typer.Option(metavar="USD", help="What the provider's bill says that this run cost in all.")
     ] = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Hold the books against the provider's own figures."""

@@ -11,7 +11,7 @@ import typer
 from ...common.display_text import counted, say
 from ...common.errors import InputError
 from ...config.settings import database_url
-from ..options import Broker, Db, Json, RunOrBundle
+from ..options import Db, Json, RunOrBundle, UnusedBroker
 from ..output import WIDTH_IN_A_FILE, console, show_json
 from ..output_file import destination
 
@@ -67,7 +67,7 @@ def report(
         float | None, typer.Option(metavar="SCORE", help="Exit with 1 if a model scores less, or has no score.")
     ] = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Show a run's scores, with their intervals, its failures and its cost."""
@@ -134,17 +134,16 @@ def _rendered(found: "Report", form: ReportFormat, detail: bool) -> bytes:
 
 
 def _hold_to(found: "Report", least: float) -> None:
-    from ...reporting.build import under
-
-    if not found["views"]:
-        failures = ["the grid has no graders, so there are no scores"]
-    else:
-        failures = [
-            f"{model['name']} " + ("has no score" if model["mean_score"] is None else f"scores {model['mean_score']}")
-            for model in under(found, least)
-        ]
-    if failures:
-        say(f"Failed --fail-under {least:g}: {'; '.join(failures)}.")
+    """Retired models are not held to it."""
+    failures = [
+        f"{model['name']} " + ("has no score" if model["mean_score"] is None else f"scores {model['mean_score']}")
+        for view in found["views"][:1]
+        for model in view["models"]
+        if not model["retired"] and (model["mean_score"] is None or model["mean_score"] < least)
+    ]
+    if failures or not found["views"]:
+        why = "; ".join(failures) or "the grid has no graders, so there are no scores"
+        say(f"Failed --fail-under {least:g}: {why}.")
         raise typer.Exit(CHECK_FAILED)
 
 
@@ -171,22 +170,22 @@ def compare(
     ],
     view: View = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Compare two models case by case, and say whether the difference is clear."""
     from ...ledger.audit.open_run_or_bundle import read_source
-    from ...reporting import compare
+    from ...reporting.compare import compare_models, comparison_outline
     from ...reporting.find_by_name import find_lane, find_view
 
     run, a, b = _run_and_two(names, "compare [RUN] A B")
     with read_source(database_url(db), run) as (ledger, books):
         lanes = find_lane(books, a), find_lane(books, b)
-        found = compare.compare(ledger.database, books, find_view(books, view), *lanes)
+        found = compare_models(ledger.database, books, find_view(books, view), *lanes)
     if as_json:
         show_json(found)
     else:
-        _print(compare.comparison_outline(found))
+        _print(comparison_outline(found))
 
 
 def show(
@@ -197,7 +196,7 @@ def show(
     repeat: Annotated[int, typer.Option(metavar="N", help="Which repeat.")] = 1,
     raw: Annotated[bool, typer.Option("--raw", help="Add the bodies sent and received, and the entries.")] = False,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Show one job: its prompt, attempts, reply, receipts and grades."""
@@ -226,7 +225,7 @@ def export(
         Path | None, typer.Option(metavar="PATH", help="Default: stdout, or for a bundle the folder RUN-bundle.")
     ] = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Write a row for every job, or the bundle that lets anyone audit the run."""

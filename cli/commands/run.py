@@ -9,7 +9,7 @@ import typer
 from ...common.display_text import counted, say
 from ...common.usd import parse_amount
 from ...config.settings import broker_url, database_url
-from ..options import Broker, Db, GridFile, Json, RunName
+from ..options import Broker, Db, GridFile, Json, RunName, UnusedBroker
 from ..output import show, show_json
 
 if TYPE_CHECKING:
@@ -34,12 +34,11 @@ def run(
     """Plan a grid, or amend its run, and run it to the end."""
     budget_pico = parse_amount("--budget", budget)
     with runner_with_progress(db, broker) as runner:
-        from ...reporting.next_steps import Commands
         from ...scheduler.planning.read_grid import GridOptions
         from ..terminal.run_summary import print_summary
 
         result = runner.run(grid, GridOptions(name, reuse, budget_pico, limit))
-    raise typer.Exit(print_summary(result, Commands(result.run, db, broker, str(grid)), as_json))
+    raise typer.Exit(print_summary(result, db, broker, as_json, str(grid)))
 
 
 def resume(
@@ -56,11 +55,10 @@ def resume(
     budget_pico = parse_amount("--budget", budget)
     outcomes = [] if reask is None else [outcome.strip() for outcome in reask.split(",")]
     with runner_with_progress(db, broker) as runner:
-        from ...reporting.next_steps import Commands
         from ..terminal.run_summary import print_summary
 
         result = runner.resume(run, budget_pico, outcomes)
-    raise typer.Exit(print_summary(result, Commands(result.run, db, broker), as_json))
+    raise typer.Exit(print_summary(result, db, broker, as_json))
 
 
 @contextmanager
@@ -84,7 +82,7 @@ def submit(
     budget: Budget = None,
     limit: Limit = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Plan a grid and leave its run to the cluster's scheduler."""

@@ -10,12 +10,12 @@ from ...common.display_text import say
 from ...common.errors import InputError
 from ...common.usd import parse_amount
 from ...config.settings import database_url
-from ..options import Broker, Db, GridFile, Json
+from ..options import Db, GridFile, Json, UnusedBroker
 from ..output import console, show, show_json
 from .run import Budget, Limit, Name, runner_with_progress
 
 
-def demo(db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
+def demo(db: Db = None, broker: UnusedBroker = None, as_json: Json = False) -> None:
     """Run a bundled suite on simulated models: no key, no network."""
     from ...reporting.next_steps import Commands
     from ..demo_grid import demo_grid, free_name
@@ -27,8 +27,7 @@ def demo(db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
         from ..terminal.run_summary import print_summary
 
         result = runner.run(grid, GridOptions(name))
-    commands = Commands(name, db, "embedded")
-    status = print_summary(result, commands, as_json)
+    status, commands = print_summary(result, db, "embedded", as_json), Commands(name, db)
     say(f"Next, `{commands.reading('report')}` shows everything, and `{commands.reading('verify')}` audits it.")
     say("For a grid of your own: `gridledger init`.")
     raise typer.Exit(status)
@@ -78,7 +77,7 @@ def plan(
     budget: Budget = None,
     limit: Limit = None,
     db: Db = None,
-    broker: Broker = None,
+    broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Check a grid, and show its jobs and worst-case cost. Asks no model."""

@@ -3,11 +3,15 @@
 import math
 import sys
 import time
+from contextlib import suppress
 from typing import Self, TextIO
 
 from ...common.display_text import printable
 from ...common.usd import dollars
+from ...ledger.liveness import run_lock
 from ...ledger.queries.recent_activity import Recent
+from ...ledger.states import LIVE_STATES
+from ...ledger.storage.database import LedgerAway
 from ...ledger.store import Ledger
 from ...reporting.render.number_text import score
 from ...reporting.status import status_text
@@ -19,13 +23,15 @@ _IDLE_REDRAW_SECONDS = 0.95  # four looks, so that the clocks in the view tick e
 _SHORTEST_LOG_SECONDS = 5
 _LONGEST_LOG_SECONDS = 60
 _SHARE_OF_A_CORE = 0.02
+_LOOK_SECONDS = 0.25
+_LOOKS_PER_CHECK = 4
 _LOGGED_LINES: tuple[str, ...] = ("known", "held", "unresolved", "left")
 
 
 class Progress:
     def __init__(self, stream: TextIO | None = None) -> None:
         self._screen = Screen(stream or sys.stderr)
-        self._view = _Live(self._screen) if self._screen.is_terminal else _Log(self._screen)
+        self._show = self._draw if self._screen.is_terminal else _Log(self._screen).show
         self._recent = Recent()
         self._next_look = 0.0
         self._checkpoint = None
@@ -51,18 +57,13 @@ class Progress:
         cpu_before, is_first = time.thread_time(), self._checkpoint is None
         with ledger.read(run) as books:
             found = status(ledger.database, books, self._recent)
-        pause = self._view.show(found, has_moved=found["checkpoint"] != self._checkpoint)
+        pause = self._show(found, has_moved=found["checkpoint"] != self._checkpoint)
         self._checkpoint = found["checkpoint"]
         # A very large or very fast run is looked at less often. The first look also pays for imports.
         cpu = 0 if is_first else time.thread_time() - cpu_before
         self._next_look = now + max(pause, min(cpu / _SHARE_OF_A_CORE, _SHORTEST_LOG_SECONDS))
 
-
-class _Live:
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
-
-    def show(self, found: Status, has_moved: bool) -> float:
+    def _draw(self, found: Status, has_moved: bool) -> float:
         """Returns the seconds until it wants to be shown again."""
         from .status_view import frame
 
@@ -113,3 +114,30 @@ def _model_line(model: ModelStatus) -> str:
         f"score {score(model['running_score'])}, US$ {dollars(model['known_usd'])}"
     )
     return f"  {model['name']}: " + "; ".join([figures, *(note.text for note in status_text.notes(model))])
+
+
+def watch_run(ledger: Ledger, name: str, stream: TextIO) -> None:
+    """`status --watch`: until the run ends or stops, whoever drives it."""
+    with Progress(stream) as progress:
+        is_away = False
+        while not progress.is_gone:
+            try:
+                if not _is_going_on(ledger, name):
+                    return
+                is_away = False
+            except LedgerAway as away:
+                if not is_away:
+                    progress.notice(f"{away} Still trying.")
+                is_away = True
+            for _ in range(_LOOKS_PER_CHECK):
+                if not is_away:
+                    with suppress(LedgerAway):
+                        progress.look(ledger, name)
+                time.sleep(_LOOK_SECONDS)
+
+
+def _is_going_on(ledger: Ledger, name: str) -> bool:
+    with ledger.read(name) as books:
+        if books.run.state == "planned":
+            return run_lock.is_held(ledger.database, name)
+        return books.run.state in LIVE_STATES and not run_lock.is_interrupted(ledger.database, books)

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from ...scheduler.runs.run_and_resume import RunResult
 
 
-def print_summary(result: "RunResult", commands: Commands, as_json: bool) -> int:
+def print_summary(result: "RunResult", db: str | None, broker: str | None, as_json: bool, grid: str = "GRID") -> int:
     """Returns the exit status."""
-    state = None
+    state, commands = None, Commands(result.run, db, broker, grid)
     try:
-        with Ledger(database_url(commands.db)) as ledger, ledger.read(result.run) as books:
+        with Ledger(database_url(db)) as ledger, ledger.read(result.run) as books:
             report: Report = {**build_report(ledger.database, books), "new_calls": result.new_calls}
             state, lines = report["state"], advice(books, report, commands)
         with suppress(OSError):  # after a hang-up there is no terminal to print on

@@ -2,11 +2,13 @@
 
 import io
 import sys
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from ...common.display_text import counted, printable
@@ -14,6 +16,7 @@ from ...common.usd import dollars
 from ...reporting.render.number_text import score
 from ...reporting.status import status_text
 from ...reporting.status.snapshot import ModelStatus, Status
+from ...result_types import Overview
 
 STATE_STYLES = {"running": "cyan", "draining": "yellow", "stopped": "yellow", "complete": "green"}
 _TONES = {"bad": "red", "wait": "yellow", "plain": "dim"}
@@ -184,3 +187,21 @@ def _spread(left: Text, right: str, width: int) -> list[Text]:
 def _wrapped(text: Text, width: int, first_indent: int = 0, indent: int = 0) -> list[Text]:
     lines = [text] if text.cell_len + first_indent <= width else text.wrap(_canvas(width), width - indent)
     return [Text(" " * (indent if number else first_indent)) + line for number, line in enumerate(lines)]
+
+
+def render_runs(found: list[Overview]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in ("run", "state"):
+        table.add_column(heading, overflow="fold")
+    for heading in ("jobs", "US$", "budget", "updated"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for run in found:
+        table.add_row(
+            Text.assemble(printable(run["run"]), (" (simulated)" * run["simulated"], "magenta")),
+            Text(printable(status_text.state_of(run)), STATE_STYLES.get(run["state"], "")),
+            f"{status_text.jobs_ended(run):,}/{run['jobs']['total']:,}",
+            dollars(run["cost"]["known_usd"]),
+            dollars(run["cost"]["budget_usd"]),
+            f"{datetime.fromisoformat(run['updated_at']).astimezone():%Y-%m-%d %H:%M}",
+        )
+    return table

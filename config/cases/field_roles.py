@@ -1,13 +1,18 @@
-"""Which of a row's fields is its id, its expected answer and its input."""
+"""Which of a row's fields is its id, its expected answer and its input, however its header spells them."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
-from ...common.problems import fold, listing, note, quoted, suggestion
+from ...common.errors import FieldError, fold, listing, note, quoted, suggestion
 from ..formats.header import Layout
-from .field_names import FieldError, find_field
+from ..limits import MAX_NAME_CHARS
 
 INPUT_NAMES = ("input", "messages", "question", "prompt")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_fold = lru_cache(maxsize=4096)(fold)
 _OTHER_EXPECTED_NAMES = ("target", "ideal", "answer", "expected_answer", "expected_output")
 _CUSTOMARY = frozenset(map(fold, ("id", "expected", *INPUT_NAMES, *_OTHER_EXPECTED_NAMES)))
 
@@ -100,3 +105,27 @@ def _found(names: Collection[str], wanted: Collection[str]) -> dict[str, str]:
 
 def no_such_field(name: str, present: Collection[str]) -> str:
     return f"no case has the field {quoted(name)}.{suggestion(name, present)} The fields are {listing(present)}."
+
+
+def find_field(names: Collection[str], wanted: str) -> str | None:
+    """The name as the row spells it. An exact match wins."""
+    if wanted in names:
+        return wanted
+    folded = _fold(wanted)
+    matches = [name for name in names if len(name) <= MAX_NAME_CHARS and _fold(name) == folded]
+    if len(matches) > 1:
+        raise FieldError(f"{quoted(wanted)} could be any of {listing(matches)}. Rename or remove all but one.")
+    return matches[0] if matches else None
+
+
+def id_text(value: Any, field: str) -> str:
+    if isinstance(value, dict | list):
+        raise FieldError(f"{quoted(field)} must be text or a number, not a list or a mapping.")
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if not text or text.isspace():
+        raise FieldError(f"{quoted(field)} is empty. Give every row an id.")
+    if len(text) > MAX_NAME_CHARS:
+        raise FieldError(f"{quoted(field)} is over the limit of {MAX_NAME_CHARS} characters. Use a shorter id.")
+    if CONTROL_CHARACTER.search(text):
+        raise FieldError(f"the id {quoted(text)} holds a control character. Remove it.")
+    return text

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...common.problems import Problems, listing, quoted
+from ...common.errors import FieldError, Problems, listing, quoted
 from ..formats.encoding import shown_path
 from ..formats.header import Layout
 from ..formats.read_rows import read_rows
 from ..grid.templates import as_text
 from ..limits import MAX_REPEATS
-from .field_names import FieldError, find_field, id_text
+from .field_roles import find_field, id_text
 
 _LAYOUT = Layout(named=frozenset({"case", "text"}), customary=frozenset({"repeat", "finishreason", "caseid", "id"}))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...common.problems import Problems, fold, listing, note, quoted, suggestion
+from ...common.errors import FieldError, Problems, fold, listing, note, quoted, suggestion
 from ..case import Case, Message
 from ..formats.encoding import shown_path
 from ..formats.header import Row
@@ -17,8 +17,7 @@ from ..grid.prompts import Prompt
 from ..grid.schema import CasesEntry
 from ..grid.templates import Template, UnknownVariable, as_text
 from ..limits import MAX_JOBS
-from .field_names import FieldError, id_text
-from .field_roles import ColumnFinder, Columns, no_such_field
+from .field_roles import ColumnFinder, Columns, id_text, no_such_field
 
 _MOST_NAMES_KEPT = 200
 

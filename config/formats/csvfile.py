@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TextIO
 
-from ...common.errors import InputError
-from ...common.problems import Problems, fault, note
+from ...common.errors import InputError, Problems, fault, note
 from ..limits import MAX_CASE_CHARS, TOO_LARGE
 from .encoding import bounded_lines
 from .header import HEADER_SEARCH_ROWS, Layout, Record, Row, filled, find_header, table_rows

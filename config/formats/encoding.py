@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from ...common.problems import fault, note
+from ...common.errors import fault, note
 from ..limits import MAX_CASE_CHARS, MAX_GRID_BYTES, TOO_LARGE, mebibytes
 
 _CHUNK = 2**20

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...common.problems import Problems, fault, fold, note, quoted
+from ...common.errors import Problems, fault, fold, note, quoted
 
 Record = tuple[int, list[str]]  # the line that a row starts on, and its cells
 Row = tuple[int, dict[str, Any]]  # the line, and the fields

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NoReturn, TextIO
 
+from ...common.errors import Problems, fault, quoted
 from ...common.exact_json import WrittenNumber
-from ...common.problems import Problems, fault, quoted
 from ..limits import MAX_CASE_CHARS, MAX_NESTING, TOO_DEEP, TOO_LARGE
 from .encoding import bounded_lines
 

@@ -7,9 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from ...common.errors import FieldError, Problems, fault, quoted
 from ...common.exact_json import WrittenNumber
-from ...common.problems import Problems, fault, quoted
-from ..cases.field_names import FieldError
 from ..limits import MAX_CASE_CHARS, MAX_ROW_GROUP_BYTES, TOO_DEEP, TOO_LARGE, mebibytes
 from .encoding import open_binary, shown_path
 from .header import Row, refuse_repeated_headers

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...common.errors import InputError
-from ...common.problems import Problems, fault, note, quoted
+from ...common.errors import Problems, fault, note, quoted
 from .csvfile import csv_rows
 from .encoding import open_text, shown_path
 from .header import Layout, Row
@@ -24,9 +23,8 @@ NOT_A_ROW = 'a row must be a mapping of fields, such as {"input": "...", "expect
 def read_rows(path: Path, layout: Layout, notes: list[str], problems: Problems) -> Iterator[Row]:
     """Stream a file's rows. Bad rows, and a fault that ends the reading, go to `problems`."""
     try:
-        yield from _read(path, layout, notes, problems)
-    except InputError as error:
-        problems.absorb(error)
+        with problems.collecting():
+            yield from _read(path, layout, notes, problems)
     except OSError as error:
         problems.add(shown_path(path), f"cannot be read: {error.strerror or error}.")
 

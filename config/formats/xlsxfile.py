@@ -11,8 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ...common.errors import InputError
-from ...common.problems import Problems, fault, listing, note, quoted
+from ...common.errors import InputError, Problems, fault, listing, note, quoted
 from ..limits import MAX_CASE_CHARS, MAX_WORKBOOK_BYTES, TOO_LARGE, mebibytes
 from .encoding import open_binary, shown_path
 from .header import HEADER_SEARCH_ROWS, Layout, Record, Row, filled, find_header, table_rows

@@ -10,9 +10,8 @@ from typing import Any, TextIO
 
 import yaml
 
-from ...common.errors import InputError
+from ...common.errors import InputError, Problems, fault, quoted
 from ...common.exact_json import WrittenNumber
-from ...common.problems import Problems, fault, quoted
 from ..limits import (
     MAX_ALIASED_CHARS,
     MAX_ALIASED_VALUES,

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ...common import exact_json
-from ...common.problems import Problems, fault, fold, listing, quoted, suggestion
+from ...common.errors import Problems, fault, fold, listing, quoted, suggestion
 from ..formats.encoding import decode, read_bytes, shown_path
 from ..formats.jsonfile import load_json
 from ..formats.yamlfile import KeyPath, load_yaml

@@ -10,8 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from ...common.errors import InputError
-from ...common.problems import Problems, quoted, suggestion
+from ...common.errors import InputError, Problems, quoted, suggestion
 from ..cases.reader import CaseReader, CaseSource, GridCase, as_written
 from ..formats.encoding import read_text, shown_path
 from ..formats.yamlfile import Bare, KeyPath
@@ -21,8 +20,6 @@ from . import schema
 from .document import KEY_IN_GRID, Document, check_shape, read_document
 from .prompts import Prompt
 from .templates import Template
-
-__all__ = ["Grid", "GridCase", "GridGrader", "GridModel", "load_grid"]
 
 _CASES_LOOKED_AT = 5000
 _TEMPLATE_KEYS = {"system", "prompt", "prompt_file"}
@@ -142,11 +139,9 @@ class _Loader:
         return None
 
     def _text_of(self, file: Path | None) -> str | None:
-        try:
+        with self._problems.collecting():
             return read_text(file, self._notes) if file else None
-        except InputError as error:
-            self._problems.absorb(error)
-            return None
+        return None
 
     def _case_source(self) -> CaseSource:
         settings = self._settings
@@ -241,10 +236,8 @@ class _Loader:
     def _template(self, text: str | None, place: str, is_file: bool = False) -> Template | None:
         if text and text not in self._templates:
             self._templates[text] = None
-            try:
+            with self._problems.collecting():
                 self._templates[text] = Template(text, place, is_file)
-            except InputError as error:
-                self._problems.absorb(error)
         return self._templates[text] if text else None
 
     def _grader(self, entry: schema.GraderEntry, path: KeyPath) -> GridGrader:

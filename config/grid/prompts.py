@@ -4,9 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...common.problems import fold, quoted
+from ...common.errors import FieldError, fold, quoted
 from ..case import ROLES, Message
-from ..cases.field_names import FieldError
 from .templates import Template, as_text
 
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from ...common.exact_json import WrittenNumber
 from ...common.usd import MAX_BUDGET_USD
-from ..cases.field_names import CONTROL_CHARACTER
+from ..cases.field_roles import CONTROL_CHARACTER
 from ..formats.yamlfile import Bare
 from ..limits import MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS
 from ..providers.built_in import is_variable_name, may_hold_a_secret

@@ -8,9 +8,8 @@ import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ...common.errors import FieldError, fault
 from ...common.exact_json import WrittenNumber
-from ...common.problems import fault
-from ..cases.field_names import FieldError
 from ..formats.jsonfile import explain, parse_json
 from ..limits import MAX_CASE_CHARS, mebibytes
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
-from ...common.problems import suggestion
+from ...common.errors import suggestion
 from ..specs import Api, Provider
 
 # An empty base_url is the user's own endpoint, found in the environment.

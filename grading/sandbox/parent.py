@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ...config.specs import GraderSpec
+from ...ledger.writes.grades import Verdict
 from . import messages
 
 LOAD_SECONDS = 120  # imports can be slow, and are not charged to an answer's time limit
@@ -32,15 +33,6 @@ class Work:
     case: bytes  # Case.to_bytes()
     text: str
     truncated: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    score: float | None  # None when there is an error
-    valid: bool
-    reason: str
-    detail: bytes | None  # JSON: {"metrics": {…}, "items": […]}
-    error: str | None
 
 
 class _ChildLost(Exception):

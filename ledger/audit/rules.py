@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from ...common.usd import to_pico
@@ -39,6 +40,7 @@ def _require(holds: object, otherwise: str) -> None:
         raise Breach(otherwise)
 
 
+@cache
 def _rule_for(field: str) -> Callable[[Any], object]:
     if field.endswith("_sha256"):
         return lambda value: type(value) is str and SHA256.fullmatch(value)
@@ -52,14 +54,10 @@ def _rule_for(field: str) -> Callable[[Any], object]:
     return lambda value: type(value) is kind
 
 
-_field_rules: dict[str, Callable[[Any], object]] = {}
-
-
 def check_form(entry: EntryData) -> None:
     """Each field has the type that its name stands for, so that a forged entry can do no more than fail."""
     for field, value in entry.items():
-        rule = _field_rules.get(field) or _field_rules.setdefault(field, _rule_for(field))
-        if not rule(value):
+        if not _rule_for(field)(value):
             raise Breach(f"its {field!r} is not of the right form")
     for grade in entry.get("grades", ()):
         _require(type(grade) is dict and "grades" not in grade, "a grade is not of the right form")

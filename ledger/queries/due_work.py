@@ -47,12 +47,6 @@ def numbers_at(books: Books, stage: Stage, most: int = PAGE, lane: Lane | None =
     return list(books.sql.execute(_AT_STAGE, _window(books, stage, first, most)).scalars()) if most else []
 
 
-def jobs_at(books: Books, stage: Stage, most: int = PAGE) -> list[Job]:
-    numbers = numbers_at(books, stage, most)
-    books.load_jobs(numbers)
-    return [books.job(number) for number in numbers]
-
-
 def jobs_to_ask(books: Books, lane: Lane, most: int, longest_prompt: int) -> list[Candidate]:
     """A lane's first waiting jobs whose prompts are no longer than this.
 

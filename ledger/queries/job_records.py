@@ -3,20 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from itertools import product
 
 from ..books import Books
 from ..job_numbers import case_of, job_number, repeat_of
 from ..storage.row_io import PAGE, chunks
 from ..tables import Attempt, CaseRow, Entry, GradeRow, Job, Lane, ViewRow
-
-
-class _Numbered(Protocol):
-    @property
-    def number(self) -> int: ...
-
-
-C = TypeVar("C", bound=_Numbered)
 
 
 @dataclass(slots=True)
@@ -67,15 +59,15 @@ def pages_by_model(books: Books) -> Iterator[list[JobRecord]]:
 
 
 def pages_by_case(
-    books: Books, cases: Iterable[C], lanes: Collection[int] = ()
-) -> Iterator[list[tuple[C, list[JobRecord]]]]:
-    """Each of these cases with its jobs in these lanes, or in all, by model and then repeat."""
-    slots = [(lane, repeat) for lane in lanes or books.lanes for repeat in range(1, books.plan()["repeats"] + 1)]
+    books: Books, cases: Iterable[int], lanes: Collection[int] = (), repeats: Collection[int] = ()
+) -> Iterator[list[list[JobRecord]]]:
+    """For each of these cases in turn, its jobs in these lanes and repeats, or in all, by model and then repeat."""
+    slots = list(product(lanes or books.lanes, repeats or range(1, books.plan()["repeats"] + 1)))
     for page in chunks(cases, max(1, PAGE // len(slots))):
-        jobs: defaultdict[int, list[JobRecord]] = defaultdict(list)
-        for record in records(books, (job_number(*slot, case.number) for case in page for slot in slots)):
+        jobs: dict[int, list[JobRecord]] = {case: [] for case in page}
+        for record in records(books, (job_number(*slot, case) for case in page for slot in slots)):
             jobs[record.case.number].append(record)
-        yield [(case, jobs[case.number]) for case in page]
+        yield list(jobs.values())
 
 
 def all_cases(books: Books) -> Iterator[CaseRow]:

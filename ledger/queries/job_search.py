@@ -10,7 +10,7 @@ from ..job_numbers import job_number, lane_span
 from ..storage.row_io import table_of
 from ..tables import CaseRow, GradeRow, Job, ViewRow
 
-Verdict = Literal["perfect", "imperfect", "invalid", "unscored"]
+ScoreFilter = Literal["perfect", "imperfect", "invalid", "unscored"]
 
 _jobs, _grades, _cases = table_of(Job), table_of(GradeRow), table_of(CaseRow)
 _job, _grade, _case = _jobs.c, _grades.c, _cases.c
@@ -23,7 +23,7 @@ class Filter:
     view: ViewRow | None = None
     lane: int | None = None
     outcome: str | None = None
-    verdict: Verdict | None = None
+    verdict: ScoreFilter | None = None
     case_text: str = ""  # a part of the case's id, in either letter case; in double quotes, the whole id
 
 

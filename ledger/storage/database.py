@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite and PostgreSQL."""
 
+import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,10 +29,6 @@ class LedgerAway(GridledgerError):
     """The database is locked, read-only, full or out of reach. A commit that raises this may still have happened."""
 
 
-def _call(wait: Callable[[], Any]) -> Any:
-    return wait()
-
-
 class Database:
     def __init__(self, url: str, *, scratch: bool = False) -> None:
         """A scratch database gives up durability."""
@@ -42,7 +39,7 @@ class Database:
         # A frozen process must lose its lock on a run well before its lease runs out.
         self._lock_millis = round(1000 * min(max(lease_seconds() / 3, 2), 10))
         # SQLite waits for locks and fsync without yielding, so a gevent process sets this to use a native thread.
-        self.wait_with: Callable[[Callable[[], Any]], Any] = _call
+        self.wait_with: Callable[[Callable[[], Any]], Any] = operator.call
 
     def close(self) -> None:
         self._engine.dispose()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from ...common.exact_json import decode_text
 from ...config.specs import GraderSpec
@@ -13,17 +13,13 @@ from ..receipt import Result
 from ..states import Stage
 
 
-class Verdict(Protocol):
-    @property
-    def score(self) -> float | None: ...
-    @property
-    def valid(self) -> bool: ...
-    @property
-    def reason(self) -> str: ...
-    @property
-    def detail(self) -> bytes | None: ...
-    @property
-    def error(self) -> str | None: ...
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    score: float | None  # None when there is an error
+    valid: bool
+    reason: str
+    detail: bytes | None  # JSON: {"metrics": {…}, "items": […]}
+    error: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from ..queries.due_work import jobs_to_ask, open_attempts
 from ..receipt import FAILURES, MoneyLine
 from ..states import LIVE_STATES
 from ..storage.row_io import chunks
-from ..tables import Attempt, Job, Lane
+from ..tables import Job, Lane
 
 ORPHAN_WARNING = (
     "a reply arrived whose request is not in the ledger, as happens when a database is restored from an older "
@@ -76,10 +76,6 @@ def mark_lost(books: Books, alive: Collection[str], why: str) -> int:
     return len(gone)
 
 
-def may_still_answer(attempt: Attempt, alive: Collection[str]) -> bool:
-    return attempt.receipt_seq is None and attempt.worker in alive
-
-
 def reask(
     books: Books, outcomes: Collection[str], alive: Collection[str], corrected: Collection[int] = ()
 ) -> tuple[int, int]:
@@ -102,7 +98,8 @@ def reask(
     returned = 0
     for numbers in chunks(failed):
         books.load(numbers)
-        free = [n for n in numbers if not any(may_still_answer(each, alive) for each in books.attempts(n).values())]
+        awaited = (each for n in numbers for each in books.attempts(n).values() if each.receipt_seq is None)
+        free = sorted(set(numbers) - {each.job for each in awaited if each.worker in alive})
         if free:
             append(books, "reask", {"outcomes": sorted(map(str, outcomes)), "jobs": free})
         returned += len(free)

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, cast, get_args
 
 from ...common.errors import InputError
 from ...common.usd import usd_text
 from ...ledger.books import Books
 from ...ledger.chain import storable
-from ...ledger.job_numbers import case_of, job_number
-from ...ledger.queries.job_records import JobRecord, records
-from ...ledger.queries.job_search import Filter, Page, Verdict, find_cases, find_jobs
+from ...ledger.queries.job_records import JobRecord, pages_by_case, records
+from ...ledger.queries.job_search import Filter, Page, ScoreFilter, find_cases, find_jobs
 from ...ledger.receipt import Result
 from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING
 from ...ledger.tables import ViewRow
@@ -44,7 +43,7 @@ def choose(books: Books, query: Mapping[str, str]) -> Choice:
         view=views[view] if view else next(iter(views.values()), None),
         lane=lanes[model] if model else None,
         outcome=_one_of(query, "outcome", list(OUTCOMES)),
-        verdict=cast(Verdict | None, _one_of(query, "verdict", list(get_args(Verdict)))),
+        verdict=cast(ScoreFilter | None, _one_of(query, "verdict", list(get_args(ScoreFilter)))),
         case_text=storable(query.get("case", "").strip()),
     )
     return Choice(wanted, _one_of(query, "order", ["file", "hardest"]) == "hardest", int(page))
@@ -61,7 +60,7 @@ def _form(books: Books, choice: Choice, page: Page, size: int) -> dict[str, Any]
         "models": [lane.name for lane in books.lanes.values()],
         "views": [view.name for view in books.views],
         "outcomes": OUTCOMES,
-        "verdicts": get_args(Verdict),
+        "verdicts": get_args(ScoreFilter),
         "total": page.total,
         "page": choice.page,
         "pages": max(1, math.ceil(page.total / size)),
@@ -75,12 +74,12 @@ def jobs_page(books: Books, choice: Choice) -> dict[str, Any]:
 
 
 def _row(books: Books, record: JobRecord, view: ViewRow | None) -> dict[str, Any]:
-    attempt, pico = record.attempt, job_cost(record).pico
+    attempt, cost = record.attempt, job_cost(record)
     return job_cell(books, record, view) | {
         "case": record.case.id,
         "attempts": record.job.attempts,
         "seconds": None if attempt is None or attempt.millis is None else attempt.millis / 1000,
-        "cost_usd": None if pico is None or attempt is None else usd_text(pico),
+        "cost_usd": usd_text(cost.known_pico) if attempt and cost.is_whole else None,
     }
 
 
@@ -90,10 +89,6 @@ def cases_page(books: Books, choice: Choice) -> dict[str, Any]:
     repeats = range(1, max(1, min(all_repeats, _MOST_REPEATS, _MOST_CELLS // len(lanes))) + 1)
     size = max(1, min(_ROWS, _MOST_CELLS // (len(lanes) * len(repeats))))
     page = find_cases(books, wanted, (choice.page - 1) * size, size, hardest_first=choice.hardest_first)
-    numbers = [job_number(lane.number, repeat, case) for case in page.numbers for lane in lanes for repeat in repeats]
-    by_case: dict[int, list[JobRecord]] = {case: [] for case in page.numbers}
-    for record in records(books, numbers):
-        by_case[case_of(record.job.number)].append(record)
     rows = [
         {
             "case": jobs[0].case.id,
@@ -102,7 +97,7 @@ def cases_page(books: Books, choice: Choice) -> dict[str, Any]:
                 for _, of_model in groupby(jobs, key=lambda record: record.lane.number)
             ],
         }
-        for jobs in by_case.values()
+        for jobs in chain.from_iterable(pages_by_case(books, page.numbers, [lane.number for lane in lanes], repeats))
     ]
     shown = {"rows": rows, "columns": [lane.name for lane in lanes], "repeats": all_repeats, "shown": len(repeats)}
     return _form(books, choice, page, size) | shown

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -44,9 +44,7 @@ Sample = tuple[str, tuple[str, ...], float | str | None]  # the family, its last
 
 
 def exposition(runs: list[Status]) -> bytes:
-    registry = CollectorRegistry(auto_describe=False)
-    registry.register(_Snapshot(runs))
-    return generate_latest(registry)
+    return generate_latest(_Snapshot(runs))
 
 
 class _Snapshot(Collector):

@@ -1,15 +1,14 @@
 """The monitor's pages, each read from one snapshot of the ledger."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Literal
 
 from ...common.errors import InputError
-from ...ledger.books import Books
 from ...ledger.queries.job_records import records
 from ...ledger.states import LIVE_STATES
 from ..job_detail import job_detail, job_outline
 from ..status.snapshot import overview
-from .job_lists import Choice, cases_page, choose, job_cell, jobs_page
+from .job_lists import cases_page, choose, job_cell, jobs_page
 from .ledger_cache import LedgerCache
 from .report_cache import ReportCache
 from .templating import render
@@ -42,15 +41,8 @@ class Pages:
         live = drawn is None or is_behind or found["state"] in LIVE_STATES
         return render("results", tab="results", run=found, drawn=drawn, is_behind=is_behind, live=live)
 
-    def cases(self, name: str, query: Mapping[str, str]) -> str:
-        return self._listing("cases", cases_page, name, query)
-
-    def jobs(self, name: str, query: Mapping[str, str]) -> str:
-        return self._listing("jobs", jobs_page, name, query)
-
-    def _listing(
-        self, tab: str, page_of: Callable[[Books, Choice], dict[str, Any]], name: str, query: Mapping[str, str]
-    ) -> str:
+    def listing(self, tab: Literal["cases", "jobs"], name: str, query: Mapping[str, str]) -> str:
+        page_of = cases_page if tab == "cases" else jobs_page
         query = {key: query[key] for key in _FILTERS if query.get(key)}
         ledger = self._cache.ledger()
         with ledger.read(name) as books:

@@ -1,6 +1,8 @@
 """The monitor's HTTP side: routes, guards and headers. Pages are made in threads, off the event loop."""
 
 import asyncio
+import os
+import signal
 from collections.abc import Callable
 from importlib.resources import files
 from urllib.parse import parse_qs
@@ -41,6 +43,7 @@ _ERRORS = (
     (GridledgerError, 500, "The ledger cannot be read"),
 )
 _LARGEST_FORM_BYTES = 4096
+_SECONDS_TO_FINISH = 2
 _RUN = "/runs/{run:[^/]+}"
 
 
@@ -61,8 +64,8 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
             web.get("/", _page(lambda _: pages.runs())),
             web.get(_RUN, _page(lambda request: pages.run(_run(request)))),
             web.get(f"{_RUN}/results", _page(lambda request: pages.results(_run(request)))),
-            web.get(f"{_RUN}/cases", _page(lambda request: pages.cases(_run(request), dict(request.query)))),
-            web.get(f"{_RUN}/jobs", _page(lambda request: pages.jobs(_run(request), dict(request.query)))),
+            web.get(f"{_RUN}/cases", _page(lambda request: pages.listing("cases", _run(request), dict(request.query)))),
+            web.get(f"{_RUN}/jobs", _page(lambda request: pages.listing("jobs", _run(request), dict(request.query)))),
             web.get(
                 _RUN + "/jobs/{job:[0-9]{1,18}}",
                 _page(lambda request: pages.job(_run(request), int(request.match_info["job"]))),
@@ -140,3 +143,24 @@ async def _sign_in(request: web.Request, access: Access) -> web.Response:
     response = _html(render("sign_in", was_wrong=is_posted), 401)
     response.headers["WWW-Authenticate"] = 'Bearer realm="gridledger"'
     return response
+
+
+async def listen(app: web.Application, host: str, port: int, announce: Callable[[int], None]) -> None:
+    """Until a signal comes. `announce` is given the port that was taken."""
+    stopped = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SECONDS_TO_FINISH)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except (OSError, UnicodeError) as error:
+            code = getattr(error, "errno", None) or 0
+            why = os.strerror(code) if code > 0 else "no such host"
+            raise InputError(f"Cannot listen on {host}, port {port}: {why}. Choose another --port or --host.") from None
+        announce(runner.addresses[0][1])
+        await stopped.wait()
+    finally:
+        await runner.cleanup()

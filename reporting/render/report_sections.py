@@ -33,10 +33,6 @@ def view_title(view: View) -> str:
     return f"Scores: {view['name']}" + (f" ({', '.join(marks)})" if marks else "")
 
 
-def verify_command(report: Report) -> str:
-    return f"gridledger verify {shlex.quote(report['run'])} --checkpoint \\\n{report['checkpoint']}"
-
-
 def summary(report: Report) -> list[Section]:
     cost = report["cost"]
     lines = ", ".join(
@@ -48,10 +44,6 @@ def summary(report: Report) -> list[Section]:
         report_tables.jobs(report["models"])
     ]
     return [Section(heading(report), [*results, *notes(report["notices"]), Facts(facts)])]
-
-
-def opening(report: Report) -> Section:
-    return Section(heading(report), [size(report), *notes(report["notices"])])
 
 
 def view_section(report: Report, view: View) -> Section:
@@ -110,9 +102,10 @@ def audit_facts(report: Report) -> Facts:
 
 
 def full(report: Report, *, detail: bool) -> list[Section]:
-    calls = calls_section(report)
-    sections = [opening(report), *(view_section(report, view) for view in report["views"]), calls]
-    audit = Section("Audit", [audit_facts(report), Passage("To check it", verify_command(report))])
+    opening, calls = Section(heading(report), [size(report), *notes(report["notices"])]), calls_section(report)
+    verify = f"gridledger verify {shlex.quote(report['run'])} --checkpoint \\\n{report['checkpoint']}"
+    sections = [opening, *(view_section(report, view) for view in report["views"]), calls]
+    audit = Section("Audit", [audit_facts(report), Passage("To check it", verify)])
     sections += [*further_sections(report), audit]
     if detail or not report["breakdown"]:
         return sections

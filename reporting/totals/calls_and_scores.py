@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ...common.usd import usd_text
 from ...ledger.receipt import ANSWERS, Result
-from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING, Outcome
+from ...ledger.states import ADOPTED, IN_FLIGHT, OUTCOMES, PENDING, Outcome
 from ...ledger.tables import Attempt
 from ...result_types import Calls, Scores, Spread
 from ..job_score import Cost, Score
@@ -35,7 +35,7 @@ class CallTally:
         if not cost.is_whole:
             self.is_whole = False
             self.unsettled_pico += cost.unsettled_pico
-            self.adopted += attempt is not None and attempt.origin in ("reused", "imported")
+            self.adopted += attempt is not None and attempt.origin in ADOPTED
         if outcome not in NOT_FAILED:
             self.failed_pico += cost.known_pico
         self.endings[outcome, attempt.finish_reason if attempt and outcome != PENDING else None] += 1

@@ -4,7 +4,8 @@ from array import array
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from itertools import tee
+from typing import Any
 
 from ...common import exact_json
 from ...config.case import Case
@@ -35,7 +36,7 @@ def read_cases(books: Books, rows: Iterable[CaseRow]) -> Iterator[tuple[CaseRow,
 def label(value: Any) -> str:
     if value is None or value == [] or (isinstance(value, str) and not value.strip()):
         return NO_VALUE
-    return value if isinstance(value, str) else exact_json.dumps(value)
+    return exact_json.as_text(value)
 
 
 def labels(value: Any, *, split: bool = False) -> Collection[str]:
@@ -46,28 +47,25 @@ def labels(value: Any, *, split: bool = False) -> Collection[str]:
 
 
 def walk(books: Books, lanes: Collection[int] = ()) -> Iterator[list[CaseJobs]]:
-    for page in pages_by_case(books, _in_order(books, books.plan()["cluster_by"]), lanes):
-        yield [CaseJobs(jobs[0].case, case.unit, case.is_grouped, jobs) for case, jobs in page if jobs]
+    cases, units = tee(_in_order(books, books.plan()["cluster_by"]))
+    for page in pages_by_case(books, (number for number, _, _ in cases), lanes):
+        placed = zip(page, units, strict=False)
+        yield [CaseJobs(jobs[0].case, unit, grouped, jobs) for jobs, (_, unit, grouped) in placed if jobs]
 
 
-class _Place(NamedTuple):
-    number: int
-    unit: int
-    is_grouped: bool
-
-
-def _in_order(books: Books, cluster_by: str | None) -> Iterator[_Place]:
+def _in_order(books: Books, cluster_by: str | None) -> Iterator[tuple[int, int, bool]]:
+    """Each case's number, its unit, and whether it is in a group."""
     rows = all_cases(books)
     if cluster_by is None:
-        yield from (_Place(row.number, row.number, False) for row in rows)
+        yield from ((row.number, row.number, False) for row in rows)
         return
     first_of: dict[bytes, int] = {}
     grouped = array("Q")  # the group's first case in the high half, the case in the low half
     for row, case in read_cases(books, rows):
         if (value := label(case.fields.get(cluster_by))) == NO_VALUE:
-            yield _Place(row.number, row.number, False)
+            yield row.number, row.number, False
         else:
             key = blake2b(exact_json.encode_text(value), digest_size=12).digest()
             grouped.append(first_of.setdefault(key, row.number) << 32 | row.number)
     first_of.clear()
-    yield from (_Place(packed & 0xFFFFFFFF, packed >> 32, True) for packed in sorted(grouped))
+    yield from ((packed & 0xFFFFFFFF, packed >> 32, True) for packed in sorted(grouped))

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...common import exact_json
-from ...common.errors import InputError
-from ...common.problems import Problems
+from ...common.errors import InputError, Problems
 from ...common.secrets import without_secrets
 from ...config.case import Message
 from ...config.cases.imported_answers import read_answers
-from ...config.grid.load import Grid, GridCase, GridModel
+from ...config.cases.reader import GridCase
+from ...config.grid.load import Grid, GridModel
 from ...config.providers.prices import find_price
 from ...config.specs import ModelSpec, Price, key_variables
 from ...grading.check_graders import View, prepare_view
@@ -97,11 +97,9 @@ class Draft:
     ) -> DraftModel:
         spec = entry.spec
         if entry.answers is not None or spec.provider is None:
-            try:
+            with problems.collecting():
                 for _ in read_answers(entry.answers, self.grid.notes) if entry.answers else ():
                     pass
-            except InputError as error:
-                problems.absorb(error)
             return DraftModel(spec, entry.place, None, entry.answers)
         provider = spec.provider.name
         price = spec.price or known_prices.get((provider, spec.model)) or find_price(spec, env)
@@ -120,14 +118,12 @@ class Draft:
 
     def _stage_cases(self, problems: Problems) -> None:
         page = Page()
-        try:
+        with problems.collecting():
             for case in self.grid.cases():
                 self._stage_case(case, page, problems)
                 if len(page.cases) >= _CASES_A_PAGE or page.size >= _BYTES_A_PAGE:
                     self._keep(page)
                     page = Page()
-        except InputError as error:
-            problems.absorb(error)
         if page.cases:
             self._keep(page)
 
@@ -167,8 +163,6 @@ def _check_views(grid: Grid, env: Mapping[str, str], problems: Problems) -> list
     env = without_secrets(env, key_variables(model.spec for model in grid.models))
     views = []
     for grader in grid.graders:
-        try:
+        with problems.collecting():
             views.append(prepare_view(grader.spec, grid.folder, grader.place, grader.key_places, env))
-        except InputError as error:
-            problems.absorb(error)
     return views

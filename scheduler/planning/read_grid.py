@@ -36,8 +36,9 @@ def read_grid(db: str, source: GridSource, options: GridOptions, env: Mapping[st
 def _known_prices(db: str, name: str) -> KnownPrices:
     """A price that was looked up stays as it was frozen."""
     with suppress(NoSuchRun), Ledger(db) as ledger, ledger.read(name) as books:
-        models = books.models()
         return {
-            (m.provider.name, m.model): m.price for m in models if m.provider and m.price and m.price.source != "grid"
+            (m.provider.name, m.model): m.price
+            for m in books.models()
+            if m.provider and m.price and m.price.source != "grid"
         }
     return {}

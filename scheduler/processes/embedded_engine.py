@@ -27,24 +27,13 @@ from ...worker.lease import Lease
 from ..loop import Scheduler, Slots
 from ..queue.celery_app import ASK, EMBEDDED, GRADE, Consumer, Publisher
 from .gevent_setup import open_ledger, slots_within_file_limit
-from .logs import Scrubbing, log_to
+from .logs import PassOn, Scrubbing, log_to
 from .signals import Interrupts
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_WAIT_FOR_THE_LEDGER = 60
 _GRADER_SLOTS = max(2, min(4, (os.cpu_count() or 2) // 2))
-
-
-class _ToParent(logging.Handler):
-    def __init__(self, channel: socket.socket) -> None:
-        super().__init__()
-        self._channel = channel
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # A parent that is dead or not reading must never hold up a call.
-        with suppress(OSError):
-            os.write(self._channel.fileno(), json.dumps(self.format(record)).encode() + b"\n")
 
 
 class Engine:
@@ -144,7 +133,7 @@ def main(_role: str, descriptor: str) -> int:
     orders = _receive_orders(channel)
     if orders is None:
         return 0
-    handler = _ToParent(channel)
+    handler = PassOn(partial(_tell_parent, channel))
     handler.setFormatter(Scrubbing(secret_values(orders["env"], orders["key_variables"])))
     log_to(handler)
     try:
@@ -154,6 +143,11 @@ def main(_role: str, descriptor: str) -> int:
         return STOPPED_EARLY
     with engine.interrupts.catching():
         return engine.serve()
+
+
+def _tell_parent(channel: socket.socket, line: str) -> None:
+    with suppress(OSError):  # a parent that is dead or not reading must never hold up a call
+        os.write(channel.fileno(), json.dumps(line).encode() + b"\n")
 
 
 def _receive_orders(channel: socket.socket) -> dict[str, Any] | None:

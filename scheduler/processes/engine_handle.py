@@ -5,11 +5,13 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from .signals import DRAINING_SIGNALS
+
+Order = Literal["drain", "abandon"]
 
 
 def boot_command(*arguments: str) -> list[str]:
@@ -47,34 +49,29 @@ class EngineProcess:
         self._channel.close()
         self._process.wait()
 
-    def begin(self, lock: int, orders: Mapping[str, Any]) -> None:
+    def begin(self, lock: int, orders: Mapping[str, Any], notify: Callable[[str], None]) -> None:
         data = json.dumps(orders).encode()
-        self._has_orders = True
-        with suppress(OSError):  # an engine that has died is found by `listen`
+        self._has_orders, self._notify = True, notify
+        with suppress(OSError):  # an engine that has died is found by `wait`
             socket.send_fds(self._channel, [len(data).to_bytes(8)], [lock])
             self._channel.sendall(data)
 
-    def tell(self, order: str) -> None:
+    def tell(self, order: Order) -> None:
         with suppress(OSError):
             self._channel.sendall(order.encode())
 
-    def listen(self, seconds: float) -> list[str] | None:
-        """The engine's messages, waiting at most this long for some. None once it has ended."""
+    def wait(self, seconds: float) -> bool:
+        """Passes on what the engine says within this time. Returns whether it is still there."""
         self._channel.settimeout(seconds)
         try:
             data = self._channel.recv(1 << 16)
-        except TimeoutError:
-            return []
-        except OSError:
-            data = b""
-        if not data:
-            return None
+        except OSError as error:
+            return isinstance(error, TimeoutError)
         *lines, self._unread = (self._unread + data).split(b"\n")
-        messages = []
         for line in lines:
-            with suppress(ValueError):  # cut short while we were not reading
-                messages.append(json.loads(line))
-        return messages
+            with suppress(json.JSONDecodeError):  # cut short while we were not reading
+                self._notify(json.loads(line))
+        return bool(data)
 
     def status(self) -> int:
         return self._process.wait()

@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from urllib.parse import unquote
 
 from celery.exceptions import CPendingDeprecationWarning
@@ -43,6 +43,17 @@ class _ServiceLine(Scrubbing):
         if self._as_json:
             return json.dumps({"time": when, "level": level, "service": self._service, "message": message})
         return f"{when} {level} {self._service}: " + printable(message, lines=True).replace("\n", "\n    ")
+
+
+class PassOn(logging.Handler):
+    """Hands each line to a function."""
+
+    def __init__(self, receive: Callable[[str], object], level: int = logging.NOTSET) -> None:
+        super().__init__(level)
+        self._receive = receive
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._receive(self.format(record))
 
 
 def log_to(handler: logging.Handler) -> None:

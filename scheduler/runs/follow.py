@@ -12,9 +12,9 @@ from ...ledger.storage.database import LedgerAway
 from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger
 from ...ledger.writes import run_control
-from ..processes.engine_handle import EngineProcess
+from ..processes.engine_handle import EngineProcess, Order
 from ..processes.signals import Interrupts
-from .lock_and_recover import LockedRun, Notify
+from .lock_and_recover import LockedRun
 
 _LOOK_SECONDS = 0.25
 
@@ -26,28 +26,18 @@ class Watcher(Protocol):
         """Called a few times a second while the run goes on."""
 
 
-class _Driver(Protocol):
-    def wait(self, seconds: float) -> bool:
-        """Returns whether the run is still going on."""
-        ...
-
-    def drain(self) -> None: ...
-
-    def abandon(self) -> None: ...
-
-
-def _follow(locked: LockedRun, driver: _Driver, watcher: Watcher, catch_signals: bool) -> int | None:
+def _follow(locked: LockedRun, driver: "EngineProcess | _Cluster", watcher: Watcher, catch_signals: bool) -> int | None:
     interrupts = Interrupts()
     told_to_drain = told_to_abandon = False
     with interrupts.catching() if catch_signals else nullcontext():
         while True:
             try:
                 if interrupts.first is not None and not told_to_drain:
-                    driver.drain()
+                    driver.tell("drain")
                     told_to_drain = True
                     watcher.notice(_draining(locked))
                 if interrupts.insisted and not told_to_abandon:
-                    driver.abandon()
+                    driver.tell("abandon")
                     told_to_abandon = True
                 with suppress(LedgerAway):
                     watcher.look(locked.ledger, locked.name)
@@ -65,23 +55,6 @@ def _draining(locked: LockedRun) -> str:
     return f"Draining: no new calls; waiting for {open_calls}. Interrupt again to {second}."
 
 
-class _Embedded:
-    def __init__(self, engine: EngineProcess, notify: Notify) -> None:
-        self._engine, self._notify = engine, notify
-
-    def wait(self, seconds: float) -> bool:
-        messages = self._engine.listen(seconds)
-        for message in messages or ():
-            self._notify(message)
-        return messages is not None
-
-    def drain(self) -> None:
-        self._engine.tell("drain")
-
-    def abandon(self) -> None:
-        self._engine.tell("abandon")
-
-
 def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> int | None:
     with locked.ledger.read(locked.name) as books:
         models = books.models()
@@ -91,54 +64,46 @@ def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, 
         "env": dict(locked.env),
         "key_variables": key_variables(models),
     }
-    engine.begin(locked.lock, orders)
-    caught = _follow(locked, _Embedded(engine, watcher.notice), watcher, catch_signals)
+    engine.begin(locked.lock, orders, watcher.notice)
+    caught = _follow(locked, engine, watcher, catch_signals)
     status = engine.status()
     if status < 0 or status == 1:
         watcher.notice(f"The engine died ({signal.strsignal(-status) if status < 0 else 'it failed'}).")
     return caught or (status - 128 if status > 128 else None)
 
 
-class _Notices(logging.Handler):
-    def __init__(self, notify: Notify) -> None:
-        super().__init__(logging.WARNING)
-        self._notify = notify
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._notify(record.getMessage())
-
-
 class _Cluster:
+    """Is waited for and told, as an `EngineProcess` is."""
+
     def __init__(self, locked: LockedRun, scheduling: threading.Thread) -> None:
-        self._held, self._scheduling = locked, scheduling
+        self._locked, self._scheduling = locked, scheduling
         self._must_drain = self._left = False
 
     def wait(self, seconds: float) -> bool:
         if self._must_drain:
             with suppress(LedgerAway):
-                with self._held.ledger.write(self._held.name) as books:
+                with self._locked.ledger.write(self._locked.name) as books:
                     run_control.drain(books, "signal")
                 self._must_drain = False
         self._scheduling.join(seconds)
         return self._scheduling.is_alive() and not self._left
 
-    def drain(self) -> None:
-        self._must_drain = True
+    def tell(self, order: Order) -> None:
+        self._must_drain |= order == "drain"
+        self._left |= order == "abandon"
         self.wait(0)
-
-    def abandon(self) -> None:
-        self._left = True
 
 
 def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_signals: bool) -> int | None:
     """Drives the run with a scheduler of its own, so that it needs only workers and a grader."""
     from ..loop import Scheduler
+    from ..processes.logs import PassOn
     from ..queue.celery_app import Publisher
 
     publisher = Publisher(broker)
     scheduler = Scheduler(locked.ledger, publisher, Outage(), locked.name)
     scheduling = threading.Thread(target=scheduler.serve, name="scheduler", daemon=True)
-    logger, handler = logging.getLogger("gridledger"), _Notices(watcher.notice)
+    logger, handler = logging.getLogger("gridledger"), PassOn(watcher.notice, logging.WARNING)
     logger.addHandler(handler)
     scheduling.start()
     try:

@@ -97,11 +97,12 @@ def _revised_cases(books: Books, draft: Draft, found: Differences) -> tuple[dict
     revised, known = {}, 0
     for page in draft.pages():
         cases = {case["id"]: case for case in page.cases}
-        rows = sorted(cases_by_id(books, cases).values(), key=lambda row: row.number)
+        rows = cases_by_id(books, cases).values()
         known += len(rows)
-        changed = (row for row in rows if row.sha256 != cases[row.id]["case_sha256"])
-        for row, records in chain.from_iterable(pages_by_case(books, changed)):
-            case, jobs = cases[row.id], [record.job for record in records]
+        changed = sorted(row.number for row in rows if row.sha256 != cases[row.id]["case_sha256"])
+        for records in chain.from_iterable(pages_by_case(books, changed)):
+            row, jobs = records[0].case, [record.job for record in records]
+            case = cases[row.id]
             revised[row.id] = hashes = case["case_sha256"], case["expected_sha256"]
             books.put_blobs({sha256: page.blobs[sha256] for sha256 in hashes})
             _refuse_another_question(books, row, case, page, jobs)

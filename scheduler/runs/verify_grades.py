@@ -42,8 +42,8 @@ def _disagreements(books: Books, draft: Draft, sandbox: Sandbox) -> Iterator[Dis
         cases = {case["id"]: page.blobs[case["case_sha256"]] for case in page.cases}
         rows = cases_by_id(books, cases)
         known += len(rows)
-        for some in pages_by_case(books, rows.values()):
-            graded = sorted((each for _, jobs in some for each in jobs if each.grades), key=lambda r: r.job.number)
+        for some in pages_by_case(books, (row.number for row in rows.values())):
+            graded = sorted((each for jobs in some for each in jobs if each.grades), key=lambda r: r.job.number)
             texts = books.read_blobs(map(_text_sha256, graded))
             answers = [(each, cases[each.case.id], decode_text(texts[_text_sha256(each)])) for each in graded]
             for view in books.views:

@@ -11,7 +11,11 @@ from gridledger.cli.commands.simulate import simulate
 from gridledger.common.errors import InputError
 from support.simulator import SimulatorProcess
 
-COMMAND = [sys.executable, "-c", "import typer, gridledger.cli.simulate as command; typer.run(command.simulate)"]
+COMMAND = [
+    sys.executable,
+    "-c",
+    "import typer, gridledger.cli.commands.simulate as command; typer.run(command.simulate)",
+]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -3,10 +3,10 @@
 from decimal import Decimal
 
 from gridledger.config.grid.load import load_grid
-from gridledger.grading.sandbox.parent import Verdict
 from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.receipt import MoneyLine, Receipt, Result
 from gridledger.ledger.writes import admission, grades, receipts, run_control
+from gridledger.ledger.writes.grades import Verdict
 from gridledger.scheduler.planning.draft import Draft
 from gridledger.scheduler.planning.write_plan import write_plan
 

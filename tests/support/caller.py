@@ -20,7 +20,7 @@ from gevent import monkey
 monkey.patch_all()
 import pickle, sys, gevent
 from gevent.fileobject import FileObjectPosix
-from gridledger.worker.call import Caller
+from gridledger.worker.http.caller import Caller
 
 def answer(number, method, arguments):
     try:

@@ -223,7 +223,7 @@ def test_a_prompt_that_cannot_be_sent(api, messages, words):
 
 def test_planning_loads_no_http_stack():
     code = (
-        "import sys, gridledger.worker.request, gridledger.worker.generation, gridledger.config.prices;"
+        "import sys, gridledger.scheduler.planning.preview, gridledger.scheduler.runs.reconcile;"
         "print(sorted({'httpx', 'gevent', 'genai_prices'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -38,7 +38,7 @@ class Reading:
 
 
 class Dialect(Protocol):
-    """One API. Each is a module, listed in `registry`."""
+    """One API. Each is a module, listed in `DIALECTS`."""
 
     SYSTEM_COMES_FIRST: bool  # it has one place for system text, ahead of the conversation
 

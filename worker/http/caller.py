@@ -13,7 +13,7 @@ from ...config.providers.built_in import api_key, vendor_of
 from ...config.providers.proxy_and_tls import Network
 from ...config.specs import ModelSpec
 from ...ledger.receipt import MoneyLine, Receipt, Result
-from ..dialects.registry import DIALECTS
+from ..dialects import DIALECTS
 from ..replies.error_replies import key_remedy
 from ..replies.read_receipt import Cut, made_safe, read_receipt
 from .connections import Connections

@@ -9,8 +9,8 @@ from ...config.providers.built_in import vendor_of
 from ...config.providers.reply_json import parse
 from ...config.specs import ModelSpec
 from ...ledger.receipt import MoneyLine, Receipt, Result
+from ..dialects import DIALECTS
 from ..dialects.base import Dialect, Reading
-from ..dialects.registry import DIALECTS
 from .cost import settle
 from .error_replies import Complaint, read_rejection
 from .sse import split_events

@@ -54,8 +54,10 @@ def _unreliable_commits(database):
 
 
 def _admit_anything(admission):
-    assert admission.fits_budget
+    """The run must not stop for its budget either, or a pause at the right moment would keep the cap by luck."""
+    assert admission.fits_budget and admission.money.longest_affordable_prompt
     admission.fits_budget = lambda *_: True
+    admission.money.longest_affordable_prompt = lambda *_: 2**62
 
 
 def _queue_anything(feeder):

@@ -112,7 +112,9 @@ def test_guesses_can_be_overruled():
 def test_a_locale_that_is_not_utf8():
     write("städte.csv", CSV)
     write("g.yaml", "cases: städte.csv\nprompt: Où {{ country }}\nbudget: 1\nmodels: [openai/m]\n")
-    code = "from gridledger.config.grid import load_grid; print(ascii(next(load_grid('g.yaml', {}).cases()).prompts))"
+    code = (
+        "from gridledger.config.grid.load import load_grid; print(ascii(next(load_grid('g.yaml', {}).cases()).prompts))"
+    )
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     printed = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True).stdout
     assert ascii("Où Côte, d’Ivoire") in printed
