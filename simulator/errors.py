@@ -1,7 +1,7 @@
 """Error replies as the providers word them.
 
 A plain name (`quota`) takes the form of the API that was called. A name with a provider in front
-(`groq.daily_limit`) is that provider's form on any path.
+(`groq.daily_tokens`) is that provider's form on any path.
 """
 
 from collections.abc import Mapping

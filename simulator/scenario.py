@@ -1,4 +1,4 @@
-"""What the simulator is told to do, as plain data. docs/simulator.md describes every key."""
+"""What the simulator is told to do, as plain data. An unknown key is an error."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -45,6 +45,7 @@ Fault = Annotated[str, AfterValidator(_known_fault)]
 Latency = Annotated[tuple[Seconds, Seconds], BeforeValidator(_as_range), AfterValidator(_in_order)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
 HeaderValue = Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[^\x00-\x1f\x7f]*$")]
+# `byok` is a 5% fee with the upstream cost beside it, and both are billed. `kaggle` bills whole nanodollars.
 CostForm = Literal["number", "string", "null", "kaggle", "byok", "none"]
 Hint = Literal["retry-after", "retry-after-fraction", "retry-after-ms", "retry-after-date", "retry-delay", "none"]
 
@@ -63,17 +64,17 @@ class Price(_Data):
 
 
 class RateLimit(_Data):
-    """Limits on one model, and how its 429s are worded. All the limits given apply at once."""
+    """Limits on one model, and how its 429s are worded. All apply at once; a refused call uses up no limit or step."""
 
-    per_second: Annotated[float, Field(gt=0)] | None = None
-    burst: Positive | None = None
-    per_window: Positive | None = None
-    tokens_per_window: Positive | None = None
-    window: Annotated[float, Field(gt=0, le=1e9)] = 60
-    concurrency: Positive | None = None
-    hint: Hint | None = None  # By default, the form that the API called would use.
-    retry_after: Seconds | None = None  # Told to the client in place of the true wait.
-    headers: Literal["openai", "azure", "anthropic", "openrouter"] | None = None
+    per_second: Annotated[float, Field(gt=0)] | None = None  # A token bucket that starts full.
+    burst: Positive | None = None  # By default, one second's worth.
+    per_window: Positive | None = None  # Calls in a fixed window that opens with the first call.
+    tokens_per_window: Positive | None = None  # Input plus the cap. A call larger than this gets `too_large`.
+    window: Annotated[float, Field(gt=0, le=1e9)] = 60  # Seconds.
+    concurrency: Positive | None = None  # The most open calls.
+    hint: Hint | None = None  # By default `retry-delay` (in the body) on Gemini, else `retry-after` (whole seconds).
+    retry_after: Seconds | None = None  # Told in place of the true wait. With no true wait, the default is 1.
+    headers: Literal["openai", "azure", "anthropic", "openrouter"] | None = None  # OpenRouter's come on 429s only.
 
     @model_validator(mode="after")
     def _burst_has_a_rate(self) -> Self:
@@ -85,24 +86,24 @@ class RateLimit(_Data):
 class Step(_Data):
     """One reply. A bare string stands for `{text: ...}`."""
 
-    text: str | None = None
-    echo: bool = False
-    thoughts: str = ""
-    finish_reason: str | None = None
+    text: str | None = None  # By default, that of the last step of `reply`.
+    echo: bool = False  # Answer with the prompt.
+    thoughts: str = ""  # Reasoning text, sent apart from the answer.
+    finish_reason: str | None = None  # `stop`, `length` and `content_filter` are put in each API's words.
     input_tokens: Count | None = None  # Includes the cached and cache-write tokens.
     output_tokens: Count | None = None  # Includes the reasoning tokens.
     reasoning_tokens: Count | None = None
     cached_tokens: Count = 0
     cache_write_tokens: Count = 0
-    cost: Dollars | None = None
+    cost: Dollars | None = None  # The exact US$ billed, even for an error that would be free.
     generation_id: str | None = None
-    served_by: str = "Simulator"
+    served_by: str = "Simulator"  # The host, in chat completions.
     latency: Latency | None = None
     hold: bool | None = None
-    fault: Fault | None = None
-    retry_after: Seconds | None = None
-    status: Annotated[int, Field(ge=200, le=599)] | None = None
-    headers: dict[HeaderName, HeaderValue] = {}
+    fault: Fault | None = None  # It wins over the behaviour's `faults`, as a raw reply does.
+    retry_after: Seconds | None = None  # The wait that the fault's hint gives.
+    status: Annotated[int, Field(ge=200, le=599)] | None = None  # With `body`, a raw reply. Below 300 it is billed.
+    headers: dict[HeaderName, HeaderValue] = {}  # Added to the reply.
     body: str | bytes | dict[str, Any] | list[Any] | None = None
 
     @model_validator(mode="after")
@@ -124,14 +125,14 @@ class Behaviour(_Data):
     """How one model behaves."""
 
     price: Price = Price(input=Decimal(1), output=Decimal(2))
-    report_cost: CostForm = "number"
-    latency: Latency = (0, 0)
-    hold: bool = False
-    early_headers: bool = False
+    report_cost: CostForm = "number"  # Of `usage.cost` in chat completions.
+    latency: Latency = (0, 0)  # Seconds, or a range. A call refused for its key or a rate limit has none.
+    hold: bool = False  # Replies wait for `release()`.
+    early_headers: bool = False  # Send the 200 and X-Generation-Id before the wait, as OpenRouter does.
     rate_limit: RateLimit = RateLimit()
-    faults: dict[Fault, Annotated[float, Field(ge=0, le=1)]] = {}
+    faults: dict[Fault, Annotated[float, Field(ge=0, le=1)]] = {}  # The share of calls that meet each.
     reply: Steps = [Step(text="OK")]
-    script: dict[str, Steps] = {}  # By the exact prompt.
+    script: dict[str, Steps] = {}  # By the exact text of the last user message.
     script_contains: dict[str, Steps] = {}  # By the first substring found in the prompt.
     first: Annotated[list[Step], BeforeValidator(_as_steps)] = []  # The model's first calls, whatever they ask.
 
@@ -146,9 +147,9 @@ class Scenario(_Data):
     """The whole provider. A key set under `models` replaces the same key of `default`."""
 
     seed: int = 0
-    api_key: str | None = None
-    keep_bodies: bool = True
-    generation_misses: Count = 0  # Look-ups of each generation that give 404 before it is found.
+    api_key: str | None = None  # If set, any other key gets the API's bad-key error, which echoes it.
+    keep_bodies: bool = True  # If false, the record keeps only hashes, and no headers.
+    generation_misses: Count = 0  # How many look-ups of each generation give 404 at first.
     default: Behaviour = Behaviour()
     models: dict[str, Behaviour] = {}
 

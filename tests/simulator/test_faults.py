@@ -156,5 +156,5 @@ def test_early_headers_give_the_id_of_a_call_that_is_then_abandoned(serve, http)
 
 
 def test_the_manual_names_every_fault(request):
-    manual = (request.config.rootpath / "docs" / "simulator.md").read_text()
+    manual = (request.config.rootpath / "docs" / "internals" / "simulator.md").read_text()
     assert [fault for fault in FAULTS if f"`{fault.rpartition('.')[2]}`" not in manual] == []

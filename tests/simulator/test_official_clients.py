@@ -12,6 +12,8 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-right"
 PROMPT = "Capital of Côte d'Ivoire?"
 SYSTEM = "Be brief."

@@ -37,7 +37,7 @@ def test_an_unreadable_file_is_named(tmp_path, name, content):
 
 
 def test_the_manuals_example_runs(request, tmp_path, serve, chat):
-    manual = (request.config.rootpath / "docs" / "simulator.md").read_text()
+    manual = (request.config.rootpath / "docs" / "internals" / "simulator.md").read_text()
     (tmp_path / "scenario.yaml").write_text(manual.split("```yaml")[1].split("```")[0])
     simulator = serve()
     simulator.configure(load_scenario(tmp_path / "scenario.yaml"))
