@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint chaos bench live lock
+.PHONY: demo test test-quick lint chaos bench live lock
 
 demo: $(VENV)/.installed
 	$(BIN)/gridledger demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto --dist loadgroup
+
+test-quick: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n auto --dist loadgroup -m 'not slow'
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

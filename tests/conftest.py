@@ -56,3 +56,13 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs a server is slow, whether it names the server's fixture or gets it through a parameter."""
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        names = {*item.fixturenames, given.get("db_url"), given.get("on_each_database")}
+        if names & {"postgres", "redis", "finished_on_postgres"}:
+            item.add_marker("slow")

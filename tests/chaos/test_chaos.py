@@ -4,6 +4,8 @@ import pytest
 from chaos import clustered, embedded
 from chaos.trial import RATES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_embedded_engine_keeps_its_promises_through_kills_and_signals(seed, tmp_path):

@@ -11,7 +11,10 @@ import pytest
 
 from support.inputs import write
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory"),
+]
 
 MIB = 2**20
 BASE = "budget: 1\nmodels: [openai/m]\n"
@@ -19,9 +22,9 @@ READER = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[1]) * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-from gridledger.config.environment import read_environment
-from gridledger.config.errors import InputError
-from gridledger.config.grid import load_grid
+from gridledger.config.settings import read_environment
+from gridledger.common.errors import InputError
+from gridledger.config.grid.load import load_grid
 try:
     print(sum(1 for _ in load_grid("grid.yaml", read_environment()).cases()), "cases")
 except InputError as error:

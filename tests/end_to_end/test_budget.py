@@ -1,10 +1,13 @@
 import shlex
 from decimal import Decimal
 
+import pytest
+
 from support.project import model
 from support.simulator import served_twice
 
 
+@pytest.mark.slow
 def test_fifty_open_calls_stay_within_a_cap_that_covers_half_the_grid(project, sim):
     cost_each = Decimal("0.0021")
     sim.configure({"default": {"hold": True, "reply": {"text": "OK", "output_tokens": 1000, "cost": cost_each}}})
@@ -59,6 +62,7 @@ def test_a_bill_above_the_reservation_is_booked_and_raises_later_reservations(pr
     assert Decimal(report["cost"]["overrun_usd"]) == costs[0] - reserved[0]
 
 
+@pytest.mark.slow
 def test_unresolved_money_counts_against_the_cap_and_rejected_money_does_not(project, sim):
     steps = [{"fault": "rate_limit", "retry_after": 0.01}] * 3 + [{"fault": "drop"}]
     sim.configure({"default": {"reply": steps}})

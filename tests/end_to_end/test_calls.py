@@ -5,10 +5,14 @@ import sqlite3
 from contextlib import closing
 from decimal import Decimal
 
+import pytest
+
 from gridledger.ledger.chain import seconds_of
 from gridledger.simulator.server import Simulator
 from support.project import model
 from support.simulator import served_twice
+
+pytestmark = pytest.mark.slow
 
 # What the provider does: the job's outcome, and the line that its money ends on.
 REPLY_TABLE = {

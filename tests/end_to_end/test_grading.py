@@ -1,4 +1,8 @@
+import pytest
+
 from support.project import model, wait_until
+
+pytestmark = pytest.mark.slow
 
 GRADER = """
 import os, pathlib

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from support.paths import ROOT
 from support.project import read_until
 
-pytestmark = pytest.mark.xdist_group("wheel")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("wheel")]
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = [path for path in ROOT.iterdir() if (path / "__init__.py").exists()]

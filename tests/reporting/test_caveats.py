@@ -6,6 +6,8 @@ from statsmodels.stats.proportion import proportion_confint
 from support.project import model
 from support.results import exported, imported, notices, rewrite, scores
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_pilot_has_only_a_partial_score_and_fails_any_threshold(project, sim):
     project.write_grid(sim, 10)

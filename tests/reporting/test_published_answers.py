@@ -13,6 +13,8 @@ from support.paths import shared_data
 from support.project import model
 from support.results import exported, imported, rewrite, scores
 
+pytestmark = pytest.mark.slow
+
 
 def lines(path):
     return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line.strip()]

@@ -10,6 +10,8 @@ from gridledger.simulator.server import Simulator
 from support import replay
 from support.project import Project, model
 
+pytestmark = pytest.mark.slow
+
 # Mean, perfect, valid, US$, and the means of the easy, medium, hard and gold cases.
 PUBLISHED = {
     "gpt-5.5": (0.999377, 72, 73, "2.4167", [1, 0.998, 1, 1]),

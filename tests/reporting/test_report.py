@@ -15,6 +15,8 @@ from gridledger.simulator.server import Simulator
 from support.project import Project, model
 from support.results import exported, notices, scores
 
+pytestmark = pytest.mark.slow
+
 NO = {"text": "NO", "cost": "0.0001"}
 FAULTS = ["empty", "truncated", "filtered", "server_error", "drop", "thinking"]
 LONG_NAME = "a-laboratory/with-a-model-whose-name-goes-on-and-on-2026-preview"

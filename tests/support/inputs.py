@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gridledger.common.errors import InputError
-from gridledger.common.problems import Problems
+from gridledger.common.errors import InputError, Problems
 from gridledger.config.formats.header import Layout
 from gridledger.config.formats.read_rows import read_rows
 from gridledger.config.grid.load import load_grid

@@ -1,8 +1,11 @@
 from decimal import Decimal
 
+import pytest
 import yaml
 
 from support.project import PRICE, model
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_runs_a_suite_on_simulated_models(project):

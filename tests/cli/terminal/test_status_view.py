@@ -10,6 +10,8 @@ from gridledger.cli.terminal.status_view import render_status
 from support.project import model, wait_until
 from support.watching import HOSTILE, HOSTILE_NAME, MARKUP, Terminal
 
+pytestmark = pytest.mark.slow
+
 COLOUR = re.compile(rb"\x1b\[(?:[0-9]+;)*(?:3|9)[0-8][;m]")
 
 

@@ -11,8 +11,7 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gridledger.common.errors import InputError
-from gridledger.common.problems import Problems
+from gridledger.common.errors import InputError, Problems
 from gridledger.config.formats import jsonfile
 from gridledger.config.formats.yamlfile import load_yaml
 from gridledger.config.grid.load import load_grid

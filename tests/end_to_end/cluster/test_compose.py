@@ -19,6 +19,8 @@ from support.paths import ROOT
 from support.project import wait_until
 from support.servers import Missing, Redis, free_port, skipping_if_missing
 
+pytestmark = pytest.mark.slow
+
 SECRETS = {"POSTGRES_PASSWORD": "pg-secret", "REDIS_PASSWORD": "redis-secret", "GRIDLEDGER_MONITOR_TOKEN": "t" * 32}
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 

@@ -10,6 +10,8 @@ from support.project import model
 from support.servers import Missing, skipping_if_missing
 from support.watching import HOSTILE_AS_TEXT, HOSTILE_NAME, monitor
 
+pytestmark = pytest.mark.slow
+
 PAGES = ["/", *(f"/runs/grid{page}" for page in ("", "/results", "/cases", "/jobs", "/jobs/3000000000060"))]
 
 

@@ -14,6 +14,8 @@ from support.paths import ROOT
 from support.project import Project, wait_until
 from support.watching import HOSTILE_NAME, monitor, submit
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "a-token-of-enough-length"
 
 

@@ -17,6 +17,8 @@ from support.project import Project, model
 from support.results import exported
 from support.servers import Missing, skipping_if_missing
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="alert(1)"></svg>[bold red]*a* | `b` [c](http://localhost/) $\\frac{$ &amp; ~~d~~ :smile:'
 ESCAPES = "\x1b[2J\x1b]0;title\x07\x9b31m\u202e\r\x00"
 NAME = "=1+1 <b>[red]$x^$ 模型|_m_"

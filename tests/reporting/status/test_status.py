@@ -10,6 +10,8 @@ from gridledger.reporting.status.status_text import duration
 from support.project import Project, model, wait_until
 from support.watching import HOSTILE, HOSTILE_NAME, submit
 
+pytestmark = pytest.mark.slow
+
 
 def status_when(project, condition):
     def look():

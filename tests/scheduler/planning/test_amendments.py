@@ -4,8 +4,11 @@ from decimal import Decimal
 import pytest
 
 import gridledger
-from support.project import model
+from gridledger.simulator.server import Simulator
+from support.project import Project, model
 from support.simulator import served_twice
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -44,29 +47,41 @@ def test_a_new_budget_price_and_limits_hold_for_the_calls_to_come(project, sim):
     assert gridledger.verify()
 
 
-def test_what_would_change_or_drop_an_answer_is_refused_and_leaves_no_trace(project, sim):
-    project.write_grid(sim, 3, models=[model("a"), model("b")], repeats=2)
-    checkpoint = run()["checkpoint"]
-    elsewhere = {"sim": {"api": "openai", "base_url": sim.url.replace("127.0.0.1", "localhost")}}
-    refused = {
-        "temperature was not set, now 0.5": {"models": [model("a", temperature=0.5), model("b")]},
-        "max_tokens was 100, now 200": {"defaults": {"max_tokens": 200}},
-        'model was "a", now "c"': {"models": [model("a", model="sim/c"), model("b")]},
-        "the provider's host": {"providers": elsewhere},
-        "add `retired: true`": {"models": [model("a")]},
-        "repeats was 2, now 1": {"repeats": 1},
-        "another prompt for cases '1', '2', '3'": {"system": "Be brief."},
-        "another prompt for case '2'": {"cases": [case(1), case(2, "reworded"), case(3)]},
-        "no longer has case '3'": {"cases": 2},
-    }
-    for difference, change in refused.items():
-        project.write_grid(sim, **{"cases": 3, "models": [model("a"), model("b")], "repeats": 2, **change})
-        with pytest.raises(gridledger.InputError) as error:
-            run()
-        assert difference in str(error.value)
-        assert "--name grid-2 --reuse grid" in str(error.value)
-    assert (gridledger.report()["checkpoint"], len(sim.calls)) == (checkpoint, 12)
-    assert "no longer has case '3'" in project.cli("plan", "grid.yaml", expect=2).stderr
+REFUSED = {
+    "temperature was not set, now 0.5": {"models": [model("a", temperature=0.5), model("b")]},
+    "max_tokens was 100, now 200": {"defaults": {"max_tokens": 200}},
+    'model was "a", now "c"': {"models": [model("a", model="sim/c"), model("b")]},
+    "the provider's host": {"providers": {"sim": {"api": "openai", "base_url": "http://localhost:{port}/v1"}}},
+    "add `retired: true`": {"models": [model("a")]},
+    "repeats was 2, now 1": {"repeats": 1},
+    "another prompt for cases '1', '2', '3'": {"system": "Be brief."},
+    "another prompt for case '2'": {"cases": [case(1), case(2, "reworded"), case(3)]},
+    "no longer has case '3'": {"cases": 2},
+}
+ANSWERED = {"cases": 3, "models": [model("a"), model("b")], "repeats": 2}
+
+
+@pytest.fixture(scope="module")
+def answered(tmp_path_factory):
+    """One finished run, since a refusal must leave it as it was."""
+    project = Project(tmp_path_factory.mktemp("answered"))
+    with Simulator() as simulator:
+        project.write_grid(simulator, **ANSWERED)
+        yield project.db, simulator, project.json("run", "grid.yaml")["checkpoint"]
+
+
+@pytest.mark.xdist_group("refusals")
+@pytest.mark.parametrize("difference", REFUSED)
+def test_what_would_change_or_drop_an_answer_is_refused_and_leaves_no_trace(project, answered, difference):
+    db, simulator, checkpoint = answered
+    change = json.loads(json.dumps(REFUSED[difference]).replace("{port}", str(simulator.port)))
+    project.write_grid(simulator, **ANSWERED | change)
+    with pytest.raises(gridledger.InputError) as error:
+        run(db=db)
+    assert difference in str(error.value)
+    assert "--name grid-2 --reuse grid" in str(error.value)
+    assert (gridledger.report(db=db)["checkpoint"], len(simulator.calls)) == (checkpoint, 12)
+    assert difference in project.cli("plan", "grid.yaml", "--db", db, expect=2).stderr
 
 
 def test_a_model_with_no_answer_may_be_corrected_even_in_its_name(project, sim):

@@ -8,6 +8,8 @@ import pytest
 from support.project import model, read_until, wait_until
 from support.simulator import served_twice
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def running(project, sim):

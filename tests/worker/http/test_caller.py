@@ -19,6 +19,8 @@ from gridledger.simulator.server import Simulator
 from gridledger.worker.request_body import build_body
 from support.caller import APIS, KEY, caller_process, model_at, user
 
+pytestmark = pytest.mark.slow
+
 ANSWER = json.dumps({"choices": [{"message": {"content": "Paris"}, "finish_reason": "stop"}]}).encode()
 NOT_SENT = ("unreachable", "released")
 

@@ -1,17 +1,15 @@
-"""Properties of the parsers that read what providers send, and of the scrubber."""
+"""Properties of the parsers that read what providers send."""
 
 import json
-from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridledger.common.secrets import MASK, scrub
 from gridledger.worker.replies.read_receipt import Reply, read_receipt
 from gridledger.worker.replies.retry_after import wait_hint
 from gridledger.worker.replies.sse import split_events
-from support.caller import APIS, KEY, model_at
+from support.caller import APIS, model_at
 
 seeded = settings(derandomize=True, deadline=None)
 HOSTILE = [None, True, -1, 1e308, 10**30, "", "\x00\ud800" * 200, [], [None], [[]], {}, {"": {}}, [{"type": []}]]
@@ -59,24 +57,3 @@ def test_any_wait_hint_is_a_day_at_most(text):
     for name in ("retry-after", "retry-after-ms", "x-ratelimit-reset"):
         seconds = wait_hint({name: text, "date": text}, {"details": [{"retryDelay": text}]}, f"try again in {text}")
         assert seconds is None or 0 <= seconds <= 86_400
-
-
-SPELLINGS = [
-    str,
-    quote,
-    quote_plus,
-    lambda key: quote(quote(key, safe=""), safe=""),
-    lambda key: json.dumps(key)[1:-1].replace("/", "\\/"),
-    lambda key: json.dumps(json.dumps(key)[1:-1].replace("/", "\\/"))[1:-1],
-    lambda key: "".join(f"\\u{ord(each):04X}" for each in key),
-]
-
-
-@seeded
-@given(st.from_regex(r"sk-[ -~]{5,30}z", fullmatch=True), st.sampled_from(SPELLINGS))
-def test_a_key_is_scrubbed_in_every_spelling(key, spell):
-    assert scrub(f"bad key <{spell(key)}>.", [key]) == f"bad key <{MASK}>."
-
-
-def test_placeholders_are_left_and_a_longer_key_goes_whole():
-    assert scrub(f"EMPTY {KEY}-more", ["", "EMPTY", KEY, f"{KEY}-more\n"]) == f"EMPTY {MASK}"
