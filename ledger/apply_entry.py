@@ -103,8 +103,8 @@ def _new_attempt(books: Books, entry: EntryData, **values: Any) -> Attempt:
 
 def _request(books: Books, entry: EntryData) -> None:
     job, lane = books.job(entry["job"]), books.lane(entry["job"])
-    attempt = _new_attempt(books, entry)
-    money.book(books.run, lane, attempt, 1)
+    attempt = _new_attempt(books, entry, line=str(MoneyLine.HELD))
+    money.count(books.run, lane, attempt, 1)
     lane.attempts += 1
     job.attempts += 1
     job.attempt = attempt.id
@@ -113,10 +113,10 @@ def _request(books: Books, entry: EntryData) -> None:
 
 def _settle(books: Books, attempt: Attempt, line: str, cost_usd: str | None, source: str | None) -> None:
     lane = books.lanes.get(lane_of(attempt.job))
-    money.book(books.run, lane, attempt, -1)
+    money.count(books.run, lane, attempt, -1)
     attempt.line, attempt.cost_source = str(line), source
     attempt.cost_pico = None if cost_usd is None else to_pico(cost_usd)
-    money.book(books.run, lane, attempt, 1)
+    money.count(books.run, lane, attempt, 1)
     books.keep_attempt(attempt)
     overrun = (attempt.cost_pico or 0) - attempt.reserved_pico
     if lane is not None and overrun > 0:

@@ -46,7 +46,7 @@ def longest_affordable_prompt(run: Run, lane: Lane) -> int:
     return spare // lane.reserve_per_byte_pico if lane.reserve_per_byte_pico else _LARGEST
 
 
-def book(run: Run, lane: Lane | None, attempt: Attempt, sign: int) -> None:
+def count(run: Run, lane: Lane | None, attempt: Attempt, sign: int) -> None:
     """Add an attempt's money to the line it stands on, or with a sign of -1 take it off."""
     column = _COLUMN.get(attempt.line)
     if column is None:

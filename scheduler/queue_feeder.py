@@ -24,7 +24,7 @@ _GRADE_LINGER_SECONDS = 0.2
 
 @dataclass(slots=True)
 class _Published:
-    state: Hashable  # changes when a worker has dealt with the message
+    version: Hashable  # changes when a worker has dealt with the message
     again_at: float
     patience: float
 
@@ -33,17 +33,17 @@ class _Window:
     def __init__(self) -> None:
         self._published: dict[int, _Published] = {}
 
-    def is_due(self, job: int, state: Hashable, now: float) -> bool:
+    def is_due(self, job: int, version: Hashable, now: float) -> bool:
         sent = self._published.get(job)
-        return sent is None or sent.state != state or sent.again_at <= now
+        return sent is None or sent.version != version or sent.again_at <= now
 
-    def note(self, job: int, state: Hashable, now: float) -> None:
+    def note(self, job: int, version: Hashable, now: float) -> None:
         sent = self._published.get(job)
-        unclaimed = sent is not None and sent.state == state
+        unclaimed = sent is not None and sent.version == version
         patience = (
             min(2 * sent.patience, _LONGEST_REPUBLISH_SECONDS) if sent and unclaimed else _FIRST_REPUBLISH_SECONDS
         )
-        self._published[job] = _Published(state, now + patience, patience)
+        self._published[job] = _Published(version, now + patience, patience)
 
     def keep_only(self, jobs: list[int]) -> None:
         self._published = {job: self._published[job] for job in jobs if job in self._published}
@@ -91,25 +91,25 @@ class Feeder:
         jobs = jobs_to_ask(books, lane, room, money.longest_affordable_prompt(books.run, lane))
         window.keep_only([job.number for job in jobs])
         for job in jobs:
-            if refusal := why_not(books, lane, job.prompt_bytes, ahead):
-                feeding.wake_by(pacing.ready_at() if refusal == "pace" else math.inf)
+            if obstacle := why_not(books, lane, job.prompt_bytes, ahead):
+                feeding.wake_by(pacing.ready_at() if obstacle == "pace" else math.inf)
                 return
             ahead.calls += 1
             ahead.reserved_pico += money.reservation(lane, job.prompt_bytes)
             count_toward_pace(books, lane, pacing, job.prompt_bytes)
             if job.not_before > now:
                 feeding.wake_by(job.not_before)
-            elif window.is_due(job.number, job.mark, now):
-                window.note(job.number, job.mark, now)
+            elif window.is_due(job.number, job.version, now):
+                window.note(job.number, job.version, now)
                 feeding.messages.append((ASK, books.run.name, job.number))
 
     def _feed_graders(self, books: Books, slots: int, feeding: Feeding) -> None:
-        now, state = books.now, (books.run.plan, books.run.started_at)
+        now, version = books.now, (books.run.plan, books.run.started_at)
         lanes = [lane for lane in books.lanes.values() if lane.to_grade]
         share = math.ceil(2 * slots * _GRADE_BATCH / len(lanes))
         jobs = [job for lane in lanes for job in numbers_at(books, Stage.TO_GRADE, share, lane)]
         self._grades.keep_only(jobs)
-        due = [job for job in jobs if self._grades.is_due(job, state, now)]
+        due = [job for job in jobs if self._grades.is_due(job, version, now)]
         if not due:
             return
         self._lingering_since = self._lingering_since or now
@@ -119,6 +119,6 @@ class Feeder:
             return
         self._lingering_since = None
         for job in due:
-            self._grades.note(job, state, now)
+            self._grades.note(job, version, now)
         for first in range(0, len(due), _GRADE_BATCH):
             feeding.messages.append((GRADE, books.run.name, due[first : first + _GRADE_BATCH]))

@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
     prompt_bytes: int
 
     @property
-    def mark(self) -> tuple[int, float]:
+    def version(self) -> tuple[int, float]:
         """Changes whenever a worker deals with a message for the job, by admitting it or by handing it back."""
         return self.attempts, self.not_before
 

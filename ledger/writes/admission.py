@@ -20,7 +20,7 @@ from .receipts import record
 _SECONDS_FOR_ANOTHER_WORKER = 0.05
 _BYTES_PER_TOKEN = 3  # errs toward more tokens than English needs
 
-Refusal = Literal["not asking", "lane full", "budget", "pace"]
+Obstacle = Literal["not asking", "lane full", "budget", "pace"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ def fits_budget(books: Books, reserved_pico: int) -> bool:
     return reserved_pico <= money.left(books.run)
 
 
-def why_not(books: Books, lane: Lane, prompt_bytes: int, ahead: Rehearsal | None = None) -> Refusal | None:
+def why_not(books: Books, lane: Lane, prompt_bytes: int, ahead: Rehearsal | None = None) -> Obstacle | None:
     """The rule of admission. The scheduler and `status` ask it too; only the audit states it a second time."""
     ahead = ahead or Rehearsal(books.pacing(lane))
     if not is_asking(books, lane):
@@ -106,7 +106,7 @@ def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes |
 
 
 def _hand_back(books: Books, job: Job, not_before: float) -> None:
-    """The time always moves, since that changes `Candidate.mark`, by which the scheduler knows to queue it again."""
+    """The time always moves, since that changes `Candidate.version`, by which the scheduler knows to queue it again."""
     job.not_before = max(not_before, job.not_before + 1e-6)
     books.keep_job(job)
 

@@ -198,10 +198,10 @@ def _lane_state(books: Books, lane: Lane, is_running: bool) -> tuple[str, str | 
         why = "rate limited" if pacing.paused_for == "rate_limit" else "cannot connect"
         return "waiting", why, pacing.paused_until
     for job in jobs_to_ask(books, lane, 1, _ANY_PROMPT_BYTES):
-        refusal = why_not(books, lane, job.prompt_bytes)
-        if refusal == "budget":
+        obstacle = why_not(books, lane, job.prompt_bytes)
+        if obstacle == "budget":
             return "running" if lane.open else "waiting", "no room in the budget", None
-        if refusal == "pace" and not lane.open:
+        if obstacle == "pace" and not lane.open:
             limits = {"rpm": pacing.rpm_due, "tpm": pacing.tpm_due, "the learnt pace": pacing.pace_due}
             return "waiting", f"keeping to {max(limits, key=limits.__getitem__)}", pacing.ready_at()
     return "running", None, None
