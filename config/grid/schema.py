@@ -12,7 +12,6 @@ from ...common.usd import MAX_BUDGET_USD
 from ..cases.field_roles import CONTROL_CHARACTER
 from ..formats.yamlfile import Bare
 from ..limits import MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS
-from ..providers.built_in import is_variable_name, may_hold_a_secret
 from ..specs import Api
 
 _LOOSE_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3}){1,5}|[0-9]*\.[0-9]+|[0-9]+\.)|\+[0-9]{1,18}")
@@ -67,7 +66,7 @@ def _name(value: str) -> str:
 
 
 def _base_url(value: str) -> str:
-    if may_hold_a_secret(value):
+    if any(mark in value for mark in "@?#"):
         raise ValueError(
             "must hold no user name, password or query, since the grid file is stored in the ledger. "
             "Put the key in an environment variable, and name that in `api_key_env`"
@@ -76,7 +75,9 @@ def _base_url(value: str) -> str:
 
 
 def _variable_name(value: str) -> str:
-    if not is_variable_name(value):
+    """A name is stored and printed, and some keys are valid names too. Their start, or a long jumble, shows them."""
+    jumbled = any(re.search("[0-9]", run) and re.search("[a-z]", run) for run in re.findall("[^_]{20,}", value))
+    if jumbled or re.match(r"(gsk_|AIza|hf_)\w{30}", value) or not re.fullmatch(r"[A-Za-z_]\w*", value, re.ASCII):
         raise ValueError(
             "must be the name of an environment variable, like LAB_KEY, with no `$`. "
             "Put the key itself in that variable or in .env, never in the grid file"

@@ -43,17 +43,11 @@ def resolve_provider(name: str, overrides: Mapping[str, Any], env: Mapping[str, 
         raise ValueError(f"the api of provider {name!r} must be one of {', '.join(get_args(Api))}")
     if name == "google" and "api_key_env" not in overrides and _only_google_key_is_set(env):
         settings["api_key_env"] = "GOOGLE_API_KEY"
-    variable = settings.get("api_key_env") or None
-    if variable and not is_variable_name(variable):
-        raise ValueError(
-            f"api_key_env of provider {name!r} must be the name of an environment variable, such as LAB_KEY, "
-            "and not the key itself"
-        )
     return Provider(
         name=name,
         api=settings["api"],
         base_url=_checked_url(name, settings["base_url"] or _own_endpoint(name, env)),
-        api_key_env=variable,
+        api_key_env=settings.get("api_key_env") or None,
         simulated=bool(settings.get("simulated")),
     )
 
@@ -93,17 +87,6 @@ def _only_google_key_is_set(env: Mapping[str, str]) -> bool:
     return bool(env.get("GOOGLE_API_KEY")) and not env.get("GEMINI_API_KEY")
 
 
-def is_variable_name(text: str) -> bool:
-    """A name is stored and printed, and some keys are valid names too. Their start, or a long jumble, shows them."""
-    jumbled = any(re.search("[0-9]", run) and re.search("[a-z]", run) for run in re.findall("[^_]{20,}", text))
-    is_key = jumbled or re.match(r"(gsk_|AIza|hf_)\w{30}", text)
-    return not is_key and bool(re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII))
-
-
-def may_hold_a_secret(url: str) -> bool:
-    return any(mark in url for mark in "@?#")
-
-
 def _own_endpoint(name: str, env: Mapping[str, str]) -> str:
     if name not in _OWN_ENDPOINTS:
         return BUILT_IN[name]["base_url"]
@@ -125,7 +108,7 @@ def _checked_url(name: str, url: str) -> str:
         address, usable = urlsplit(""), False
     if not usable or " " in url or not url.isprintable():
         raise ValueError(f"{subject} must be an http or https URL, such as http://127.0.0.1:8000/v1")
-    if may_hold_a_secret(url):
+    if "@" in address.netloc or "?" in url or "#" in url:
         raise ValueError(
             f"{subject} is stored in the ledger, so it cannot hold a password or a query. "
             "Put the key in the variable that api_key_env names"

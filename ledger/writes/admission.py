@@ -66,9 +66,11 @@ def count_toward_pace(books: Books, lane: Lane, pacing: Pacing, prompt_bytes: in
 
 
 def question(books: Books, number: int) -> tuple[ModelSpec, list[Message]] | None:
-    """Whom a job asks and what, if it is waiting to be asked."""
+    """Whom a job asks and what, if it could be admitted now: no body is built for a job that must wait."""
     job = books.find_job(number)
     if job is None or job.prompt is None or job.stage != Stage.TO_ASK:
+        return None
+    if why_not(books, books.lane(number), job.prompt_bytes):
         return None
     return books.model(books.lane(number)), exact_json.loads(books.blob(job.prompt))
 

@@ -24,7 +24,6 @@ _COLOURS = {
     "pending": "#e1e5ea",
 }
 
-
 _LEFT, _RIGHT = 8, 452  # in the templates' viewBox
 _LONGEST_NAME = 46
 _MOST_MODELS = 40

@@ -89,9 +89,10 @@ class _Cluster:
         return self._scheduling.is_alive() and not self._left
 
     def tell(self, order: Order) -> None:
-        self._must_drain |= order == "drain"
         self._left |= order == "abandon"
-        self.wait(0)
+        if order == "drain":
+            self._must_drain = True
+            self.wait(0)
 
 
 def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_signals: bool) -> int | None:

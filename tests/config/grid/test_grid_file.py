@@ -226,6 +226,7 @@ def test_a_file_that_is_no_grid(text):
         f"providers: {{lab: {{base_url: 'http://127.0.0.1/v1?key={SECRET}'}}}}",
         f"providers: {{lab: {{api_key_env: {SECRET}}}}}",
         f"providers: {{lab: {{api_key_env: {SECRET.replace('-', '_')}}}}}",
+        f"providers: {{groq: {{api_key_env: gsk_{'0123456789A' * 4}}}}}",
         f"defaults: {{extra_body: {{apiKey: {SECRET}}}}}",
         f"providers: {{lab: {{api_key: '{SECRET}}}}}",
     ],

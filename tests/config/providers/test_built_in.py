@@ -17,6 +17,13 @@ def test_kaggles_endpoint(ending):
     assert (provider.base_url, provider.api_key_env) == ("https://proxy.test/models/openapi", "MODEL_PROXY_API_KEY")
 
 
+def test_an_endpoint_may_have_an_at_sign_in_its_path_but_no_password():
+    provider = resolve_provider("kaggle", {}, {"MODEL_PROXY_URL": "https://proxy.test/team@lab"})
+    assert provider.base_url == "https://proxy.test/team@lab/openapi"
+    with pytest.raises(ValueError, match="cannot hold a password"):
+        resolve_provider("kaggle", {}, {"MODEL_PROXY_URL": "https://team:word@proxy.test"})
+
+
 @pytest.mark.parametrize("ending", ["", "/openai", "/openai/v1/"])
 def test_azures_endpoint(ending):
     provider = resolve_provider("azure", {}, {"AZURE_OPENAI_ENDPOINT": f"https://mine.test{ending}"})
@@ -57,8 +64,6 @@ def test_google_takes_either_customary_variable():
         ("azure", {}, "AZURE_OPENAI_ENDPOINT"),
         ("kaggle", {}, "MODEL_PROXY_URL"),
         ("openai", {"api": "grpc"}, "must be one of"),
-        ("openai", {"api_key_env": "sk-SECRET"}, "not the key itself"),
-        ("groq", {"api_key_env": "gsk_" + "SECRET" * 8}, "not the key itself"),
         ("lab", {"base_url": "localhost:8000"}, "http or https"),
         ("lab", {"base_url": "http://host:SECRET/v1"}, "http or https"),
         ("lab", {"base_url": "https://me:SECRET@host/v1"}, "cannot hold a password"),

@@ -29,6 +29,7 @@ def test_the_scheduler_queues_just_what_is_then_admitted(ledger, settings, fit, 
         assert queued(Feeder(), books) == jobs[:fit]
         assert [job for job in jobs if admit(books, job, f"attempt-{job}")] == jobs[:fit]
         assert admission.why_not(books, books.lanes[1], books.job(jobs[fit]).prompt_bytes) == refusal
+        assert admission.question(books, jobs[fit]) is None
         assert queued(Feeder(), books) == []
         assert status(ledger.database, books)["models"][0]["reason"] == shown
 
