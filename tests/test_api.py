@@ -36,6 +36,7 @@ def grid_for(sim):
     }
 
 
+@pytest.mark.slow
 def test_it_works_inside_an_event_loop_and_patches_nothing(project, sim):
     (project.folder / ".env").write_text("ONLY_IN_THE_FILE=1\n")
     command = [sys.executable, "-c", IN_A_NOTEBOOK, json.dumps(grid_for(sim))]

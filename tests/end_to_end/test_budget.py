@@ -39,6 +39,7 @@ def test_fifty_open_calls_stay_within_a_cap_that_covers_half_the_grid(project, s
     project.cli("verify")
 
 
+@pytest.mark.slow
 def test_a_short_prompt_is_asked_when_the_long_ones_before_it_no_longer_fit(project, sim):
     cases = [{"input": f"{n} " + "x" * 20_000, "expected": "OK"} for n in range(5)] + [
         {"input": "hi", "expected": "OK"}
@@ -50,6 +51,7 @@ def test_a_short_prompt_is_asked_when_the_long_ones_before_it_no_longer_fit(proj
     assert report["views"][0]["models"][0]["mean_score"] is None
 
 
+@pytest.mark.slow
 def test_a_bill_above_the_reservation_is_booked_and_raises_later_reservations(project, sim):
     sim.configure({"default": {"reply": {"fault": "over_cap"}}})
     project.write_grid(sim, 3, models=[model(concurrency=1, max_tokens=1000)])

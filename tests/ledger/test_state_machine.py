@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -189,6 +190,7 @@ def machine_for(ledger, db_url):
     return Books
 
 
+@pytest.mark.slow
 def test_the_ledger_agrees_with_a_plain_model(ledger, db_url):
     quick = settings(
         derandomize=True,

@@ -41,6 +41,7 @@ def project(folder, provider, tmp_path):
 
 
 @pytest.mark.parametrize(("folder", "run", "checkpoint"), FINISHED)
+@pytest.mark.slow
 def test_an_old_grid_on_its_finished_run_changes_nothing(folder, run, checkpoint, project, provider):
     if run == "python" and sys.platform != "linux":
         pytest.skip("its grader's path is under /proc")
@@ -51,6 +52,7 @@ def test_an_old_grid_on_its_finished_run_changes_nothing(folder, run, checkpoint
 
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
+@pytest.mark.slow
 def test_an_old_grid_finishes_its_stopped_run_with_no_amendment(folder, project, provider):
     report = project.json("run", "unfinished.yaml", "--budget", "1")
     assert report["state"] == "complete"

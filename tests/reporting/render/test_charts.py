@@ -37,6 +37,7 @@ def by_rank(report):
     return sorted(report["views"][0]["models"], key=lambda model: -model["mean_score"])
 
 
+@pytest.mark.slow
 def test_each_score_and_interval_stands_at_its_value(report):
     svg = drawn(report)[0]
     value = reader(svg)
@@ -49,6 +50,7 @@ def test_each_score_and_interval_stands_at_its_value(report):
 
 
 @pytest.mark.parametrize(("costs", "scale"), [(["0", "0.2", "0.5"], float), (["0.0004", "0.02", "31"], math.log10)])
+@pytest.mark.slow
 def test_each_model_stands_at_its_cost_and_score(report, costs, scale):
     models = [model | {"known_usd": usd, "cost_usd": usd} for model, usd in zip(by_rank(report), costs, strict=True)]
     svg = drawn(report | {"views": [report["views"][0] | {"models": models}]})[1]
@@ -60,6 +62,7 @@ def test_each_model_stands_at_its_cost_and_score(report, costs, scale):
         assert [cost(x), score(y)] == pytest.approx([scale(float(model["known_usd"])), model["mean_score"]], abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_bar_holds_every_job_once_in_the_colour_of_its_ending(report):
     svg = drawn(report)[2]
     jobs, legend = reader(svg), {key.find("rect").get("fill"): key.find("text").text for key in svg.findall("g[rect]")}
