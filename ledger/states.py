@@ -9,8 +9,6 @@ from enum import StrEnum
 from functools import cache
 from typing import Literal, get_args
 
-from .receipt import Result
-
 State = Literal["planned", "running", "draining", "stopped", "complete"]
 Outcome = Literal[
     "pending", "in_flight", "answered", "truncated", "empty", "filtered", "provider_error", "timeout", "lost"
@@ -35,5 +33,5 @@ class Stage(StrEnum):
 @cache
 def zero_outcomes(grade_truncated: bool) -> frozenset[str]:
     """The outcomes that a view scores 0 with no grade. A job that has ended otherwise has no score until graded."""
-    graded = (Result.ANSWERED, Result.TRUNCATED) if grade_truncated else (Result.ANSWERED,)
+    graded: tuple[Outcome, ...] = ("answered", "truncated") if grade_truncated else ("answered",)
     return frozenset(OUTCOMES).difference((PENDING, IN_FLIGHT), graded)

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...config.case import Case
-from ...ledger.receipt import Result
 from ...ledger.states import zero_outcomes
 from .. import registry, safe_regex
 from ..base import CannotGrade, Grader, InvalidAnswer
@@ -51,7 +50,7 @@ class _View:
             return messages.error_line(_explain(error, "the grader raised"))
 
     def _grade(self, case: Case, text: str | None, truncated: bool) -> object:
-        if truncated and Result.TRUNCATED in self.scores_zero:
+        if truncated and "truncated" in self.scores_zero:
             return Grade(0, valid=False, reason="truncated")
         if problem := self.grader.check_case(case):
             raise CannotGrade(f"case {case.id} cannot be graded: {problem}")
