@@ -14,7 +14,6 @@ from ..ledger.queries.due_work import open_attempts
 from ..ledger.tables import Lane, WorkerRow
 from ..ledger.writes import run_control
 from ..ledger.writes.admission import is_asking
-from ..ledger.writes.run_control import park
 
 log = logging.getLogger(__name__)
 
@@ -135,4 +134,4 @@ def _keyless_lanes(books: Books, live: list[WorkerRow]) -> Iterable[Repair]:
 
 def _park_for_key(books: Books, lane: int, variable: str | None) -> None:
     remedy = f"Set {variable} in the workers' environment, restart them, then resume."
-    park(books, books.lanes[lane], f"no live worker has {variable}", remedy)
+    run_control.park(books, books.lanes[lane], f"no live worker has {variable}", remedy)

@@ -13,7 +13,7 @@ from ..chain import FORMAT, SHA256, EntryData
 from ..job_numbers import repeat_of
 from ..lane_counts import has_jobs_left
 from ..receipt import ANSWERS, FAILURES, MoneyLine, Result
-from ..states import PENDING
+from ..states import ADOPTED, PENDING
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
@@ -124,7 +124,7 @@ def _lost(books: Books, entry: EntryData) -> None:
 
 def _adopt(books: Books, entry: EntryData) -> None:
     _require(books.job(entry["job"]).outcome == PENDING, "it adopts an answer for a job that is not pending")
-    _require(entry["result"] in ANSWERS and entry["origin"] in ("reused", "imported"), "it adopts what is no answer")
+    _require(entry["result"] in ANSWERS and entry["origin"] in ADOPTED, "it adopts what is no answer")
 
 
 def _reask(books: Books, entry: EntryData) -> None:
