@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .api import report, resume, rows, run, verify
+    from .audit.verify import Verification
     from .common.errors import GridledgerError, InputError
     from .config.case import Case
     from .grading.types import Answer, Grade, Item
-    from .ledger.audit.verify import Verification
     from .result_types import Report, Row
 
 __all__ = [
@@ -34,7 +34,7 @@ _HOMES = {
     **dict.fromkeys(("GridledgerError", "InputError"), ".common.errors"),
     **dict.fromkeys(("Report", "Row"), ".result_types"),
     "Case": ".config.case",
-    "Verification": ".ledger.audit.verify",
+    "Verification": ".audit.verify",
 }
 
 

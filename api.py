@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from .audit.open_run_or_bundle import read_source
+from .audit.verify import Verification
 from .common.display_text import say
 from .common.errors import InputError
 from .common.usd import parse_amount
 from .config.settings import broker_url, database_url
-from .ledger.audit.open_run_or_bundle import read_source
-from .ledger.audit.verify import Verification
 from .ledger.store import Ledger
 from .result_types import Report, Row
 

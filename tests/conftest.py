@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from gridledger.ledger.store import Ledger
 from gridledger.simulator.server import Simulator
 from support.finished_run import finished, finished_on_postgres, on_each_database  # noqa: F401
 from support.project import Project
@@ -66,3 +67,9 @@ def pytest_collection_modifyitems(items):
         names = {*item.fixturenames, given.get("db_url"), given.get("on_each_database")}
         if names & {"postgres", "redis", "finished_on_postgres"}:
             item.add_marker("slow")
+
+
+@pytest.fixture
+def ledger(db_url):
+    with Ledger(db_url, create=True) as opened:
+        yield opened

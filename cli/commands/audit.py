@@ -54,7 +54,7 @@ def regrade(
     as_json: Json = False,
 ) -> None:
     """Grade stored answers afresh. Uses the grid's present graders and answer key, and asks no model."""
-    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...audit.open_run_or_bundle import read_source
     from ...ledger.queries.due_work import first_grader_error
     from ...reporting.build import build_report
     from ...scheduler.runs.regrade import regrade_run

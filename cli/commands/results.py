@@ -71,7 +71,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Show a run's scores, with their intervals, its failures and its cost."""
-    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...audit.open_run_or_bundle import read_source
 
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError(f"--fail-under must be a score from 0 to 1, such as 0.9, not {fail_under:g}.")
@@ -174,7 +174,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare two models case by case, and say whether the difference is clear."""
-    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...audit.open_run_or_bundle import read_source
     from ...reporting.compare import compare_models, comparison_outline
     from ...reporting.find_by_name import find_lane, find_view
 
@@ -200,7 +200,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one job: its prompt, attempts, reply, receipts and grades."""
-    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...audit.open_run_or_bundle import read_source
     from ...reporting.export import json_bytes
     from ...reporting.find_by_name import find_job
     from ...reporting.job_detail import job_detail, job_outline
@@ -229,7 +229,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a row for every job, or the bundle that lets anyone audit the run."""
-    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...audit.open_run_or_bundle import read_source
     from ...reporting.status.snapshot import overview
 
     form = form or _by_ending(out, _EXPORT_ENDINGS, ExportFormat.JSONL)
@@ -255,7 +255,7 @@ def export(
 
 
 def _write_bundle(ledger: "Ledger", books: "Books", out: Path) -> None:
-    from ...ledger.audit.bundle import write_bundle
+    from ...audit.bundle import write_bundle
     from ...reporting.build import build_report
     from ...reporting.render.html import render_html
 

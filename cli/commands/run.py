@@ -86,7 +86,7 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Plan a grid and leave its run to the cluster's scheduler."""
-    from ...ledger.audit.open_run_or_bundle import read_source
+    from ...audit.open_run_or_bundle import read_source
     from ...reporting.next_steps import Commands
     from ...reporting.status.snapshot import status
     from ...scheduler.planning.read_grid import GridOptions

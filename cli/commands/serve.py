@@ -27,7 +27,7 @@ def serve(
     """Serve the read-only web monitor, and /metrics for Prometheus."""
     import asyncio
 
-    from ...ledger.audit.open_run_or_bundle import bundle_at, open_source
+    from ...audit.open_run_or_bundle import bundle_at, open_source
     from ...ledger.store import NoSuchRun
     from ...reporting.monitor.access import TOKEN_VARIABLE, Access
     from ...reporting.monitor.ledger_cache import LedgerCache

@@ -41,7 +41,7 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show a run's progress, money and rate limits, model by model."""
-    from ...ledger.audit.open_run_or_bundle import bundle_at, open_source
+    from ...audit.open_run_or_bundle import bundle_at, open_source
     from ...reporting.next_steps import Commands, status_advice
     from ...reporting.status import snapshot
     from ..terminal.progress import watch_run

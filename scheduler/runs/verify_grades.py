@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 
+from ...audit.open_run_or_bundle import read_source
+from ...audit.verify import Verification, verify
 from ...common.exact_json import decode_text
 from ...config.specs import GraderSpec
 from ...grading.sandbox.parent import Sandbox, Work
-from ...ledger.audit.open_run_or_bundle import read_source
-from ...ledger.audit.verify import Verification, verify
 from ...ledger.books import Books
 from ...ledger.chain import Checkpoint
 from ...ledger.queries.job_records import JobRecord, cases_by_id, pages_by_case

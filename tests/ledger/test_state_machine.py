@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from gridledger.audit.verify import verify
 from gridledger.common.usd import to_pico, usd_text
 from gridledger.ledger import money
-from gridledger.ledger.audit.verify import verify
 from gridledger.ledger.receipt import MoneyLine, Receipt, Result, Ticket
 from gridledger.ledger.writes import receipts, run_control
 from support.books import admit, grade, plan_run

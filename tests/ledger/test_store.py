@@ -8,9 +8,9 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.exc import IntegrityError
 
+from gridledger.audit.verify import verify
 from gridledger.common.errors import InputError
 from gridledger.ledger import money
-from gridledger.ledger.audit.verify import verify
 from gridledger.ledger.storage import migrate
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.tables import Row

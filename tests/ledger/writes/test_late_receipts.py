@@ -2,8 +2,8 @@
 
 import pytest
 
+from gridledger.audit.verify import verify
 from gridledger.common.usd import to_pico
-from gridledger.ledger.audit.verify import verify
 from gridledger.ledger.writes import receipts, run_control
 from support.books import admit, answer, plan_run
 

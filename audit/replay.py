@@ -8,12 +8,12 @@ from itertools import chain, pairwise
 import orjson
 from sqlalchemy.exc import SQLAlchemyError
 
-from ...common.errors import GridledgerError
-from ..apply_entry import apply
-from ..books import Books, FetchBlobs
-from ..chain import GENESIS, Checkpoint, EntryData, canonical, digest
-from ..storage.row_io import chunks
-from ..store import Ledger
+from ..common.errors import GridledgerError
+from ..ledger.apply_entry import apply
+from ..ledger.books import Books, FetchBlobs
+from ..ledger.chain import GENESIS, Checkpoint, EntryData, canonical, digest
+from ..ledger.storage.row_io import chunks
+from ..ledger.store import Ledger
 from . import rules
 from .blob_references import named_by, named_by_plan
 

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from gridledger.ledger.audit.bundle import write_bundle
-from gridledger.ledger.audit.verify import verify
+from gridledger.audit.bundle import write_bundle
+from gridledger.audit.verify import verify
 from gridledger.ledger.chain import Checkpoint, canonical
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.writes import admission, receipts

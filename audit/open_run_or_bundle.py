@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ...common.errors import GridledgerError, InputError
-from ..books import Books
-from ..store import Ledger
+from ..common.errors import GridledgerError, InputError
+from ..ledger.books import Books
+from ..ledger.store import Ledger
 
 
 def bundle_at(db: str, target: str | None) -> Path | None:

@@ -5,8 +5,8 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
-from ..chain import EntryData
-from ..plan_format import Plan, PlannedCase
+from ..ledger.chain import EntryData
+from ..ledger.plan_format import Plan, PlannedCase
 
 # A request also names its case, expected answer and prompt, but those are the plan's.
 _FIELDS = ("request_sha256", "reply_sha256", "text_sha256")

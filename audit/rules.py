@@ -5,15 +5,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from ...common.usd import to_pico
-from .. import money
-from ..apply_entry import EFFECTS
-from ..books import Books
-from ..chain import FORMAT, SHA256, EntryData
-from ..job_numbers import repeat_of
-from ..lane_counts import has_jobs_left
-from ..receipt import ANSWERS, FAILURES, MoneyLine, Result
-from ..states import ADOPTED, PENDING
+from ..common.usd import to_pico
+from ..ledger import money
+from ..ledger.apply_entry import EFFECTS
+from ..ledger.books import Books
+from ..ledger.chain import FORMAT, SHA256, EntryData
+from ..ledger.job_numbers import repeat_of
+from ..ledger.lane_counts import has_jobs_left
+from ..ledger.receipt import ANSWERS, FAILURES, MoneyLine, Result
+from ..ledger.states import ADOPTED, PENDING
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")

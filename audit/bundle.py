@@ -12,12 +12,12 @@ from typing import BinaryIO
 
 import orjson
 
-from ...common.errors import InputError
-from ..books import Books
-from ..chain import SHA256, Checkpoint
-from ..queries.job_records import all_lines, all_views
-from ..storage.row_io import chunks
-from ..store import Ledger
+from ..common.errors import InputError
+from ..ledger.books import Books
+from ..ledger.chain import SHA256, Checkpoint
+from ..ledger.queries.job_records import all_lines, all_views
+from ..ledger.storage.row_io import chunks
+from ..ledger.store import Ledger
 from .blob_references import named_by, named_by_plan
 from .replay import Broken, replayed
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
 from typing import Any
 
-from ..books import Books
-from ..chain import Checkpoint
-from ..job_numbers import case_of, lane_of, repeat_of
-from ..queries.job_records import all_lines
-from ..storage.row_io import table_of
-from ..store import Ledger
-from ..tables import Attempt, CaseRow, GradeRow, Job, Lane, Row, ViewRow
+from ..ledger.books import Books
+from ..ledger.chain import Checkpoint
+from ..ledger.job_numbers import case_of, lane_of, repeat_of
+from ..ledger.queries.job_records import all_lines
+from ..ledger.storage.row_io import table_of
+from ..ledger.store import Ledger
+from ..ledger.tables import Attempt, CaseRow, GradeRow, Job, Lane, Row, ViewRow
 from .bundle import open_bundle
 from .open_run_or_bundle import bundle_at
 from .replay import Broken, replayed
