@@ -17,8 +17,9 @@ from ..ledger.states import ADOPTED, PENDING
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
-_WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis"}
-_OTHER_TYPES = {"simulated": bool, "fits_job": bool, "valid": bool, "rate_limits": dict, "from": dict}
+_WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis", "reader"}
+_FLAGS = ("simulated", "fits_job", "valid", "scrubbed")
+_OTHER_TYPES = {**dict.fromkeys(_FLAGS, bool), "rate_limits": dict, "from": dict}
 _LISTS = {"changes", "outcomes", "jobs", "grades"}
 _BILLABLE = {MoneyLine.KNOWN, MoneyLine.UNRESOLVED}
 _LINES: dict[str, set[MoneyLine]] = {

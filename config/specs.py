@@ -5,15 +5,21 @@ from decimal import Decimal
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Api = Literal["openai", "openai-responses", "anthropic", "gemini"]
 # These hold for the calls still to come, and change nothing about what was asked.
-AMENDABLE = ("price", "concurrency", "rpm", "tpm", "timeout", "route", "retired")
+AMENDABLE = ("price", "concurrency", "rpm", "tpm", "timeout", "route", "retired", "allowance", "retry_overloaded")
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    # A worker that passed over a newer version's setting would pay for another call than the one that was planned.
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid")
+
+
+def added(default: Any) -> Any:
+    """A field that the first release lacked. Plans hold the JSON's hash, so it is left out while at its default."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Rates(Frozen):
@@ -35,6 +41,7 @@ class Price(Rates):
     per_request: Decimal = Decimal(0)  # US$ a call
     tiers: tuple[Tier, ...] = ()
     source: str = "grid"
+    variants: dict[str, "Price"] = added({})  # for a reply that names another service tier or region than was asked
 
 
 class Provider(Frozen):
@@ -70,6 +77,8 @@ class ModelSpec(Frozen):
     rpm: float | None = None
     tpm: float | None = None
     timeout: float = 600
+    allowance: Decimal | None = added(None)  # US$ reserved for what a call may cost beyond its token cap
+    retry_overloaded: bool = added(False)
 
     def source(self) -> dict[str, Any]:
         """Who answers. A local server may come back on another port, but another host may be serving anything."""

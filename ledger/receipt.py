@@ -108,4 +108,6 @@ RECEIPT_FIELDS = (
     "text_sha256",
     "reply_sha256",
     "error",
+    "served_tier",
+    "scrubbed",
 )

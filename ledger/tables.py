@@ -73,6 +73,7 @@ class Run(Row, table=True):
     billed_known_pico: int = _int()  # what the books hold for the calls that bill covers
     billed_unresolved_pico: int = _int()
     orphans: int = _int()
+    billed_final: bool = False  # the user vouched that nothing more will be billed for those calls
 
 
 class Lane(Row, table=True):
@@ -187,6 +188,8 @@ class Attempt(Row, table=True):
     text_sha256: str | None = _text(None)
     reply_sha256: str | None = _text(None)
     error: str | None = _text(None)
+    served_tier: str | None = _text(None)
+    scrubbed: bool | None = None
 
 
 class ViewRow(Row, table=True):

@@ -47,7 +47,7 @@ async def deliver(request: web.BaseRequest, reply: Reply, work: Callable[[], Awa
     if not sends_nothing(reply):
         await response.prepare(request)
     await _write(response, content, reply.fault)
-    if reply.fault in ("stall", "stall_mid_body"):
+    if reply.fault in ("stall", "stall_mid_body", "left_open"):
         await asyncio.Event().wait()
     if reply.fault in ("drop", "drop_mid_body") and request.transport:
         request.transport.close()

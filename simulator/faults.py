@@ -27,6 +27,7 @@ WIRE_FAULTS = frozenset(
         "drop",
         "drop_mid_body",
         "endless",
+        "left_open",
         "padded",
         "stall",
         "stall_mid_body",

@@ -181,6 +181,8 @@ class ModelSettings(Section):
     rpm: Rate | None = _about("The most requests a minute.")
     tpm: Rate | None = _about("The most tokens a minute.")
     timeout: Seconds | None = _about("Seconds for the whole call. Default: 600.")
+    allowance: Usd | None = _about("US$ to reserve for what a call may cost beyond max_tokens, such as a search fee.")
+    retry_overloaded: bool | None = _about("Retry an overload reply as if it were a 429. Default: false.")
 
 
 class ModelEntry(ModelSettings):

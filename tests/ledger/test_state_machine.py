@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter
 from dataclasses import dataclass
-from decimal import Decimal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,9 +12,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from gridledger.audit.verify import verify
 from gridledger.common.usd import to_pico, usd_text
 from gridledger.ledger import money
-from gridledger.ledger.receipt import MoneyLine, Receipt, Result, Ticket
+from gridledger.ledger.receipt import Ticket
 from gridledger.ledger.writes import receipts, run_control
-from support.books import admit, grade, plan_run
+from support.books import admit, grade, plan_run, receipt_of
 
 ANSWERS = {"answered", "empty", "truncated"}
 FAILURES = {"provider_error", "timeout", "lost"}
@@ -102,9 +101,7 @@ def machine_for(ledger, db_url):
             call = data.draw(st.sampled_from([each for each in self.calls if not each.has_receipt] + self.calls[:1]))
             (result, line), job, lane = reply, call.ticket.job, self.lane(call)
             cost = self.reservation * percent // 100
-            receipt = Receipt(
-                Result(result), MoneyLine(line), Decimal(usd_text(cost)) if line == "known" else None, text="OK"
-            )
+            receipt = receipt_of(result, line, usd_text(cost) if line == "known" else None)
             self.write(lambda books: receipts.record(books, call.ticket, receipt))
             if call.has_receipt:
                 return

@@ -1,14 +1,17 @@
 """Runs planned and written straight into a ledger, with no engine."""
 
-from decimal import Decimal
+import json
 
 from gridledger.config.grid.load import load_grid
+from gridledger.config.specs import ModelSpec, Provider
 from gridledger.ledger.job_numbers import job_number
-from gridledger.ledger.receipt import MoneyLine, Receipt, Result
+from gridledger.ledger.receipt import ANSWERS, MoneyLine, Receipt, Result
 from gridledger.ledger.writes import admission, grades, receipts, run_control
 from gridledger.ledger.writes.grades import Verdict
 from gridledger.scheduler.planning.draft import Draft
 from gridledger.scheduler.planning.write_plan import write_plan
+from gridledger.worker.replies.read_receipt import Reply, read_receipt
+from gridledger.worker.request_body import build_body
 
 
 def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
@@ -28,13 +31,29 @@ def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
 
 
 def admit(books, job, attempt, worker="worker"):
-    return admission.admit(books, job, attempt, worker, b"body " + books.blob(books.job(job).prompt))
+    body = build_body(books.model(books.lane(job)), json.loads(books.blob(books.job(job).prompt)))
+    return admission.admit(books, job, attempt, worker, body)
 
 
-def answer(text="OK", cost="0.0001"):
-    return Receipt(
-        Result.ANSWERED, MoneyLine.KNOWN, Decimal(cost), "reported", text=text, reply=f"reply: {text}".encode()
-    )
+def answer(text="OK", cost="0.0001", finish_reason="stop"):
+    """As the worker reads it from a real reply. With no cost, the money stays unresolved."""
+    choice = {"message": {"content": text}, "finish_reason": finish_reason}
+    return _read(200, {"choices": [choice], "usage": {"cost": cost and str(cost)}})
+
+
+def receipt_of(result, line, cost=None):
+    """A receipt with this result and money line, which the audit accepts."""
+    if result in ANSWERS:
+        return answer("" if result == "empty" else "OK", cost, "length" if result == "truncated" else "stop")
+    statuses = {"provider_error": 422 if line == "rejected" else 500, "rate_limited": 429, "refused": 401}
+    if result in statuses:
+        return _read(statuses[result], {"error": {"message": "No."}})
+    return Receipt(Result(result), MoneyLine(line))
+
+
+def _read(status, document):
+    model = ModelSpec(name="any", provider=Provider(name="sim", api="openai", base_url="http://127.0.0.1:9/v1"))
+    return read_receipt(model, Reply(status, body=json.dumps(document).encode()), None)
 
 
 def grade(books, job, score=1.0):

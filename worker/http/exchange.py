@@ -61,7 +61,7 @@ class Exchange(httpx.SyncByteStream):
         if len(body) > self._limit:
             body = body[:_KEPT_OF_OVERSIZED_BYTES]
             cut = Cut(Result.PROVIDER_ERROR, f"the reply is larger than the limit of {self._limit // _MIB} MiB")
-        return Reply(self._response.status_code, headers, body, cut)
+        return Reply(self._response.status_code, headers, body, cut, self._body)
 
     def _receive(self, stream: httpx.SyncByteStream) -> None:
         for count, chunk in enumerate(stream, 1):

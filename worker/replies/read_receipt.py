@@ -37,6 +37,7 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)  # with lower-case names
     body: bytes = b""  # decompressed
     cut: Cut | None = None
+    request: bytes = b""  # the body that it answers
 
 
 def read_receipt(model: ModelSpec, reply: Reply, key: str | None) -> Receipt:
