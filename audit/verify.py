@@ -38,7 +38,7 @@ def verify(db: str, target: str | None, checkpoint: Checkpoint | None = None) ->
             with open_bundle(folder, checkpoints, keep=False) as (scratch, name):
                 run = scratch.find(name)
         else:
-            with Ledger(db) as ledger, ledger.read(name := ledger.find(target).name) as books:
+            with Ledger(db, read_only=True) as ledger, ledger.read(name := ledger.find(target).name) as books:
                 run = books.run
                 _verify_books(books, checkpoints)
     except Broken as broken:

@@ -28,7 +28,7 @@ class NoSuchRun(InputError):
 
 
 class Ledger:
-    def __init__(self, url: str, *, create: bool = False, scratch: bool = False) -> None:
+    def __init__(self, url: str, *, create: bool = False, read_only: bool = False, scratch: bool = False) -> None:
         self.database = Database(url, scratch=scratch)
         path = self.database.path
         try:

@@ -91,7 +91,7 @@ def _model(
 
 def _existing(db: str, name: str, draft: Draft) -> dict[str, Any] | None:
     """Raises if the run of this name would refuse the grid."""
-    with suppress(NoSuchRun), Ledger(db) as ledger, ledger.read(name) as books:
+    with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
         found = find_differences(books, draft)
         found.raise_if_refused(name)
         return {

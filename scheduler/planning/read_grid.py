@@ -35,7 +35,7 @@ def read_grid(db: str, source: GridSource, options: GridOptions, env: Mapping[st
 
 def _known_prices(db: str, name: str) -> KnownPrices:
     """A price that was looked up stays as it was frozen."""
-    with suppress(NoSuchRun), Ledger(db) as ledger, ledger.read(name) as books:
+    with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
         return {
             (m.provider.name, m.model): m.price
             for m in books.models()
