@@ -1,6 +1,7 @@
 """A grid's models and graders with every default filled in. The plan freezes these, so they hold no key."""
 
 from collections.abc import Iterable
+from datetime import date
 from decimal import Decimal
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -42,6 +43,12 @@ class Price(Rates):
     tiers: tuple[Tier, ...] = ()
     source: str = "grid"
     variants: dict[str, "Price"] = added({})  # for a reply that names another service tier or region than was asked
+    ceiling: Rates | None = added(None)  # of a dearer tier or host that may serve a call unasked
+    until: date | None = added(None)  # the day, in UTC, on which it is announced to change
+
+    @property
+    def is_looked_up(self) -> bool:
+        return self.source != "grid"
 
 
 class Provider(Frozen):

@@ -63,6 +63,11 @@ class Pacing:
     failed_dials: int = 0
     has_connected: bool = False
     failures_in_a_row: int = 0
+    # An overload: after each pause one call probes, until one gets another reply.
+    overloaded_since: float = 0.0
+    overload_seq: int = 0
+    failed_probes: int = 0
+    is_probing: bool = False
     quota: dict[str, str] = field(default_factory=dict)  # the provider's latest rate-limit headers
 
     @classmethod
@@ -73,7 +78,7 @@ class Pacing:
     def for_restart(self) -> Self:
         """What the provider asked for, and the user's limits, outlast a restart. What we guessed does not."""
         kept = type(self)(rpm_due=self.rpm_due, tpm_due=self.tpm_due, quota=self.quota)
-        if self.paused_for == "rate_limit":
+        if self.paused_for in ("rate_limit", "overload"):
             kept.paused_until, kept.paused_for = self.paused_until, self.paused_for
         return kept
 
@@ -81,7 +86,7 @@ class Pacing:
         return max(self.paused_until, max(self.rpm_due, self.tpm_due, self.pace_due) - _SLACK)
 
     def open_limit(self, model: ModelSpec, now: float) -> int:
-        if self.undialled_since:
+        if self.undialled_since or self.is_probing:
             return 1
         if not self.pace or (climb := self._climb(now)) >= _FORGOTTEN:
             return model.concurrency
@@ -101,6 +106,7 @@ class Pacing:
             self._resume(model, now)
         self.resumed_at = self.resumed_at or now
         self.sent += 1
+        self.is_probing = bool(self.overloaded_since)
         # The slack is paid for in the spacing, so that no minute holds more than the limit.
         if model.rpm:
             self.rpm_due = max(self.rpm_due, now) + (60 + _SLACK) / model.rpm
@@ -168,6 +174,18 @@ class Pacing:
             self.pause_seq = seq
             self._pause(now, _jittered(0.25, self.failed_dials, _LONGEST_REDIAL if self.has_connected else 1), "dial")
             self.failed_dials += 1
+
+    def overloaded(self, now: float, hint: float | None, request_seq: int, seq: int) -> None:
+        self.overloaded_since = self.overloaded_since or now
+        if request_seq > self.overload_seq:
+            self._pause(now, _jittered(1, self.failed_probes, _LONGEST_BACKOFF), "overload")
+            self.overload_seq, self.failed_probes, self.is_probing = seq, self.failed_probes + 1, False
+        self._pause(now, hint or 0, "overload")
+
+    def not_overloaded(self, request_seq: int) -> None:
+        """A call that was sent before the overload says nothing about its end."""
+        if request_seq > self.overload_seq:
+            self.overloaded_since, self.failed_probes, self.is_probing = 0.0, 0, False
 
     def replied(self, *, outage: bool | None) -> None:
         """Any reply but a rate limit. `outage` is None for an error that tells nothing about the provider's health."""

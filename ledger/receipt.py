@@ -17,7 +17,7 @@ class Result(StrEnum):
     LOST = "lost"
     # The job returns to pending.
     RATE_LIMITED = "rate_limited"
-    REFUSED = "refused"  # the key, quota, credit or model name: parks the model
+    REFUSED = "refused"  # the key, quota, credit, model name or a setting: parks the model
     UNREACHABLE = "unreachable"  # no connection was made
     UNSENT = "unsent"  # admitted, but the worker never dialled
 
@@ -67,15 +67,21 @@ class Receipt:
     generation_id: str | None = None
     served_model: str | None = None
     served_by: str | None = None
+    served_tier: str | None = None  # the service tier, speed or region, if it is not the one that was asked for
     seconds: float = 0.0
     first_byte_seconds: float | None = None
     rate_limits: dict[str, str] = field(default_factory=dict)  # the provider's rate-limit headers, lower-cased
 
     error: str | None = None  # the provider's reason, or ours
     remedy: str | None = None  # what the user can do about it
-    wait_seconds: float | None = None  # the provider's hint with a rate limit
+    wait_seconds: float | None = None  # the provider's hint with a rate limit or an overload
     about_input: bool = False  # an error that this one prompt caused, so it is no sign of an outage
+    about_setting: bool = False  # a refusal that, by its words, every call with these settings would meet
+    about_account: bool = False  # an error in a 200 that every later call would meet
+    overloaded: bool = False
+    scrubbed: bool = False  # the key was removed from the answer
     simulated: bool = False  # the reply said that it came from the simulator
+    reader: int | None = None  # the version of the rules by which the reply was read; the first had none
 
 
 @dataclass(frozen=True, slots=True)

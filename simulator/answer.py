@@ -1,7 +1,9 @@
 """What a model says to a request and what that costs, before any API has worded it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import ROUND_DOWN, Decimal
+from typing import Any
 
 from .scenario import Behaviour, CostForm, Price, Step
 from .wire import utf8
@@ -12,6 +14,7 @@ NANODOLLAR = Decimal("1e-9")
 DEFAULT_CAP = 4096
 _FREE = Decimal(0)
 _IN_BAND_STATUS = {"error_in_200": 502, "rate_limit_in_200": 429, "error_in_choice": 502, "stream_error": 502}
+_WITHOUT_USAGE = ("no_usage", "stream_error", "error_line")
 
 
 @dataclass(slots=True)
@@ -24,6 +27,7 @@ class Ask:
     cap: int | None = None
     stream: bool = False
     wants_usage: bool = True
+    body: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def input_tokens(self) -> int:
@@ -72,6 +76,15 @@ class Answer:
     shows_usage: bool = True
     error_status: int | None = None  # An error carried inside the 200.
     started: bool = True  # False when that error came before the model did anything.
+    fault: str | None = None
+    tier: str | None = None
+
+    @property
+    def shown(self) -> Usage:
+        """The counts that the reply gives."""
+        if self.fault == "zero_counts":
+            return Usage(0, 0)
+        return Usage(self.usage.input, 0) if self.fault == "no_output_count" else self.usage
 
 
 def compose(generation_id: str, ask: Ask, behaviour: Behaviour, step: Step, fault: str | None) -> Answer:
@@ -79,6 +92,8 @@ def compose(generation_id: str, ask: Ask, behaviour: Behaviour, step: Step, faul
     started = fault not in ("error_in_200", "rate_limit_in_200")
     text, finish = _shaped(_text(ask, behaviour, step) if started else "", fault)
     usage = _usage(ask, step, text, fault) if started else Usage(0, 0)
+    usage.input = min(usage.input, behaviour.cuts_prompts_at or usage.input)
+    tier = _tier(ask, behaviour)
     room = (usage.output - usage.reasoning) * BYTES_PER_TOKEN
     if step.output_tokens is None and len(utf8(text)) > room:
         text, finish = utf8(text)[:room].decode(errors="ignore"), "length"
@@ -89,12 +104,22 @@ def compose(generation_id: str, ask: Ask, behaviour: Behaviour, step: Step, faul
         step.thoughts,
         step.finish_reason or finish,
         usage,
-        _bill(usage, behaviour, step.cost),
+        _bill(usage, behaviour, behaviour.tiers.get(tier or "", Decimal(1)), step.cost),
         step.served_by,
-        shows_usage=started and fault not in ("no_usage", "stream_error"),
+        shows_usage=started and fault not in _WITHOUT_USAGE,
         error_status=_IN_BAND_STATUS.get(fault or ""),
         started=started,
+        fault=fault,
+        tier=tier,
     )
+
+
+def _tier(ask: Ask, behaviour: Behaviour) -> str | None:
+    """A tier that is not on offer is served as the default one."""
+    asked = next(filter(None, map(ask.body.get, ("service_tier", "serviceTier", "inference_geo"))), "auto")
+    if asked == "auto":
+        return behaviour.default_tier
+    return asked if isinstance(asked, str) and asked in behaviour.tiers else "default"
 
 
 def _tokens(size: int) -> int:
@@ -155,9 +180,9 @@ def _input_cost(usage: Usage, price: Price) -> Decimal:
     return (fresh * price.input + usage.cached * cached_rate + usage.cache_write * write_rate).scaleb(-6)
 
 
-def _bill(usage: Usage, behaviour: Behaviour, exact: Decimal | None) -> Bill:
-    for_input = _input_cost(usage, behaviour.price)
-    for_output = (usage.output * behaviour.price.output).scaleb(-6)
+def _bill(usage: Usage, behaviour: Behaviour, factor: Decimal, exact: Decimal | None) -> Bill:
+    for_input = _input_cost(usage, behaviour.price) * factor + (behaviour.price.per_request or 0)
+    for_output = (usage.output * behaviour.price.output).scaleb(-6) * factor
     if behaviour.report_cost == "kaggle":
         for_input, for_output = _whole_nanodollars(for_input), _whole_nanodollars(for_output)
         exact = None if exact is None else _whole_nanodollars(exact)

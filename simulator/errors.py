@@ -14,7 +14,7 @@ _FAMILIES: tuple[Family, ...] = ("openai", "anthropic", "gemini")
 
 @dataclass(frozen=True, slots=True)
 class Error:
-    """A status and the `error` object of the body. Its message may name `{key}` and `{model}`."""
+    """A status and the `error` object of the body. Its message may name `{key}`, `{model}` and `{prompt}`."""
 
     status: int
     fields: Mapping[str, Any]
@@ -22,8 +22,8 @@ class Error:
     passes: bool = False  # Waiting helps, so the reply may carry a wait hint.
     billed: bool = False
 
-    def body(self, *, key: str = "", model: str = "") -> dict[str, Any]:
-        message = self.fields["message"].replace("{key}", key).replace("{model}", model)
+    def body(self, *, key: str = "", model: str = "", prompt: str = "") -> dict[str, Any]:
+        message = self.fields["message"].replace("{key}", key).replace("{model}", model).replace("{prompt}", prompt)
         return {**self.envelope, "error": {**self.fields, "message": message}}
 
 
@@ -129,6 +129,8 @@ _COMMON: dict[str, dict[Family, Error]] = {
     "unknown_model": _each(404, _NO_MODEL, openai=_openai(404, "invalid_request_error", "model_not_found", _NO_MODEL)),
     "no_credit": _each(402, "The credit balance is too low."),
     "bad_request": _each(400, "The messages could not be processed."),
+    "quoted_prompt": _each(400, "The message '{prompt}' could not be processed."),
+    "error_with_usage": _each(400, "The answer could not be finished.", billed=True),
     "forbidden": _each(403, "The input was flagged by moderation."),
     "redirect": _each(307, "The endpoint has moved."),
     "request_timeout": _each(408, "The request timed out.", billed=True),
@@ -156,6 +158,8 @@ _OWN: dict[str, Error] = {
         f"openai.{code}": _openai(429, "invalid_request_error", code, "No further use is allowed.")
         for code in _OPENAI_SPENT
     },
+    "openai.server_is_overloaded": _passing(_openai(503, "server_error", "server_is_overloaded", "Try again later.")),
+    "openai.bio_policy": _openai(400, "invalid_request_error", "bio_policy", "This request cannot be served."),
     "anthropic.ramp_limit": _passing(
         _anthropic(429, "rate_limit_error", "Use is rising too fast.", "ramp_limit_exceeded")
     ),
@@ -187,6 +191,10 @@ _OWN: dict[str, Error] = {
     "groq.daily_tokens": _openai(429, "tokens", "rate_limit_exceeded", _GROQ_LIMIT + "tokens per day (TPD)."),
     "groq.daily_requests": _openai(429, "requests", "rate_limit_exceeded", _GROQ_LIMIT + "requests per day (RPD)."),
     "groq.spend_cap": _openai(400, "invalid_request_error", "blocked_api_access", "API access is blocked."),
+    "groq.capacity_exceeded": _openai(498, "server_error", "capacity_exceeded", "The flex tier is full."),
+    "groq.json_validate_failed": replace(
+        _openai(400, "invalid_request_error", "json_validate_failed", "Failed to generate JSON."), billed=True
+    ),
     "deepseek.concurrency": _passing(_openai(429, "rate_limit_error", None, "Too many open requests.")),
     "deepseek.balance": _openai(402, "unknown_error", "invalid_request_error", "Insufficient Balance"),
 }

@@ -9,7 +9,9 @@ CONTENT_FAULTS = frozenset(
         "empty",
         "error_in_200",
         "error_in_choice",
+        "error_line",
         "filtered",
+        "no_output_count",
         "no_usage",
         "over_cap",
         "rate_limit_in_200",
@@ -17,6 +19,8 @@ CONTENT_FAULTS = frozenset(
         "stream_error",
         "thinking",
         "truncated",
+        "usage_in_choice",
+        "zero_counts",
     }
 )
 

@@ -74,6 +74,8 @@ class Provider:
         tokens = ask.input_tokens + (ask.cap or 0)
         if limit.tokens_per_window and tokens > limit.tokens_per_window:
             return refuse(call, dialect, "too_large")
+        if reason := _why_invalid(ask, model.behaviour):
+            return refuse_invalid(dialect, reason)
         wait = model.limiter.admit(time.monotonic(), tokens, open_calls)
         if wait is None:
             reply = self._perform(call, dialect, ask, model)
@@ -97,6 +99,9 @@ class Provider:
             reply = _raw_reply(dialect, step, answer)
         elif fault in ERRORS:
             reply = _error_reply(call, dialect, fault, behaviour, step, UNKNOWN_WAIT)
+            if fault == "error_with_usage":
+                usage = {name: value for name, value in dialect(answer).whole().items() if name.startswith("usage")}
+                reply.content = dumps(_error_body(call, dialect, ERRORS[fault][dialect.family]) | usage)
             reply.work = answer if ERRORS[fault][dialect.family].billed or step.cost else None
         else:
             reply = Reply(200, dialect(answer), fault=fault, work=answer if answer.started or step.cost else None)
@@ -118,6 +123,16 @@ def refuse_invalid(dialect: type[Dialect], reason: str) -> Reply:
     return Reply(400, dumps(plain_error(dialect.family, 400, reason).body()), fault="bad_request")
 
 
+def _why_invalid(ask: Ask, behaviour: Behaviour) -> str | None:
+    window, cap = behaviour.context_window, ask.cap or 0
+    if window and ask.input_tokens + cap > window:
+        return (
+            f"This model's maximum context length is {window} tokens, and the request needs {ask.input_tokens + cap} "
+            f"({ask.input_tokens} in the messages, {cap} in the completion)."
+        )
+    return next((f"{name} is not supported with this model." for name in behaviour.refuses if name in ask.body), None)
+
+
 def _draw(rates: dict[str, float], point: float) -> str | None:
     for fault, rate in rates.items():
         point -= rate
@@ -127,7 +142,7 @@ def _draw(rates: dict[str, float], point: float) -> str | None:
 
 
 def _error_body(call: Call, dialect: type[Dialect], error: Error) -> dict[str, Any]:
-    return error.body(key=dialect.key(call.headers), model=call.model)
+    return error.body(key=dialect.key(call.headers), model=call.model, prompt=call.prompt)
 
 
 def _error_reply(

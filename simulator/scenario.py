@@ -46,7 +46,7 @@ Latency = Annotated[tuple[Seconds, Seconds], BeforeValidator(_as_range), AfterVa
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
 HeaderValue = Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[^\x00-\x1f\x7f]*$")]
 # `byok` is a 5% fee with the upstream cost beside it, and both are billed. `kaggle` bills whole nanodollars.
-CostForm = Literal["number", "string", "null", "kaggle", "byok", "none"]
+CostForm = Literal["number", "string", "null", "kaggle", "perplexity", "xai", "byok", "none"]
 Hint = Literal["retry-after", "retry-after-fraction", "retry-after-ms", "retry-after-date", "retry-delay", "none"]
 
 
@@ -61,6 +61,7 @@ class Price(_Data):
     output: Dollars
     cached_input: Dollars | None = None
     cache_write: Dollars | None = None
+    per_request: Dollars | None = None  # US$ a call, such as a search fee.
 
 
 class RateLimit(_Data):
@@ -126,6 +127,11 @@ class Behaviour(_Data):
 
     price: Price = Price(input=Decimal(1), output=Decimal(2))
     report_cost: CostForm = "number"  # Of `usage.cost` in chat completions.
+    tiers: dict[str, Dollars] = {}  # What each service tier multiplies the price by. `us` is Anthropic's region.
+    default_tier: str | None = None  # The account's own choice, for a request that makes none.
+    context_window: Positive | None = None  # As vLLM does, refuse a call whose input and cap do not fit in it.
+    cuts_prompts_at: Positive | None = None  # As Ollama does, read only this many tokens and say nothing.
+    refuses: list[str] = []  # Fields of a request that get a 400.
     latency: Latency = (0, 0)  # Seconds, or a range. A call refused for its key or a rate limit has none.
     hold: bool = False  # Replies wait for `release()`.
     early_headers: bool = False  # Send the 200 and X-Generation-Id before the wait, as OpenRouter does.

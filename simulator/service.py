@@ -152,7 +152,9 @@ def _read(
     if not isinstance(data, dict):
         return Ask(""), "The body must be a JSON object."
     try:
-        return dialect.read(data, headers, url), None
+        ask = dialect.read(data, headers, url)
+        ask.body = data
+        return ask, None
     except Invalid as problem:
         model = data.get("model")
         return Ask(model if isinstance(model, str) else ""), str(problem)

@@ -26,13 +26,20 @@ _FORBIDDEN_EXTRAS = {
     }.items()
     for key in keys.split()
 }
-_LONG_CACHE = "a one-hour cache is dearer to write: remove its ttl, or give the model a price with that cache_write"
+_LONG_CACHE = "a long-lived cache is dearer to write: remove its ttl, or give the model a price with that cache_write"
 
 
 def build_body(model: ModelSpec, messages: list[Message]) -> bytes:
     """The same bytes for the same model and prompt. On OpenRouter they include the price, as `max_price`."""
     body = _settings_body(model, messages)
     return exact_json.dump_bytes(_merged(body, model.extra_body) if model.extra_body else body)
+
+
+def what_it_asks(body: bytes) -> bytes:
+    """A body without what cannot change its answer: OpenRouter's price ceiling, and the spelling of the token cap."""
+    request = as_object(exact_json.loads(body))
+    as_object(request.get("provider")).pop("max_price", None)
+    return exact_json.dump_bytes({key.replace("max_completion_", "max_"): value for key, value in request.items()})
 
 
 def check_model(model: ModelSpec) -> list[str]:
@@ -139,5 +146,6 @@ def _check_parts(model: ModelSpec, content: Any) -> str | None:
 
 
 def _has_unpriced_cache(model: ModelSpec, holder: dict[str, Any]) -> bool:
-    priced = model.price is not None and model.price.source == "grid" and model.price.cache_write is not None
-    return as_object(holder.get("cache_control")).get("ttl") == "1h" and not priced
+    priced = model.price is not None and not model.price.is_looked_up and model.price.cache_write is not None
+    lifetimes = (as_object(holder.get(name)).get("ttl") for name in ("cache_control", "prompt_cache_options"))
+    return not priced and any(str(ttl).endswith(("h", "d")) for ttl in lifetimes)

@@ -4,9 +4,10 @@ from decimal import Decimal
 
 from ..common import exact_json
 from ..common.usd import to_pico
+from ..config.providers.beyond_cap import allowance
 from ..config.providers.built_in import vendor_of
 from ..config.providers.reply_json import as_amount, as_object
-from ..config.specs import ModelSpec
+from ..config.specs import ModelSpec, Price, Rates
 
 # What a chat template adds once: a default system message, a date, the opening of the reply.
 _FRAMING_TOKENS = 128
@@ -22,12 +23,12 @@ def reservation_terms(model: ModelSpec) -> tuple[int, int]:
     """
     if model.price is None:
         return 0, 0
-    every = (model.price, *model.price.tiers)
+    every = _rates_that_can_apply(model.price)
     allowed = {name: as_amount(limit, _MILLION) or Decimal(0) for name, limit in price_ceiling(model).items()}
     cache_rates = [rate for each in every for rate in (each.cached_input, each.cache_write) if rate]
     per_input = to_pico(max(allowed["prompt"], *cache_rates, *(each.input for each in every)) / _MILLION)
     per_output = to_pico(max(allowed["completion"], *(each.output for each in every)) / _MILLION)
-    per_request = to_pico(max(allowed.get("request", Decimal(0)), model.price.per_request))
+    per_request = to_pico(max(allowed.get("request", Decimal(0)), model.price.per_request) + allowance(model))
     output_tokens = -(-model.max_tokens * 102 // 100)
     return per_request + _fixed_input_tokens(model) * per_input + output_tokens * per_output, per_input
 
@@ -36,7 +37,7 @@ def price_ceiling(model: ModelSpec) -> dict[str, str]:
     """OpenRouter's `max_price`: the dearest rates that the reservation covers, or the ones that `route` gives."""
     ceiling = {}
     if price := model.price:
-        every = (price, *price.tiers)
+        every = _rates_that_can_apply(price)
         ceiling["prompt"] = f"{max([each.input for each in every]):f}"
         ceiling["completion"] = f"{max([each.output for each in every]):f}"
         if price.per_request:
@@ -55,6 +56,10 @@ def cap_counts_toward_tpm(model: ModelSpec) -> bool:
     if provider is None:
         return False
     return provider.api not in ("anthropic", "gemini") and vendor_of(provider) not in ("anthropic", "google")
+
+
+def _rates_that_can_apply(price: Price) -> list[Rates]:
+    return [price, *price.tiers, *([price.ceiling] if price.ceiling else [])]
 
 
 def _fixed_input_tokens(model: ModelSpec) -> int:

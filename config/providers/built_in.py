@@ -31,6 +31,7 @@ _OWN_ENDPOINTS = {
     "kaggle": ("MODEL_PROXY_URL", r"/(openapi|genai)$", "/openapi"),
 }
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+REGIONAL_OPENAI = ".api.openai.com"
 _REQUEST_PATHS = ("/chat/completions", "/responses", "/messages")
 
 
@@ -68,6 +69,8 @@ def _vendor(name: str, base_url: str) -> str | None:
     address = urlsplit(base_url)
     if (address.hostname or "").endswith(_AZURE_HOSTS):
         return "azure"
+    if (address.hostname or "").endswith(REGIONAL_OPENAI):
+        return "openai"
     for vendor, settings in BUILT_IN.items():
         if address.netloc == urlsplit(settings["base_url"]).netloc:
             return vendor

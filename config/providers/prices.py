@@ -1,20 +1,29 @@
 """The price of a model that the grid does not price.
 
-A plan freezes one price, so where the price varies with the time of day the dearest one is taken.
+A plan holds one price, so where the price varies with the time of day the dearest one is taken.
 """
 
+import time
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from itertools import product
 from typing import Any
+from urllib.parse import urlsplit
 
 from ...common.errors import GridledgerError
-from ..specs import ModelSpec, Price, Provider, Tier
-from .built_in import vendor_of
+from ..specs import ModelSpec, Price, Provider, Rates, Tier
+from .beyond_cap import searches
+from .built_in import REGIONAL_OPENAI, vendor_of
 from .reply_json import as_amount, as_count, as_object, as_objects, as_text, parse
+from .service_tiers import STANDARD, Choices, asked_choices, priced, tier_name
 
 _LIST_TIMEOUT_SECONDS = 5
+_LIST_KEPT_SECONDS = 60
 _MILLION = 1_000_000
+_IN_A_REGION = Decimal("1.1")
+# OpenRouter lists its cheapest host. With that as max_price, no other could stand in for it.
+_DEARER_HOSTS = 3
 
 # Each source's names for our rates.
 _OPENROUTER_RATES = {
@@ -29,11 +38,10 @@ _PACKAGED_RATES = {
     "cached_input": "cache_read_mtok",
     "cache_write": "cache_write_mtok",
 }
+# The dearest choice that an account's own settings can make for a request that makes none.
+_ACCOUNT_MAY_CHOOSE = {"openai": {"service_tier": "priority"}, "anthropic": {"inference_geo": "us"}}
 
-_PRICED_OPTIONS = ("service_tier", "serviceTier", "speed", "inference_geo")
-_STANDARD_CHOICES = ("auto", "default", "standard", "standard_only", "global", None)
-
-_openrouter_lists: dict[str, dict[str, Any]] = {}  # pricing by model id, by base URL
+_openrouter_lists: dict[str, tuple[float, dict[str, Any]]] = {}  # when fetched, and pricing by model id; by base URL
 
 _RateTable = dict[str, Decimal]
 
@@ -41,43 +49,48 @@ _RateTable = dict[str, Decimal]
 def find_price(model: ModelSpec, env: Mapping[str, str]) -> Price | None:
     """None when no source knows it. A price is never guessed from a like name at another provider."""
     vendor = model.provider and vendor_of(model.provider)
-    if model.provider is None or vendor in (None, "kaggle"):
+    if model.provider is None or vendor is None or vendor == "kaggle":
         return None
     if vendor == "ollama":
-        in_cloud = model.model.endswith((":cloud", "-cloud"))
+        in_cloud = model.model.endswith((":cloud", "-cloud")) or _host(model.provider).endswith("ollama.com")
         return None if in_cloud else Price(input=Decimal(0), output=Decimal(0), source="local")
-    options = _priced_options(model)
-    if vendor != "openrouter":
-        return _packaged_price(vendor, model.model, options)
+    if vendor == "openrouter":
+        return _openrouter_price(model, model.provider, env)
+    # A search fee is in no token count, and only OpenRouter reports it.
+    known = None if searches(model) else _packaged_model(vendor, model.model)
+    return known and _price_in_every_tier(model, model.provider, vendor, known)
+
+
+def _host(provider: Provider) -> str:
+    return urlsplit(provider.base_url).hostname or ""
+
+
+def _openrouter_price(model: ModelSpec, provider: Provider, env: Mapping[str, str]) -> Price | None:
     # These endings only sort the hosts, and max_price keeps out the dearer ones.
     model_id = model.model.removesuffix(":nitro").removesuffix(":floor")
-    listed = _openrouter_list(model.provider, env)
-    if model_id in listed and not options:
-        return _listed_price(as_object(listed[model_id]))
-    return _packaged_price(vendor, model_id, options)
-
-
-def _priced_options(model: ModelSpec) -> dict[str, str]:
-    """What `extra_body` asks for that is billed at other rates, such as priority service."""
-    extra = model.extra_body or {}
-    return {
-        name.replace("serviceTier", "service_tier"): str(extra[name])
-        for name in _PRICED_OPTIONS
-        if extra.get(name) not in _STANDARD_CHOICES
-    }
+    listed, choices = _openrouter_list(provider, env), priced(model, asked_choices(model))
+    if model_id in listed and not choices:
+        price = _listed_price(as_object(listed[model_id]))
+    else:
+        known = _packaged_model("openrouter", model_id)
+        price = known and _packaged_price(known, choices, Decimal(1))
+    if price is None or not (price.input or price.output) or model.model.endswith(":floor"):
+        return price
+    return price.model_copy(update={"ceiling": _ceiling([price], _DEARER_HOSTS)})
 
 
 def _openrouter_list(provider: Provider, env: Mapping[str, str]) -> dict[str, Any]:
     from .proxy_and_tls import Network
 
-    if provider.base_url not in _openrouter_lists:
+    fetched_at, listed = _openrouter_lists.get(provider.base_url, (None, {}))
+    if fetched_at is None or time.monotonic() - fetched_at > _LIST_KEPT_SECONDS:
         try:
             document = parse(Network(env).get(provider, "/models", _LIST_TIMEOUT_SECONDS).content)
         except GridledgerError:
             document = None
-        models = as_objects(as_object(document).get("data"))
-        _openrouter_lists[provider.base_url] = {as_text(each.get("id")): each.get("pricing") for each in models}
-    return _openrouter_lists[provider.base_url]
+        listed = {as_text(each.get("id")): each.get("pricing") for each in as_objects(as_object(document).get("data"))}
+        _openrouter_lists[provider.base_url] = time.monotonic(), listed
+    return listed
 
 
 def _listed_price(pricing: dict[str, Any]) -> Price | None:
@@ -92,47 +105,86 @@ def _listed_price(pricing: dict[str, Any]) -> Price | None:
         for above in {0, *lengths}
     }
     if (reasoning := as_amount(pricing.get("internal_reasoning"))) is not None:
-        tables = {above: _dearest([table, {"output": _per_million(reasoning)}]) for above, table in tables.items()}
+        tables = {above: _dearest([table, {"output": _times(reasoning, _MILLION)}]) for above, table in tables.items()}
     return _price(tables, as_amount(pricing.get("request")) or Decimal(0), "openrouter")
 
 
 def _listed_rates(pricing: dict[str, Any]) -> _RateTable:
     amounts = {ours: as_amount(pricing.get(theirs)) for ours, theirs in _OPENROUTER_RATES.items()}
-    return {name: _per_million(amount) for name, amount in amounts.items() if amount is not None}
+    return {name: _times(amount, _MILLION) for name, amount in amounts.items() if amount is not None}
 
 
-def _per_million(per_token: Decimal) -> Decimal:
-    return Decimal(f"{(per_token * _MILLION).normalize():f}")
+def _times(rate: Decimal, factor: Decimal | int) -> Decimal:
+    return rate if factor == 1 else Decimal(f"{(rate * factor).normalize():f}")
 
 
-def _packaged_price(vendor: str, model_id: str, options: dict[str, str]) -> Price | None:
-    import genai_prices
+def _packaged_model(vendor: str, model_id: str) -> Any:
+    """The package would also give Azure the price that another maker charges, though only OpenAI's is the same."""
     from genai_prices.data_snapshot import get_snapshot
 
-    try:
-        _, known = get_snapshot().find_provider_model(model_id.removeprefix("models/"), None, vendor, None)
-    except LookupError:
+    snapshot, model_id = get_snapshot(), model_id.removeprefix("models/")
+    sellers = [each for each in snapshot.providers if each.id == vendor]
+    sellers += [each for each in snapshot.providers if (vendor, each.id) == ("azure", "openai")]
+    return next(filter(None, (each.find_model(model_id) for each in sellers)), None)
+
+
+def _price_in_every_tier(model: ModelSpec, provider: Provider, vendor: str, known: Any) -> Price | None:
+    """The price of what is asked for, with those of the other tiers that a reply could name."""
+    tiers = [{}] + [each.when for each in known.price_variants or () if vendor != "azure"]
+    regions = [{}, {"inference_geo": "us"}] if vendor == "anthropic" else [{}]
+    prices: dict[str, Price] = {}
+    for tier, region in product(tiers, regions):
+        factor = _IN_A_REGION if region or _host(provider).endswith(REGIONAL_OPENAI) else Decimal(1)
+        if tier.keys() <= {"service_tier", "speed"} and "default" not in tier.values():
+            price = _packaged_price(known, tier, factor)
+            prices |= {tier_name(model, tier | region): price} if price else {}
+    asked = asked_choices(model)
+    price = prices.pop(tier_name(model, asked), None)
+    if price is None:
         return None
-    # An option that the package has no price for would silently get the standard rates.
-    if any(
-        {name: choice} not in [each.when for each in known.price_variants or ()] for name, choice in options.items()
-    ):
-        return None
+    may_be_served = {STANDARD, tier_name(model, _ACCOUNT_MAY_CHOOSE.get(vendor, {}) | asked)}
+    dearer = [prices[name] for name in may_be_served & prices.keys() if prices[name].output > price.output]
+    ceiling = _ceiling(dearer, 1) if dearer else None
+    return price.model_copy(update={"variants": prices, "ceiling": ceiling, "until": _next_change(known)})
+
+
+def _packaged_price(known: Any, choices: Choices, factor: Decimal) -> Price | None:
+    import genai_prices
+
     now = datetime.now(UTC)
-    context: Any = options
-    day = [known.get_prices(now + timedelta(minutes=30 * step), context) for step in range(48)]
-    if any(each.input_mtok is None and vars(each) for each in day):
-        return None  # sold by the minute or the image
+    # A choice that the package has no price for would silently get the standard rates.
+    offered = [v.when for v in known.price_variants or () if v.constraint is None or v.constraint.active(now)]
+    if choices and choices not in offered:
+        return None
+    day = [known.get_prices(now + timedelta(minutes=30 * step), choices) for step in range(49)]
+    if any(map(_sells_more_than_text, day)):
+        return None
     starts = {tier.start for each in day for rate in vars(each).values() for tier in getattr(rate, "tiers", ())}
-    tables = {above: _dearest(_packaged_rates(each, above) for each in day) for above in {0, *starts}}
+    tables = {above: _dearest(_packaged_rates(each, above, factor) for each in day) for above in {0, *starts}}
     per_request = max(_rate_above(each.requests_kcount, 0) or Decimal(0) for each in day) / 1000
     return _price(tables, per_request, f"genai-prices {genai_prices.__version__}")
 
 
-def _packaged_rates(prices: Any, above: int) -> _RateTable:
+def _sells_more_than_text(prices: Any) -> bool:
+    """By the minute or the image, or with output such as pictures that is dearer than its text."""
+    rates = vars(prices)
+    has_pictures = any(rates.get(f"output_{kind}_mtok") is not None for kind in ("image", "video"))
+    return has_pictures or (prices.input_mtok is None and bool(rates))
+
+
+def _next_change(known: Any) -> date | None:
+    """The first announced change that lies beyond the day whose dearest rates were taken."""
+    dated = [*(known.prices if isinstance(known.prices, list) else ()), *(known.price_variants or ())]
+    starts = (getattr(each.constraint, "start_date", None) for each in dated)
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).date()
+    return min((start for start in starts if start and start > tomorrow), default=None)
+
+
+def _packaged_rates(prices: Any, above: int, factor: Decimal) -> _RateTable:
     """The package lists no rates at all for a model that is free."""
     rates = {ours: _rate_above(getattr(prices, theirs), above) for ours, theirs in _PACKAGED_RATES.items()}
-    return {"input": Decimal(0), "output": Decimal(0)} | {name: r for name, r in rates.items() if r is not None}
+    listed = {name: _times(rate, factor) for name, rate in rates.items() if rate is not None}
+    return {"input": Decimal(0), "output": Decimal(0)} | listed
 
 
 def _rate_above(rate: Any, tokens: int) -> Decimal | None:
@@ -146,6 +198,12 @@ def _dearest(tables: Iterable[_RateTable]) -> _RateTable:
     for table in tables:
         dearest |= {name: max(rate, dearest.get(name, rate)) for name, rate in table.items()}
     return dearest
+
+
+def _ceiling(prices: list[Price], factor: int) -> Rates:
+    every = (rates for price in prices for rates in (price, *price.tiers))
+    dearest = _dearest(rates.model_dump(include=set(Rates.model_fields), exclude_none=True) for rates in every)
+    return Rates(**{name: _times(rate, factor) for name, rate in dearest.items()})
 
 
 def _price(tables: dict[int, Any], per_request: Decimal, source: str) -> Price:

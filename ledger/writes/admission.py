@@ -6,16 +6,20 @@ from typing import Literal
 from ...common import exact_json
 from ...common.usd import usd_text
 from ...config.case import Message
+from ...config.providers.beyond_cap import allowance
 from ...config.specs import ModelSpec
 from .. import money
 from ..apply_entry import append
 from ..books import Books
+from ..chain import timestamp
 from ..job_numbers import repeat_of
+from ..lane_counts import count_jobs
 from ..pacing import Pacing
-from ..receipt import MoneyLine, Receipt, Result, Ticket
+from ..receipt import ANSWERS, MoneyLine, Receipt, Result, Ticket
 from ..states import Stage
 from ..tables import Attempt, Job, Lane
 from .receipts import record
+from .run_control import park
 
 _SECONDS_FOR_ANOTHER_WORKER = 0.05
 _BYTES_PER_TOKEN = 3  # errs toward more tokens than English needs
@@ -47,12 +51,19 @@ def fits_budget(books: Books, reserved_pico: int) -> bool:
     return reserved_pico <= money.left(books.run)
 
 
+def open_limit(books: Books, lane: Lane, pacing: Pacing) -> int:
+    """A model that the token cap does not bound gets one call, until a receipt shows what a call costs."""
+    model = books.model(lane)
+    is_untried = not (lane.known_pico or lane.unresolved_pico or count_jobs(lane, ANSWERS) - lane.reused)
+    return 1 if is_untried and allowance(model) else pacing.open_limit(model, books.now)
+
+
 def why_not(books: Books, lane: Lane, prompt_bytes: int, ahead: Rehearsal | None = None) -> Obstacle | None:
     """The rule of admission. The scheduler and `status` ask it too; only the audit states it a second time."""
     ahead = ahead or Rehearsal(books.pacing(lane))
     if not is_asking(books, lane):
         return "not asking"
-    if lane.open + ahead.calls >= ahead.pacing.open_limit(books.model(lane), books.now):
+    if lane.open + ahead.calls >= open_limit(books, lane, ahead.pacing):
         return "lane full"
     if not fits_budget(books, ahead.reserved_pico + money.reservation(lane, prompt_bytes)):
         return "budget"
@@ -86,6 +97,9 @@ def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes |
         return None
     lane, case = books.lane(number), books.case(number)
     if why_not(books, lane, job.prompt_bytes):
+        return _hand_back(books, job, books.now)
+    if (price := books.model(lane).price) and price.until and timestamp(books.now) >= price.until.isoformat():
+        park(books, lane, f"its listed price changed on {price.until}", "Resume, which looks the price up again.")
         return _hand_back(books, job, books.now)
     if body is None:
         return _hand_back(books, job, books.now + _SECONDS_FOR_ANOTHER_WORKER)

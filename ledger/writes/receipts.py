@@ -1,5 +1,6 @@
 """Booking: the one write after a call, which appends its receipt, and slows or parks the lane as the reply asks."""
 
+from dataclasses import replace
 from typing import Any
 
 from ...common.exact_json import encode_text
@@ -8,6 +9,7 @@ from ...config.specs import ModelSpec
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
+from ..lane_counts import count_jobs
 from ..pacing import Pacing
 from ..receipt import ANSWERS, MoneyLine, Receipt, Result, Ticket
 from ..store import NoSuchRun
@@ -16,6 +18,7 @@ from .run_control import park
 
 MAX_FAILURES_IN_A_ROW = 5
 MAX_SECONDS_OF_429S = 600
+MAX_SECONDS_OF_OVERLOAD = 60
 MAX_SECONDS_OF_FAILED_DIALS = 60
 MAX_SECONDS_OF_FIRST_DIALS = 5
 
@@ -34,6 +37,9 @@ def record(books: Books, ticket: Ticket, receipt: Receipt) -> float:
     lane = books.lane(ticket.job)
     pacing = books.pacing(lane)
     if attempt.receipt_seq is None:
+        if receipt.about_setting and count_jobs(lane, ANSWERS):
+            # These settings have worked, so this prompt has a part in it, and must not block the others for good.
+            receipt = replace(receipt, result=Result.PROVIDER_ERROR, remedy=None)
         was_open = attempt.line == MoneyLine.HELD
         misfit = {} if was_open or _fits_job(books, ticket) else {"fits_job": False}
         append(books, "receipt", _receipt_data(books, ticket, receipt) | misfit)
@@ -74,8 +80,10 @@ def _receipt_data(books: Books, ticket: Ticket, receipt: Receipt) -> dict[str, A
         "reply_sha256": None if receipt.reply is None else books.put_blob(receipt.reply),
         "rate_limits": _storable_headers(receipt) or None,
         "simulated": receipt.simulated or None,
+        "scrubbed": receipt.scrubbed or None,
+        "reader": receipt.reader,
     }
-    for name in ("finish_reason", "generation_id", "served_model", "served_by", "error"):
+    for name in ("finish_reason", "generation_id", "served_model", "served_by", "served_tier", "error"):
         if (text := getattr(receipt, name)) is not None:
             data[name] = storable(text)
     if usage := receipt.usage:
@@ -95,11 +103,10 @@ def _slow_or_park(books: Books, lane: Lane, pacing: Pacing, attempt: Attempt, re
     now, result = books.now, receipt.result
     pacing.quota = _storable_headers(receipt) or pacing.quota
     why = receipt.error or str(result)
-    if result == Result.RATE_LIMITED:
-        hint = None if receipt.wait_seconds is None else min(receipt.wait_seconds, 1e9)
-        if hint is not None and hint > MAX_SECONDS_OF_429S:
-            park(books, lane, f"the provider asks for a wait of {hint / 60:,.0f} minutes: {why}", "Resume after that.")
-            return
+    hint = None if receipt.wait_seconds is None else min(receipt.wait_seconds, 1e9)
+    if hint is not None and hint > MAX_SECONDS_OF_429S:
+        park(books, lane, f"the provider asks for a wait of {hint / 60:,.0f} minutes: {why}", "Resume after that.")
+    elif result == Result.RATE_LIMITED:
         pacing.throttled(now, hint, attempt.request_seq, books.run.size, lane.open)
         if now - pacing.only_429s_since >= MAX_SECONDS_OF_429S:
             park(books, lane, f"nothing but 429s for 10 minutes: {why}", "Check the account's limits, then resume.")
@@ -108,10 +115,15 @@ def _slow_or_park(books: Books, lane: Lane, pacing: Pacing, attempt: Attempt, re
         patience = MAX_SECONDS_OF_FAILED_DIALS if pacing.has_connected else MAX_SECONDS_OF_FIRST_DIALS
         if now - pacing.undialled_since >= patience:
             park(books, lane, why, receipt.remedy or "Check the server and its base_url, then resume.")
-    elif result == Result.REFUSED:
+    elif result == Result.REFUSED or receipt.about_account:
         park(books, lane, why, receipt.remedy or "Check the key, the credit and the model's name, then resume.")
     elif result != Result.UNSENT:
-        pacing.replied(outage=False if result in ANSWERS else None if receipt.about_input else True)
+        if receipt.overloaded:
+            pacing.overloaded(now, hint, attempt.request_seq, books.run.size)
+        else:
+            pacing.not_overloaded(attempt.request_seq)
+        is_new_overload = receipt.overloaded and now - pacing.overloaded_since < MAX_SECONDS_OF_OVERLOAD
+        pacing.replied(outage=False if result in ANSWERS else None if receipt.about_input or is_new_overload else True)
         if receipt.usage and not lane.cap_counts_toward_tpm:
             pacing.spend_tokens(books.model(lane), now, receipt.usage.output_tokens)
         if pacing.failures_in_a_row >= MAX_FAILURES_IN_A_ROW and books.run.state == "running":

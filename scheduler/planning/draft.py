@@ -15,19 +15,18 @@ from ...config.case import Message
 from ...config.cases.imported_answers import read_answers
 from ...config.cases.reader import GridCase
 from ...config.grid.load import Grid, GridModel
-from ...config.providers.prices import find_price
-from ...config.specs import ModelSpec, Price, key_variables
+from ...config.specs import ModelSpec, key_variables
 from ...grading.check_graders import View, prepare_view
 from ...ledger.chain import digest
 from ...ledger.plan_format import PlannedCase, PlannedPrompt
 from ...worker.request_body import check_model, check_prompt
-from ...worker.reservation import reservation_terms
+from .pricing import Priced, filled_in, why_unusable
 
 # A page ends at either limit, so that memory stays flat whatever the size of a case.
 _CASES_A_PAGE = 1000
 _BYTES_A_PAGE = 16 * 2**20
 
-KnownPrices = Mapping[tuple[str, str], Price]  # by provider's name and model id
+FrozenModels = Mapping[str, Priced]  # those of the run that the grid would go on with, by name
 
 
 @dataclass
@@ -55,12 +54,12 @@ class Page:
 
 
 class Draft:
-    def __init__(self, grid: Grid, env: Mapping[str, str], known_prices: KnownPrices, *, asks: bool = True) -> None:
+    def __init__(self, grid: Grid, env: Mapping[str, str], frozen: FrozenModels, *, asks: bool = True) -> None:
         """Raises one InputError with all that is wrong. A draft that never `asks` has no models."""
         self.grid = grid
         problems = Problems()
         self._prompt_indexes = sorted({entry.prompt_index for entry in grid.models if entry.answers is None})
-        self.models = [self._check_model(entry, env, known_prices, problems) for entry in grid.models if asks]
+        self.models = [self._check_model(entry, env, frozen, problems) for entry in grid.models if asks]
         self.views = _check_views(grid, env, problems)
         self.cases = 0
         self.first_case: tuple[str, list[list[Message]]] = ("", [])
@@ -93,7 +92,7 @@ class Draft:
             yield Page(*marshal.loads(self._file.read(int.from_bytes(self._file.read(8)))))
 
     def _check_model(
-        self, entry: GridModel, env: Mapping[str, str], known_prices: KnownPrices, problems: Problems
+        self, entry: GridModel, env: Mapping[str, str], frozen: FrozenModels, problems: Problems
     ) -> DraftModel:
         spec = entry.spec
         if entry.answers is not None or spec.provider is None:
@@ -101,20 +100,12 @@ class Draft:
                 for _ in read_answers(entry.answers, self.grid.notes) if entry.answers else ():
                     pass
             return DraftModel(spec, entry.place, None, entry.answers)
-        provider = spec.provider.name
-        price = spec.price or known_prices.get((provider, spec.model)) or find_price(spec, env)
-        spec = spec.model_copy(update={"price": price})
-        for fault in check_model(spec):
+        priced = filled_in(spec, frozen.get(spec.name), env)
+        for fault in check_model(priced.spec):
             problems.add(entry.place, f"{spec.name}: {fault}")
-        if price is None:
-            problems.add(
-                entry.place,
-                f"no price is known for {spec.name}, so its calls cannot be kept within the budget. Write its entry as "
-                f"`- {{model: {provider}/{spec.model}, price: {{input: 0.10, output: 0.40}}}}` "
-                "with its own US$ per million tokens, or 0 for a free local server.",
-            )
-        terms = reservation_terms(spec) if price else (0, 0)
-        return DraftModel(spec, entry.place, self._prompt_indexes.index(entry.prompt_index), None, *terms)
+        if why := why_unusable(priced):
+            problems.add(entry.place, why)
+        return DraftModel(priced.spec, entry.place, self._prompt_indexes.index(entry.prompt_index), None, *priced.terms)
 
     def _stage_cases(self, problems: Problems) -> None:
         page = Page()

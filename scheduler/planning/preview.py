@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from ...common.errors import fault
 from ...common.usd import to_pico, usd_text
 from ...config.providers.built_in import api_key, vendor_of
 from ...config.settings import read_environment
@@ -11,9 +12,11 @@ from ...config.specs import ModelSpec
 from ...ledger import money
 from ...ledger.plan_format import in_pilot
 from ...ledger.store import Ledger, NoSuchRun
+from ...ledger.tables import Lane
 from ...worker.reservation import cap_counts_toward_tpm
 from .compare_with_run import find_differences
 from .draft import Draft, DraftModel
+from .pricing import looked_up_again, model_warnings, price_change, why_unusable
 from .read_grid import GridOptions, GridSource, read_grid
 
 _SETTINGS_A_HOST_MAY_IGNORE = (
@@ -35,8 +38,8 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
     with draft:
         sizes = _prompt_sizes(draft, options.limit)
         cases = min(options.limit or draft.cases, draft.cases)
+        existing = _existing(db, name, draft, env)
         models = [_model(model, sizes, cases, grid.repeats, env) for model in draft.models]
-        existing = _existing(db, name, draft)
     case_id, prompts = draft.first_case
     return {
         "run": name,
@@ -89,17 +92,34 @@ def _model(
     }
 
 
-def _existing(db: str, name: str, draft: Draft) -> dict[str, Any] | None:
-    """Raises if the run of this name would refuse the grid."""
+def _existing(db: str, name: str, draft: Draft, env: Mapping[str, str]) -> dict[str, Any] | None:
+    """Raises if the run of this name would refuse the grid. The draft gets the prices that a start would look up."""
     with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
         found = find_differences(books, draft)
         found.raise_if_refused(name)
+        jobs = draft.cases * draft.grid.repeats
+        for number, model in zip(found.lanes, draft.models, strict=True):
+            lane = books.lanes.get(number)
+            if lane and model.prompt is not None and not model.spec.retired and _ended(lane) < jobs:
+                found.changes += _reprice(model, env)
         return {
-            "jobs_ended": sum(lane.to_grade + lane.grader_failed + lane.done for lane in books.lanes.values()),
+            "jobs_ended": sum(map(_ended, books.lanes.values())),
             "spent_usd": usd_text(books.run.budget_pico - money.left(books.run)),
             "changes": found.changes,
         }
     return None
+
+
+def _ended(lane: Lane) -> int:
+    return lane.to_grade + lane.grader_failed + lane.done
+
+
+def _reprice(model: DraftModel, env: Mapping[str, str]) -> list[str]:
+    old, new = model.spec, looked_up_again(model.spec, env)
+    if why := why_unusable(new):
+        raise fault(model.place, why)
+    model.spec, (model.reserve_base_pico, model.reserve_per_byte_pico) = new
+    return [] if new.spec == old else [price_change(old, new.spec)]
 
 
 def _warnings(draft: Draft, models: list[dict[str, Any]], budget: int) -> list[str]:
@@ -129,6 +149,7 @@ def _warnings(draft: Draft, models: list[dict[str, Any]], budget: int) -> list[s
         for model in draft.models
         if model.spec.tpm and model.spec.tpm < model.spec.max_tokens and cap_counts_toward_tpm(model.spec)
     ]
+    warnings += [each for model in draft.models if not model.spec.retired for each in model_warnings(model.spec)]
     if not draft.views:
         warnings.append("There are no graders, so answers will be collected and not scored.")
     return warnings

@@ -11,7 +11,8 @@ from ...common.errors import InputError
 from ...config.grid.load import load_grid
 from ...config.limits import MAX_NAME_CHARS
 from ...ledger.store import Ledger, NoSuchRun
-from .draft import Draft, KnownPrices
+from .draft import Draft, FrozenModels
+from .pricing import as_frozen
 
 GridSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -30,15 +31,10 @@ def read_grid(db: str, source: GridSource, options: GridOptions, env: Mapping[st
     name = grid.name if options.name is None else options.name
     if not name.strip() or len(name) > MAX_NAME_CHARS or printable(name) != name:
         raise InputError(f"A run's name is 1 to {MAX_NAME_CHARS} printable characters. Give another with --name.")
-    return Draft(grid, env, _known_prices(db, name)), name
+    return Draft(grid, env, _frozen_models(db, name)), name
 
 
-def _known_prices(db: str, name: str) -> KnownPrices:
-    """A price that was looked up stays as it was frozen."""
+def _frozen_models(db: str, name: str) -> FrozenModels:
     with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
-        return {
-            (m.provider.name, m.model): m.price
-            for m in books.models()
-            if m.provider and m.price and m.price.source != "grid"
-        }
+        return {lane.name: as_frozen(books, lane) for lane in books.lanes.values()}
     return {}

@@ -98,13 +98,15 @@ class Anthropic(Dialect):
         return {"stop_reason": _STOP_REASONS.get(self.answer.finish, self.answer.finish), "stop_sequence": None}
 
     def _usage(self) -> Json:
-        usage = self.answer.usage
+        usage = self.answer.shown
         return {
             "input_tokens": usage.input - usage.cached - usage.cache_write,
             "cache_read_input_tokens": usage.cached,
             "cache_creation_input_tokens": usage.cache_write,
             "output_tokens": usage.output,
             "output_tokens_details": {"thinking_tokens": usage.reasoning},
+            "service_tier": "standard",
+            "inference_geo": "us" if self.answer.tier == "us" else "global",
         }
 
 

@@ -4,10 +4,11 @@ import time
 from collections.abc import Mapping
 
 from ..answer import NANODOLLAR, Ask, Bill
-from ..wire import decimal_text, event
+from ..wire import decimal_text, dumps, event
 from .base import Dialect, Json, read_cap, read_messages, read_model, read_object
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
+_DONE = b"data: [DONE]\n\n"
 _FINISH = {"refusal": "stop", "blocked_prompt": "content_filter"}
 
 
@@ -49,8 +50,13 @@ class Chat(Dialect):
 
     def closing(self) -> bytes:
         usage = self._streamed_usage()
+        if self.answer.fault == "error_line":
+            return b"error: " + dumps({"code": 500, "message": self.error_message}) + b"\n\n" + _DONE
+        if self.answer.fault == "usage_in_choice":
+            choice = {"index": 0, "delta": {}, "finish_reason": self._finish(), **usage}
+            return event(self._envelope("chat.completion.chunk", [choice])) + _DONE
         last = event(self._envelope("chat.completion.chunk", []) | usage) if usage else b""
-        return self._chunk({}, self._finish()) + last + b"data: [DONE]\n\n"
+        return self._chunk({}, self._finish()) + last + _DONE
 
     def failure(self) -> bytes:
         return self._chunk({"content": ""}, "error", error=self._error(), **self._streamed_usage())
@@ -73,6 +79,7 @@ class Chat(Dialect):
             "model": answer.ask.model,
             "provider": answer.served_by,
             "choices": choices,
+            **({"service_tier": answer.tier} if answer.tier else {}),
         }
 
     def _chunk(self, delta: Json, finish: str | None = None, **more: Json) -> bytes:
@@ -83,7 +90,7 @@ class Chat(Dialect):
         return {"usage": self._usage()} if self.answer.shows_usage and self.answer.ask.wants_usage else {}
 
     def _usage(self) -> Json:
-        usage = self.answer.usage
+        usage = self.answer.shown
         return {
             "prompt_tokens": usage.input,
             "completion_tokens": usage.output,
@@ -107,5 +114,9 @@ def _cost(bill: Bill) -> Json:
         case "kaggle":
             parts = {"input": bill.input, "output": bill.output}
             return {"cost": {f"{part}_tokens_cost_nanodollars": int(usd / NANODOLLAR) for part, usd in parts.items()}}
+        case "perplexity":
+            return {"cost": {"output_tokens_cost": bill.output, "total_cost": bill.total}}
+        case "xai":
+            return {"cost_in_usd_ticks": int(bill.total.scaleb(10))}
         case "none":
             return {}

@@ -66,13 +66,14 @@ class Gemini(Dialect):
         return {"candidates": [candidate]} | self._usage() | self._envelope()
 
     def _usage(self) -> Json:
-        usage = self.answer.usage
+        usage = self.answer.shown
         counts = {
             "promptTokenCount": usage.input,
             "cachedContentTokenCount": usage.cached,
             "candidatesTokenCount": usage.output - usage.reasoning,
             "thoughtsTokenCount": usage.reasoning,
             "totalTokenCount": usage.input + usage.output,
+            "serviceTier": "standard" if self.answer.tier == "default" else self.answer.tier,
         }
         # Google's JSON leaves out a field that is zero.
         return {"usageMetadata": {name: n for name, n in counts.items() if n}} if self.answer.shows_usage else {}

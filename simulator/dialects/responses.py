@@ -87,6 +87,7 @@ class Responses(Dialect):
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": [],
+            "service_tier": self.answer.tier,
         }
 
     def _reasoning(self) -> list[Json]:
@@ -116,7 +117,7 @@ class Responses(Dialect):
         return event({"type": kind, "sequence_number": next(self._sequence), **data}, kind)
 
     def _usage(self) -> Json:
-        usage = self.answer.usage
+        usage = self.answer.shown
         return {
             "input_tokens": usage.input,
             "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_write},

@@ -46,6 +46,7 @@ def test_every_error_is_json_and_only_those_after_the_work_are_billed(http, api)
             assert response.json()["error"]["message"]
             assert response.headers["x-gridledger-simulated"] == "1"
     billed = {"request_timeout", "gateway_timeout", "openrouter.edge_timeout", "azure.content_filter"}
+    billed |= {"error_with_usage", "groq.json_validate_failed"}
     assert {call.fault for call in simulator.calls if call.cost} == billed
     assert {call.fault for call in simulator.calls if call.served} == billed
 

@@ -13,6 +13,7 @@ SYSTEM_COMES_FIRST: bool = True
 _VERSION = "2023-06-01"  # the later one refuses temperature and top_p for every model
 _LEAST_THINKING_TOKENS = 1024
 _CUT = ("max_tokens", "model_context_window_exceeded", "pause_turn")
+FAILED = ("schema_enforcement_failed",)
 
 
 def path(model: ModelSpec) -> str:
@@ -63,7 +64,7 @@ def read_reply(reply: dict[str, Any], reading: Reading) -> None:
     reading.identify(reply.get("id"), reply.get("model"))
     reading.error = reading.error or reply.get("error")
     reading.usage = as_object(reply.get("usage"))
-    reading.finish(reply.get("stop_reason"), _CUT, ("refusal",))
+    reading.finish(reply.get("stop_reason"), _CUT, ("refusal",), FAILED)
     reading.recognised |= isinstance(reply.get("content"), list) or bool(reading.finish_reason)
     blocks = as_objects(reply.get("content"))
     reading.pieces += [as_text(block.get("text")) for block in blocks if block.get("type") == "text"]
@@ -78,7 +79,7 @@ def read_event(event: dict[str, Any], reading: Reading) -> None:
     elif kind == "message_start":
         read_reply({"content": []} | as_object(event.get("message")), reading)
     elif kind == "message_delta":
-        reading.finish(delta.get("stop_reason"), _CUT, ("refusal",))
+        reading.finish(delta.get("stop_reason"), _CUT, ("refusal",), FAILED)
         if counts := given(**as_object(event.get("usage"))):
             reading.usage = reading.usage | counts  # they are cumulative
     elif kind == "error" or event.get("error"):

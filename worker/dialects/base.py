@@ -23,18 +23,21 @@ class Reading:
     generation_id: str = ""
     served_model: str = ""
     served_by: str = ""
+    service_tier: str = ""  # where an API names it outside its usage
 
     def identify(self, generation_id: Any, served_model: Any) -> None:
         self.generation_id = self.generation_id or as_text(generation_id)
         self.served_model = as_text(served_model) or self.served_model
 
-    def finish(self, reason: Any, cut: tuple[str, ...], blocked: tuple[str, ...]) -> None:
-        """Finish reasons are open-ended: one that is neither cut nor blocked is an ordinary end."""
+    def finish(self, reason: Any, cut: tuple[str, ...], blocked: tuple[str, ...], failed: tuple[str, ...] = ()) -> None:
+        """Finish reasons are open-ended: one that is not cut, blocked or failed is an ordinary end."""
         if reason := as_text(reason):
             self.finish_reason = reason
             self.truncated = reason in cut
             if reason in blocked and not self.refusal:
                 self.refusal = reason
+            if reason in failed and not self.error:
+                self.error = f"the provider ended the answer with {reason!r}"
 
 
 class Dialect(Protocol):
@@ -112,11 +115,17 @@ def openai_tokens(usage: dict[str, Any], input_name: str, output_name: str) -> U
     if input_tokens is None or output_tokens is None:
         return None
     cache = as_object(usage.get(f"{input_name}_details"))
+    reasoning = as_count(as_object(usage.get(f"{output_name}_details")).get("reasoning_tokens"))
+    # Some compatible servers leave thoughts out of the output, and show them only in the total, or apart.
+    if (in_all := as_count(usage.get("total_tokens"))) is not None:
+        output_tokens = max(output_tokens, in_all - input_tokens)
+    elif reasoning and reasoning > output_tokens:
+        output_tokens += reasoning
+    cached = cache.get("cached_tokens", usage.get("prompt_cache_hit_tokens", usage.get("cached_tokens")))
     return Usage(
         input_tokens,
-        # Some compatible servers leave thoughts out of the output, and show them only in the total.
-        max(output_tokens, (as_count(usage.get("total_tokens")) or 0) - input_tokens),
-        reasoning_tokens=as_count(as_object(usage.get(f"{output_name}_details")).get("reasoning_tokens")),
-        cached_tokens=as_count(cache.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))),
+        output_tokens,
+        reasoning_tokens=reasoning,
+        cached_tokens=as_count(cached),
         cache_write_tokens=as_count(cache.get("cache_write_tokens")),
     )

@@ -25,6 +25,18 @@ _BLOCKED = (
     "ESCALATION",
     "MODEL_ARMOR",
 )
+ACCOUNT_DISABLED = "PUP_LIMITED_DISABLED"
+FAILED = (
+    ACCOUNT_DISABLED,
+    "OTHER",
+    "MALFORMED_RESPONSE",
+    "MALFORMED_FUNCTION_CALL",
+    "UNEXPECTED_TOOL_CALL",
+    "TOO_MANY_TOOL_CALLS",
+    "MISSING_THOUGHT_SIGNATURE",
+    "IMAGE_OTHER",
+    "NO_IMAGE",
+)
 
 
 def path(model: ModelSpec) -> str:
@@ -75,7 +87,7 @@ def read_reply(reply: dict[str, Any], reading: Reading) -> None:
         parts = as_objects(as_object(candidate.get("content")).get("parts"))
         reading.pieces += [as_text(part.get("text")) for part in parts if not part.get("thought")]
         if candidate.get("finishReason") != "FINISH_REASON_UNSPECIFIED":
-            reading.finish(candidate.get("finishReason"), _CUT, _BLOCKED)
+            reading.finish(candidate.get("finishReason"), _CUT, _BLOCKED, FAILED)
 
 
 def read_event(event: dict[str, Any], reading: Reading) -> None:

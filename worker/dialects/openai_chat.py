@@ -71,9 +71,12 @@ def _read(document: dict[str, Any], holder: str, reading: Reading) -> None:
     groq = as_object(document.get("x_groq"))
     reading.identify(document.get("id"), document.get("model"))
     reading.served_by = _host(document) or reading.served_by
+    reading.service_tier = as_text(document.get("service_tier")) or reading.service_tier
     reading.usage = as_object(document.get("usage") or groq.get("usage")) or reading.usage
     reading.error = reading.error or document.get("error") or groq.get("error")
     for choice in as_objects(document.get("choices"))[:1]:
+        if not document.get("usage"):
+            reading.usage = as_object(choice.get("usage")) or reading.usage  # Moonshot's streams put it there
         _read_choice(choice, holder, reading)
 
 
@@ -89,11 +92,9 @@ def _read_choice(choice: dict[str, Any], holder: str, reading: Reading) -> None:
         reading.pieces.append(content)
     elif content is not None:
         reading.error = reading.error or "the reply's content is not text"
-    reading.finish(choice.get("finish_reason"), _CUT, _BLOCKED)
-    reading.recognised |= bool(message or reading.finish_reason)
     reading.error = reading.error or choice.get("error")
-    if reading.finish_reason in _FAILED and not reading.error:
-        reading.error = f"the provider ended the answer with {reading.finish_reason!r}"
+    reading.finish(choice.get("finish_reason"), _CUT, _BLOCKED, _FAILED)
+    reading.recognised |= bool(message or reading.finish_reason)
 
 
 def _host(document: dict[str, Any]) -> str:

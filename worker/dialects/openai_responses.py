@@ -36,6 +36,7 @@ def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[
 
 def read_reply(reply: dict[str, Any], reading: Reading) -> None:
     reading.identify(reply.get("id"), reply.get("model"))
+    reading.service_tier = as_text(reply.get("service_tier")) or reading.service_tier
     reading.usage = as_object(reply.get("usage")) or reading.usage
     reading.error = reading.error or reply.get("error")
     status = as_text(reply.get("status"))
@@ -45,7 +46,7 @@ def read_reply(reply: dict[str, Any], reading: Reading) -> None:
     _read_output(as_objects(reply.get("output")), reading)
     reason = as_text(as_object(reply.get("incomplete_details")).get("reason"))
     reading.finish(reason or status, cut=(), blocked=("content_filter",))
-    reading.truncated = status == "incomplete"
+    reading.truncated = status == "incomplete" and reason != "content_filter"
     if status in ("failed", "cancelled") and not reading.error:
         reading.error = f"the response's status is {status!r}"
 

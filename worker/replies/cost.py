@@ -9,11 +9,12 @@ from ...config.specs import Price, Rates
 from ...ledger.receipt import Usage
 
 _NANO_PER_USD = 10**9
+_TICKS_PER_USD = 10**10
 
 
 def settle(reported: dict[str, Any], usage: Usage | None, price: Price | None) -> tuple[Decimal, str] | None:
     """The cost and its source, given the reply's usage object and the counts read from it. None if unknown."""
-    cost = _reported_cost(reported.get("cost"))
+    cost = _reported_cost(reported)
     own_key = reported.get("is_byok") is True
     if cost is not None and not own_key:
         return cost, "reported"
@@ -27,10 +28,16 @@ def settle(reported: dict[str, Any], usage: Usage | None, price: Price | None) -
     return (computed, "computed") if cost is None else (cost + computed, "reported+computed")
 
 
-def _reported_cost(cost: Any) -> Decimal | None:
-    """OpenRouter's is a number or a string, and Kaggle's an object."""
+def _reported_cost(reported: dict[str, Any]) -> Decimal | None:
+    """OpenRouter's is a number or a string, Perplexity's and Kaggle's an object, and xAI's in ticks."""
+    cost = reported.get("cost")
+    if cost is None:
+        ticks = as_amount(reported.get("cost_in_usd_ticks"), MAX_CALL_USD * _TICKS_PER_USD)
+        return ticks and ticks / _TICKS_PER_USD
     if not isinstance(cost, dict):
         return as_amount(cost)
+    if (total := as_amount(cost.get("total_cost"))) is not None:
+        return total
     most = MAX_CALL_USD * _NANO_PER_USD
     paid_in = as_amount(cost.get("input_tokens_cost_nanodollars"), most)
     paid_out = as_amount(cost.get("output_tokens_cost_nanodollars"), most)

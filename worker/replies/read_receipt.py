@@ -1,26 +1,28 @@
 """Turns what came back from one call into its receipt: the result, the money line and the cost."""
 
-import re
 from dataclasses import dataclass, field
-from functools import partial
 
-from ...common.secrets import scrub
 from ...config.providers.built_in import vendor_of
-from ...config.providers.reply_json import parse
+from ...config.providers.reply_json import as_object, parse
+from ...config.providers.service_tiers import choices_in, other_tier, price_at
 from ...config.specs import ModelSpec
-from ...ledger.receipt import MoneyLine, Receipt, Result
+from ...ledger.receipt import MoneyLine, Receipt, Result, Usage
 from ..dialects import DIALECTS
 from ..dialects.base import Dialect, Reading
+from ..dialects.gemini import ACCOUNT_DISABLED
+from .complaint import Complaint
 from .cost import settle
-from .error_replies import Complaint, read_rejection
+from .error_replies import read_rejection
+from .scrub import made_safe, starts_like_json
 from .sse import split_events
 
-_LONGEST_LABEL = 200
-_LONGEST_ERROR = 1000
+# Raise it when a reply comes to be read differently, and tell audit/receipts.py how the earlier readers differed.
+READER = 2
+OUR_FAULT = "the reply is stored, but a fault in gridledger kept it from being read"
+
 _MOST_LIMIT_HEADERS = 32
-_SHORTEST_KEY_IN_REJECTIONS = 6
+_MOST_CHARACTERS_IN_A_TOKEN = 256
 _ID_HEADERS = ("x-generation-id", "x-request-id", "request-id", "apim-request-id")
-_starts_like_json = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{").match
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +43,12 @@ class Reply:
 
 
 def read_receipt(model: ModelSpec, reply: Reply, key: str | None) -> Receipt:
-    if 200 <= reply.status < 300:
-        receipt = _read_success(model, reply)
-    else:
-        receipt = read_rejection(model, reply.status, reply.headers, reply.body)
+    """Never raises: a reply may have been paid for, whatever is wrong with it or with us."""
+    try:
+        receipt = _read_success(model, reply) if 200 <= reply.status < 300 else _read_failure(model, reply)
+    except Exception as fault:
+        receipt = Receipt(Result.PROVIDER_ERROR, MoneyLine.UNRESOLVED, error=f"{OUR_FAULT}: {type(fault).__name__}")
+    receipt.reader = READER
     receipt.status = reply.status
     receipt.reply = reply.body
     receipt.simulated = "x-gridledger-simulated" in reply.headers
@@ -54,60 +58,63 @@ def read_receipt(model: ModelSpec, reply: Reply, key: str | None) -> Receipt:
     return made_safe(receipt, key)
 
 
-def made_safe(receipt: Receipt, key: str | None) -> Receipt:
-    """Removes the key from every field, and makes all but the answer and the body short, printable lines."""
-    # A rejection holds no answer to damage, so a shorter key is removed from it too.
-    shortest = {"shortest": _SHORTEST_KEY_IN_REJECTIONS} if (receipt.status or 0) >= 300 else {}
-    clean = partial(scrub, keys=[key] if key else [], **shortest)
-
-    def line(text: str | None, longest: int = _LONGEST_LABEL) -> str | None:
-        return _one_line(clean(text), longest) if text else None
-
-    receipt.finish_reason = line(receipt.finish_reason)
-    receipt.generation_id = line(receipt.generation_id)
-    receipt.served_model = line(receipt.served_model)
-    receipt.served_by = line(receipt.served_by)
-    receipt.error = line(receipt.error, _LONGEST_ERROR)
-    receipt.rate_limits = {line(name) or "": line(value) or "" for name, value in receipt.rate_limits.items()}
-    if key and receipt.reply:
-        receipt.reply = clean(receipt.reply.decode("latin-1")).encode("latin-1")
-    if key and receipt.text and (text := clean(receipt.text)) != receipt.text:
-        receipt.text = text
-        if not _starts_like_json(receipt.reply or b""):
-            receipt.reply = None  # a stream may hold the key in pieces, which no search would find
-    return receipt
+def dialect_of(model: ModelSpec) -> Dialect:
+    assert model.provider is not None
+    return DIALECTS[model.provider.api]
 
 
-def _one_line(text: str, longest: int) -> str:
-    if len(text) > longest:
-        text = text[: longest - 1] + "…"
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else "\ufffd" for each in " ".join(text.split()))
+def read_body(dialect: Dialect, body: bytes) -> tuple[Reading, bool]:
+    """What it says, and whether the provider's last word arrived."""
+    # Judged by the body: some servers ignore `stream`, and some answer a streamed call with a plain error.
+    read, reading = _read_document if starts_like_json(body) else _read_stream, Reading()
+    return reading, read(dialect, body, reading)
 
 
 def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
-    assert model.provider is not None
-    dialect, reading = DIALECTS[model.provider.api], Reading()
-    # Judged by the body: some servers ignore `stream`, and some answer a streamed call with a plain error.
-    read = _read_document if _starts_like_json(reply.body) else _read_stream
-    ended = read(dialect, reply.body, reading)
-    text = "".join(reading.pieces)
-    receipt = _outcome(reading, text, ended, reply.cut)
+    reading, ended = read_body(dialect_of(model), reply.body)
+    receipt = _outcome(reading, "".join(reading.pieces), ended, reply.cut)
     receipt.finish_reason = reading.finish_reason
     receipt.generation_id = reading.generation_id
     receipt.served_model = reading.served_model
     receipt.served_by = reading.served_by
     if ended:
-        usage = dialect.tokens(reading.usage)
-        # Some servers that count nothing say 0 and 0, even for an answer.
-        receipt.usage = None if usage and text and not (usage.input_tokens or usage.output_tokens) else usage
+        _count_money(model, reading, receipt)
+        usage = receipt.usage
         if receipt.result == Result.ANSWERED and usage and _is_cut_unannounced(model, usage.output_tokens):
             receipt.result = Result.TRUNCATED
-        if settled := settle(reading.usage, receipt.usage, model.price):
-            receipt.line = MoneyLine.KNOWN
-            receipt.cost_usd, receipt.cost_source = settled
     return receipt
+
+
+def _read_failure(model: ModelSpec, reply: Reply) -> Receipt:
+    """An error is free unless it says otherwise. That it is free is never taken from its own word."""
+    receipt = read_rejection(model, reply.status, reply.headers, reply.body, reply.request)
+    if b"usage" in reply.body:
+        reading, line = read_body(dialect_of(model), reply.body)[0], receipt.line
+        reading.usage = reading.usage or as_object(as_object(reading.error).get("usage"))
+        _count_money(model, reading, receipt)
+        if not receipt.cost_usd:
+            receipt.line, receipt.cost_usd, receipt.cost_source = line, None, None
+    return receipt
+
+
+def _count_money(model: ModelSpec, reading: Reading, receipt: Receipt) -> None:
+    usage = dialect_of(model).tokens(reading.usage)
+    has_worked = reading.truncated or bool((receipt.text or "").strip())
+    is_believed = usage is None or _could_be_true(model, usage, reading, receipt.text or "")
+    receipt.served_tier = other_tier(model, choices_in({"service_tier": reading.service_tier} | reading.usage))
+    settled = settle(reading.usage, usage if is_believed else None, price_at(model.price, receipt.served_tier))
+    if settled and (settled[0] or is_believed or not has_worked):  # a cost of 0 may only follow from the false counts
+        receipt.line = MoneyLine.KNOWN
+        receipt.cost_usd, receipt.cost_source = settled
+    receipt.usage = usage if is_believed or (settled and not has_worked) else None
+
+
+def _could_be_true(model: ModelSpec, usage: Usage, reading: Reading, text: str) -> bool:
+    """A server that counts nothing says 0, or leaves the count out."""
+    is_gemini = model.provider is not None and model.provider.api == "gemini"  # which counts the answer apart
+    in_answer = usage.output_tokens - is_gemini * (usage.reasoning_tokens or 0)
+    fits = len(text.strip()) <= in_answer * _MOST_CHARACTERS_IN_A_TOKEN
+    return fits and usage.input_tokens > 0 and (usage.output_tokens > 0 or not reading.truncated)
 
 
 def _is_cut_unannounced(model: ModelSpec, output_tokens: int) -> bool:
@@ -121,13 +128,11 @@ def _outcome(reading: Reading, text: str, ended: bool, cut: Cut | None) -> Recei
     if reading.error:
         complaint = Complaint.from_error(reading.error)
         error = str(complaint) or "the reply holds an error with no message"
-        return Receipt(
-            Result.PROVIDER_ERROR,
-            MoneyLine.UNRESOLVED,
-            text=text or None,
-            error=error,
-            about_input=complaint.about_input,
-        )
+        receipt = Receipt(Result.PROVIDER_ERROR, MoneyLine.UNRESOLVED, text=text or None, error=error)
+        receipt.about_input, receipt.overloaded = complaint.about_input, "overloaded" in complaint.codes
+        if reading.finish_reason == ACCOUNT_DISABLED:
+            receipt.about_account, receipt.remedy = True, "The account is limited or disabled: ask the provider why."
+        return receipt
     if not (ended and reading.recognised):
         if cut is None and reading.recognised:
             cut = Cut(Result.LOST, "the stream ended before the answer did")
@@ -140,7 +145,6 @@ def _outcome(reading: Reading, text: str, ended: bool, cut: Cut | None) -> Recei
 
 
 def _read_document(dialect: Dialect, body: bytes, reading: Reading) -> bool:
-    """Returns whether the provider's last word arrived, as `_read_stream` does."""
     document = parse(body)
     if document is not None:
         dialect.read_reply(document, reading)

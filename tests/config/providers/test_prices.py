@@ -9,7 +9,7 @@ import genai_prices
 import pytest
 
 from gridledger.config.providers import prices
-from gridledger.config.specs import Price, Tier
+from gridledger.config.specs import Price, Rates, Tier
 from gridledger.ledger.receipt import Usage
 from gridledger.simulator.server import Simulator
 from gridledger.worker.replies.cost import settle
@@ -65,7 +65,8 @@ def test_openrouters_list_is_fetched_once_and_read_at_its_dearest():
         server.shutdown()
     tier = Tier(above_input_tokens=200_000, input=2, output=5, cached_input="0.1")
     tiered = Price(input=1, output=5, cached_input="0.1", per_request="0.005", tiers=[tier], source="openrouter")
-    assert found["a/tiered"] == found["a/tiered:floor"] == tiered
+    assert found["a/tiered:floor"] == tiered
+    assert found["a/tiered"] == tiered.model_copy(update={"ceiling": Rates(input=6, output=15, cached_input="0.3")})
     assert str(found["a/thinker"].output) == "10"
     assert found["openrouter/auto"] is found["a/odd"] is found["a/tiered:online"] is None
     assert fetched == ["/v1/models"]
@@ -121,7 +122,15 @@ def test_a_service_tier_is_priced_as_such_or_not_at_all(nowhere):
 
 @pytest.mark.parametrize(
     ("provider", "model"),
-    [("openai", "no-such-model"), ("lab", "gpt-5.5"), ("kaggle", "openai/gpt-5.5"), ("groq", "whisper-large-v3")],
+    [
+        ("openai", "no-such-model"),
+        ("lab", "gpt-5.5"),
+        ("kaggle", "openai/gpt-5.5"),
+        ("groq", "whisper-large-v3"),
+        ("azure", "DeepSeek-V3.2"),
+        ("google", "gemini-3.1-flash-image"),
+        ("openai", "gpt-5-search-api"),
+    ],
 )
 def test_an_unknown_price_is_not_guessed(nowhere, provider, model):
     assert price_of(nowhere, provider, model) is None
@@ -130,3 +139,24 @@ def test_an_unknown_price_is_not_guessed(nowhere, provider, model):
 def test_ollama_is_free_but_for_its_cloud_models(nowhere):
     assert price_of(nowhere, "ollama", "qwen3:8b") == Price(input=0, output=0, source="local")
     assert price_of(nowhere, "ollama", "gpt-oss:120b-cloud") is None
+    assert price_of("https://ollama.com/v1", "ollama", "gpt-oss:120b") is None
+
+
+def test_a_region_costs_a_tenth_more(nowhere):
+    more = Decimal("1.1")
+    regional = price_of("https://eu.api.openai.com/v1", "europe", "gpt-5")
+    assert regional.output == price_of(nowhere, "openai", "gpt-5").output * more
+    anywhere, pinned = (
+        price_of(nowhere, "anthropic", "claude-opus-4-8", extra_body=extra) for extra in (None, {"inference_geo": "us"})
+    )
+    assert pinned.output == anywhere.ceiling.output == anywhere.output * more
+
+
+def test_a_pinned_tier_reserves_no_dearer_one(nowhere):
+    assert price_of(nowhere, "openai", "gpt-5", extra_body={"service_tier": "default"}).ceiling is None
+
+
+@pytest.mark.parametrize("tier", ["flex", "on_demand"])
+def test_groqs_tiers_cost_the_same(nowhere, tier):
+    model = "llama-3.3-70b-versatile"
+    assert price_of(nowhere, "groq", model, extra_body={"service_tier": tier}) == price_of(nowhere, "groq", model)

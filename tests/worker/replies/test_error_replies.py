@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.caller import APIS
+from support.caller import APIS, model_at
 
 WAIT = ("rate_limited", "rejected")
 PARK = ("refused", "rejected")
@@ -60,7 +60,7 @@ FORMS = {
     "gemini key": (400, error(status="INVALID_ARGUMENT", details=[{"reason": "API_KEY_INVALID"}]), PARK),
     "openrouter rate": (429, router(error_type="rate_limit_exceeded"), WAIT),
     "openrouter host's quota": (429, router(raw="insufficient_quota; add your own API key"), WAIT),
-    "openrouter in flight": (402, router(limit_source="openrouter_in_flight_budget"), PARK),
+    "openrouter in flight": (402, router(limit_source="openrouter_in_flight_budget"), FAIL),
     "openrouter credit": (402, router("Insufficient credits"), PARK),
     "openrouter key budget": (403, router("Key limit exceeded"), PARK),
     "openrouter workspace budget": (403, router("Workspace monthly budget of $5 exceeded"), PARK),
@@ -133,7 +133,7 @@ def test_the_simulators_errors_in_each_dialect(ask, api, fault, expected):
                 "openai": "credit_balance_exhausted api_key_spend_limit_exceeded",
                 "anthropic": "contract_spend_limit own_spend_limit",
                 "gemini": "spending_cap",
-                "openrouter": "in_flight_budget key_budget free_tier_daily free_models_per_day",
+                "openrouter": "key_budget free_tier_daily free_models_per_day",
                 "groq": "daily_tokens daily_requests spend_cap",
             },
         }.items()
@@ -163,7 +163,12 @@ def test_the_remedy_names_what_to_change(ask, fault, words):
         (400, router("Provider returned error", raw="maximum context length is 4096"), True),
         (413, "", True),
         (429, error("Request too large: Limit 30000, Requested 50000"), True),
-        (429, error("Request too large: Limit 6000, Requested 8200"), False),
+        (400, error("The request (5000 tokens) exceeds the available context size (4096 tokens)"), True),
+        (400, error("maximum context length is 16384 tokens (9000 in the messages, 8192 in the completion)"), True),
+        (400, error("input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000"), True),
+        (400, error("Could not finish the message because max_tokens or model output limit was reached."), True),
+        *[(400, error(code=code), True) for code in ("bio_policy", "misalignment_policy_violation")],
+        (400, error("Failed to generate JSON.", code="json_validate_failed"), True),
         (400, error("Unsupported value: 'temperature'"), False),
         (500, error(), False),
     ],
@@ -171,6 +176,77 @@ def test_the_remedy_names_what_to_change(ask, fault, words):
 def test_an_error_about_one_prompt_is_told_from_one_that_every_prompt_would_meet(ask, status, body, about_input):
     receipt = ask({"status": status, "body": body})
     assert (receipt.result, receipt.about_input) == ("provider_error", about_input)
+
+
+SCHEMA = {"json_schema": {"type": "object"}}
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "settings", "remedy"),
+    [
+        (400, error("maximum context length is 4096 tokens: 20 in the messages, 8192 in the completion"), {}, "4,096"),
+        (400, error("'max_tokens' is too large: 8192. The maximum context length is 8192 tokens"), {}, "of 8,192"),
+        (400, error("max_tokens=8192 cannot be greater than max_model_len=max_total_tokens=2048"), {}, "2,048"),
+        (422, {"error": "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096"}, {}, "4,096"),
+        (400, claude("invalid_request_error", "max_tokens: 8192 > 4096, the most allowed"), {}, "4,096"),
+        (400, router("Provider returned error", raw="max_tokens must be at most 4000"), {}, "4,000"),
+        (429, error("Request too large: Limit 6000, Requested 8200"), {}, "6,000"),
+        (400, error("Invalid max_tokens value, the valid range is [1, 4096]"), {}, "max_tokens"),
+        (400, error("Unsupported value: 'temperature'"), {"temperature": 0}, "temperature"),
+        (400, error("Unsupported parameter.", param="stop"), {"stop": ["x"]}, "stop"),
+        (400, error("This response_format type is unavailable now"), SCHEMA, "response_format"),
+        (400, error("Thinking level MINIMAL is not supported"), {"api": "gemini", "reasoning_effort": "minimal"},
+         "thinkingLevel"),
+    ],
+)  # fmt: skip
+def test_a_setting_that_dooms_every_call_is_a_refusal_that_names_it(ask, status, body, settings, remedy):
+    receipt = ask({"status": status, "body": body}, **settings)
+    assert (receipt.result, receipt.line) == PARK
+    assert remedy in receipt.remedy
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Where is my API key?", "Explain:\ninsufficient funds", "No such model, sir", "Is temperature invalid ?"]
+)
+def test_an_error_that_quotes_the_prompt_is_about_that_prompt(caller, provider, prompt):
+    provider.configure({"default": {"reply": {"fault": "quoted_prompt"}}})
+    receipt = caller.ask(model_at(provider.url, temperature=0), prompt)
+    assert (receipt.result, receipt.about_input) == ("provider_error", True)
+
+
+@pytest.mark.parametrize(
+    ("step", "line"),
+    [
+        ({"status": 529, "body": ""}, "unresolved"),
+        ({"fault": "overloaded"}, "unresolved"),
+        ({"fault": "openai.server_is_overloaded"}, "unresolved"),
+        ({"fault": "openrouter.no_host", "retry_after": 3}, "unresolved"),
+        ({"fault": "groq.capacity_exceeded"}, "rejected"),
+        ({"fault": "openrouter.in_flight_budget"}, "rejected"),
+    ],
+)
+def test_an_overload_is_retried_only_if_the_user_says_so(ask, step, line):
+    receipt = ask(step)
+    assert (receipt.result, receipt.line, receipt.overloaded) == ("provider_error", line, True)
+    receipt = ask(step, retry_overloaded=True)
+    assert (receipt.result, receipt.line) == WAIT
+
+
+@pytest.mark.parametrize("fault", ["server_error", "openrouter.no_host", "gateway_timeout", "rate_limit_in_200"])
+def test_retry_overloaded_retries_nothing_else(ask, fault):
+    receipt = ask({"fault": fault}, retry_overloaded=True)
+    assert (receipt.result, receipt.line, receipt.overloaded) == (*MAYBE_BILLED, False)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_an_error_that_says_what_it_billed_is_booked_at_that(ask, provider, api):
+    receipt = ask({"fault": "error_with_usage"}, api=api)
+    assert (receipt.result, receipt.line, receipt.cost_usd) == ("provider_error", "known", provider.calls[-1].cost)
+
+
+def test_an_error_after_the_model_has_worked_is_not_taken_to_be_free(ask):
+    assert ask({"fault": "groq.json_validate_failed"}).line == "unresolved"
+    assert ask({"status": 500, "body": error() | {"usage": {"cost": 0}}}).line == "unresolved"
 
 
 def test_a_429_that_says_not_to_retry_parks_the_model(ask):

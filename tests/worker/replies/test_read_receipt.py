@@ -5,9 +5,14 @@ from decimal import Decimal
 
 import pytest
 
+from gridledger.common.usd import to_pico
+from gridledger.config.providers.prices import find_price
 from gridledger.config.specs import Price, Tier
 from gridledger.ledger.receipt import Usage
-from support.caller import APIS, KEY
+from gridledger.worker.dialects import openai_chat
+from gridledger.worker.replies.read_receipt import Reply, read_receipt
+from gridledger.worker.reservation import reservation_terms
+from support.caller import APIS, KEY, model_at
 from support.paths import shared_data
 
 every_api = pytest.mark.parametrize("api", APIS)
@@ -133,7 +138,7 @@ def test_streams_as_compatible_servers_send_them(ask, step, result, cost):
 
 
 @both_ways
-@pytest.mark.parametrize("form", ["number", "string", "byok", "kaggle"])
+@pytest.mark.parametrize("form", ["number", "string", "byok", "kaggle", "perplexity", "xai"])
 def test_a_reported_cost_beats_the_price(ask, provider, form, stream):
     receipt = ask({"cost": "0.012345678"}, {"report_cost": form}, stream=stream)
     assert (receipt.cost_usd, receipt.cost_source) == (provider.calls[-1].cost, "reported")
@@ -148,6 +153,7 @@ def test_a_reported_cost_beats_the_price(ask, provider, form, stream):
         ('"cost": 0.00001, "is_byok": true', "0.00021", "reported+computed"),
         ('"cost": 0.5, "is_byok": false, "cost_details": {"upstream_inference_cost": 0.5}', "0.5", "reported"),
         ('"total_tokens": 250', "0.0004", "computed"),
+        ('"completion_tokens_details": {"reasoning_tokens": 100}', "0.0004", "computed"),
         *[
             (f'"cost": {bad}', "0.0002", "computed")
             for bad in ["null", "-1", "NaN", '"Infinity"', "10000.01", "1e999999999999999999999", "true", "[1]", '"x"']
@@ -167,8 +173,103 @@ def test_an_unbelievable_token_count_leaves_the_money_unresolved(ask, count):
     assert (receipt.result, receipt.line, receipt.usage) == ("answered", "unresolved", None)
 
 
-def test_an_answer_that_claims_no_tokens_at_all_is_not_free(ask):
-    assert ask(raw(chat(usage=usage(prompt_tokens=0, completion_tokens=0)))).line == "unresolved"
+@every_api
+@pytest.mark.parametrize("fault", ["zero_counts", "no_output_count"])
+@pytest.mark.parametrize("step", [{"text": TEXT}, {"text": "", "finish_reason": "length"}], ids=["text", "cut"])
+def test_counts_that_cannot_be_true_leave_the_money_unresolved(ask, api, fault, step):
+    receipt = ask({"fault": fault, **step}, {"report_cost": "none"}, api=api)
+    assert (receipt.line, receipt.usage) == ("unresolved", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("Paris", usage(prompt_tokens=0)),
+        ("word " * 900, usage(completion_tokens=1)),
+        ("Paris", usage(prompt_tokens=0, completion_tokens=0, cost=0)),
+    ],
+    ids=["no input", "900 words in a token", "a cost that follows from them"],
+)
+def test_other_counts_that_cannot_be_true(ask, text, counts):
+    assert ask(raw(chat(text, usage=counts))).line == "unresolved"
+
+
+def test_geminis_thoughts_do_not_stand_in_for_the_count_of_its_answer(ask):
+    assert ask({"text": TEXT, "output_tokens": 50, "reasoning_tokens": 50}, api="gemini").line == "unresolved"
+
+
+def test_cached_tokens_at_the_top_of_the_usage_get_their_discount(ask):
+    price = Price(input=1, output=2, cached_input="0.1")
+    assert ask(raw(chat(usage=usage(cached_tokens=90))), price=price).cost_usd == Decimal("0.000119")
+
+
+def test_usage_inside_a_streamed_choice_is_read(ask, provider):
+    assert ask({"fault": "usage_in_choice"}, stream=True).cost_usd == provider.calls[-1].cost
+
+
+@pytest.mark.parametrize("step", [{"fault": "error_line"}, raw("error: The upstream host failed.\n\ndata: [DONE]\n\n")])
+def test_an_error_line_in_a_stream_is_an_error(ask, step):
+    receipt = ask(step, stream=True)
+    assert (receipt.result, receipt.line) == ("provider_error", "unresolved")
+    assert receipt.error == "The upstream host failed."
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("api", "reason"),
+    [("anthropic", "schema_enforcement_failed"), ("gemini", "OTHER"), ("gemini", "PUP_LIMITED_DISABLED")],
+)
+def test_a_failure_named_only_by_its_finish_reason_is_no_answer(ask, provider, api, reason, stream):
+    receipt = ask({"text": TEXT, "finish_reason": reason}, api=api, stream=stream)
+    assert (receipt.result, receipt.cost_usd) == ("provider_error", provider.calls[-1].cost)
+    assert receipt.about_account == (reason == "PUP_LIMITED_DISABLED")
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("vendor", "api", "model", "asked", "tiers", "served"),
+    [
+        ("openai", "openai", "gpt-5", None, {"priority": 2}, "priority"),
+        ("openai", "openai-responses", "gpt-5", None, {"priority": 2}, "priority"),
+        ("openai", "openai", "gpt-5", "priority", {}, "standard"),
+        ("openai", "openai", "gpt-5", "flex", {"flex": "0.5"}, None),
+        ("anthropic", "anthropic", "claude-opus-4-8", None, {"us": "1.1"}, "us"),
+    ],
+)
+def test_the_tier_that_the_reply_names_decides_the_cost(
+    ask, provider, vendor, api, model, asked, tiers, served, stream
+):
+    settings = {"provider": vendor, "api": api, "model": model, "max_tokens": 1000}
+    standard = find_price(model_at(provider.url, **settings), {})
+    settings["extra_body"] = asked and {"service_tier": asked}
+    settings["price"] = find_price(model_at(provider.url, **settings), {})
+    billing = {"price": standard.model_dump(include={"input", "output"}), "report_cost": "none", "tiers": tiers}
+    receipt = ask(
+        {"output_tokens": 1000}, billing | {"default_tier": next(iter(tiers), None)}, stream=stream, **settings
+    )
+    assert (receipt.cost_usd, receipt.served_tier) == (provider.calls[-1].cost, served)
+    assert to_pico(receipt.cost_usd) <= reservation_terms(model_at(provider.url, **settings))[0]
+
+
+@pytest.mark.parametrize(("source", "line"), [("genai-prices", "unresolved"), ("grid", "known")])
+def test_a_tier_with_no_known_price_is_not_guessed_but_a_typed_price_is_believed(ask, source, line):
+    receipt = ask({}, {"default_tier": "scale", "report_cost": "none"}, price=Price(input=1, output=2, source=source))
+    assert (receipt.result, receipt.line, receipt.served_tier) == ("answered", line, "scale")
+
+
+def test_a_fault_while_reading_keeps_the_reply_and_its_money(monkeypatch):
+    monkeypatch.setattr(openai_chat, "tokens", lambda _: 1 / 0)
+    body = json.dumps(chat(KEY)).encode()
+    receipt = read_receipt(model_at("http://127.0.0.1:9/v1"), Reply(200, body=body), KEY)
+    assert (receipt.result, receipt.line) == ("provider_error", "unresolved")
+    assert receipt.reply == body.replace(KEY.encode(), b"[key removed]")
+
+
+def test_a_placeholder_key_is_left_in_an_answer_and_removed_from_an_error():
+    model, body = model_at("http://127.0.0.1:9/v1"), json.dumps(chat("I cannot see anything")).encode()
+    receipt = read_receipt(model, Reply(200, body=body), "anything")
+    assert (receipt.text, receipt.reply, receipt.scrubbed) == ("I cannot see anything", body, False)
+    assert "anything" not in repr(read_receipt(model, Reply(200, body=b'{"error": "anything is no key"}'), "anything"))
 
 
 @pytest.mark.parametrize(("tokens", "cost"), [(100, "0.0102"), (101, "0.01201")])
@@ -237,7 +338,7 @@ def test_an_echoed_key_is_in_no_field(ask, status):
 
 def test_a_key_streamed_in_pieces_is_not_stored(ask):
     receipt = ask(events(delta(KEY[:10]), delta(KEY[10:], "stop")), stream=True)
-    assert receipt.text == "[key removed]" and KEY[10:] not in repr(receipt)
+    assert receipt.scrubbed and receipt.text == "[key removed]" and KEY[10:] not in repr(receipt)
 
 
 @pytest.mark.parametrize(

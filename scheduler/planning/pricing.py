@@ -1,0 +1,106 @@
+"""A model's price and reservation. What was looked up stays frozen until the model has something to ask again."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ...common.errors import InputError
+from ...common.usd import MAX_BUDGET_USD, rounded_up, to_pico, usd_text
+from ...config.providers.beyond_cap import allowance, searches, unbounded_cost
+from ...config.providers.known_habits import setting_warnings, with_thinking
+from ...config.providers.prices import find_price
+from ...config.providers.service_tiers import asked_choices
+from ...config.specs import ModelSpec, Price
+from ...ledger.books import Books
+from ...ledger.lane_counts import has_jobs_to_ask
+from ...ledger.tables import Lane
+from ...ledger.writes import plans
+from ...worker.reservation import reservation_terms
+
+
+class Priced(NamedTuple):
+    spec: ModelSpec
+    terms: tuple[int, int]  # see `reservation_terms`
+
+
+def as_frozen(books: Books, lane: Lane) -> Priced:
+    return Priced(books.model(lane), (lane.reserve_base_pico, lane.reserve_per_byte_pico))
+
+
+def filled_in(spec: ModelSpec, frozen: Priced | None, env: Mapping[str, str]) -> Priced:
+    """A grid's entry with what it leaves to us. `frozen` is the run's model of that name, if there is one."""
+    old = frozen and frozen.spec
+    if old is None or old.what_is_asked() != spec.what_is_asked():  # else it goes on asking as it did
+        spec = with_thinking(spec)
+    if spec.price is None:
+        is_same = old and (old.source(), asked_choices(old)) == (spec.source(), asked_choices(spec))
+        kept = old.price if is_same and old and old.price and old.price.is_looked_up else None
+        spec = spec.model_copy(update={"price": kept or find_price(spec, env)})
+    return frozen if frozen and spec == old else Priced(spec, reservation_terms(spec))
+
+
+def looked_up_again(spec: ModelSpec, env: Mapping[str, str]) -> Priced:
+    if (old := spec.price) and old.is_looked_up:
+        new = find_price(spec, env)
+        # When OpenRouter's list cannot be had, its last word is better than the offline one.
+        is_list_away = old.source == "openrouter" and (new is None or new.source != old.source)
+        if not is_list_away and (new is None or _figures(new) != _figures(old)):
+            spec = spec.model_copy(update={"price": new})
+    return Priced(spec, reservation_terms(spec))
+
+
+def _figures(price: Price) -> object:
+    return price.model_dump(exclude={"source": True, "variants": {"__all__": {"source"}}})
+
+
+def why_unusable(model: Priced) -> str | None:
+    spec = model.spec
+    if spec.price is None:
+        assert spec.provider is not None
+        fee = ", per_request: 0.01" * searches(spec)
+        return (
+            f"no price is known for {spec.name}, so its calls cannot be kept within the budget. Write its entry as "
+            f"`- {{model: {spec.provider.name}/{spec.model}, price: {{input: 0.10, output: 0.40{fee}}}}}` "
+            "with its own US$ per million tokens, or 0 for a free local server."
+            + " If it can draw, give the rate for pictures as its output rate."
+            * ("image" in spec.model)
+        )
+    if model.terms[0] > to_pico(MAX_BUDGET_USD):
+        return (
+            f"one call of {spec.name} could cost more than the largest budget, US$ {MAX_BUDGET_USD:,}. "
+            f"Lower max_tokens (now {spec.max_tokens:,}), or check its price, which is per million tokens."
+        )
+    return None
+
+
+def reprice(books: Books, env: Mapping[str, str]) -> list[str]:
+    """Before each start, amend the prices and reservations of the models that will be asked. Returns the changes."""
+    plan, changes = books.plan(), []
+    for planned in plan["models"]:
+        lane = books.lanes[planned["number"]]
+        old = as_frozen(books, lane)
+        if not has_jobs_to_ask(lane) or (new := looked_up_again(old.spec, env)) == old:
+            continue
+        if why := why_unusable(new):
+            raise InputError(f"The run {books.run.name!r} cannot go on: {why} Then run its grid again.")
+        planned["spec_sha256"] = books.put_blob(new.spec.model_dump_json().encode())
+        planned["reserve_base_usd"], planned["reserve_per_byte_usd"] = map(usd_text, new.terms)
+        changes.append(price_change(old.spec, new.spec))
+    return plans.amend(books, plan, books.run.budget_pico, changes) if changes else []
+
+
+def price_change(old: ModelSpec, new: ModelSpec) -> str:
+    was, now = (price and f"{price.input:f} / {price.output:f}" for price in (old.price, new.price))
+    if was == now:
+        return f"{new.name}: its price and reservation were brought up to date"
+    return f"{new.name}: its listed price was {was}, now {now} US$ per million tokens in / out"
+
+
+def model_warnings(spec: ModelSpec) -> Iterator[str]:
+    """What `plan` and each start say of a model that will be asked."""
+    if (cost := unbounded_cost(spec)) and (usd := allowance(spec)):
+        yield (
+            f"max_tokens does not bound what {spec.name} is billed for {cost}. Each call reserves US$ "
+            f"{rounded_up(str(usd))} more, which `allowance` changes, and only one is open until the first receipt. "
+            "A call that costs more than that can pass the budget."
+        )
+    yield from setting_warnings(spec)
