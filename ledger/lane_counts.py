@@ -3,12 +3,18 @@
 from collections.abc import Iterable
 
 from .books import Books
+from .receipt import ANSWERS
 from .states import OUTCOMES
 from .tables import Lane
 
 
 def count_jobs(lane: Lane, outcomes: Iterable[str] = OUTCOMES) -> int:
     return sum(getattr(lane, outcome) for outcome in outcomes)
+
+
+def is_frozen(lane: Lane) -> bool:
+    """Whether what it asks can no longer be corrected."""
+    return bool(count_jobs(lane, ANSWERS) or lane.open)
 
 
 def has_jobs_to_ask(lane: Lane) -> bool:

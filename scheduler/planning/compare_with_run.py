@@ -1,18 +1,21 @@
 """How a grid differs from the run of its name, and which differences are refused."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import orjson
 
 from ...common.display_text import counted
 from ...common.errors import InputError
+from ...common.usd import usd_text
 from ...config.specs import AMENDABLE, ModelSpec
 from ...ledger.books import Books
 from ...ledger.chain import canonical, digest
 from ...ledger.job_numbers import job_number
-from ...ledger.lane_counts import count_jobs
+from ...ledger.lane_counts import is_frozen
 from ...ledger.plan_format import Plan, PlannedCase
 from ...ledger.queries.job_records import cases_by_id
 from ...ledger.receipt import ANSWERS
@@ -41,8 +44,13 @@ class Differences:
             raise InputError(f"The run {run!r} cannot take this grid, as its plan is frozen:", *self.refusals, way_out)
 
 
-def _is_frozen(lane: Lane) -> bool:
-    return bool(count_jobs(lane, ANSWERS) or lane.open)
+def _model_id(model: ModelSpec) -> str:
+    return f"{model.provider.name}/{model.model}" if model.provider else "imported answers"
+
+
+def _spent(lane: Lane) -> int:
+    """While it has any, a lane is not given to another model, which would inherit it."""
+    return lane.known_pico + lane.unresolved_pico
 
 
 def _amendable(model: ModelSpec) -> dict[str, Any]:
@@ -82,22 +90,27 @@ def find_differences(books: Books, draft: Draft) -> Differences:
 
 
 def _match_models(books: Books, draft: Draft, found: Differences) -> None:
-    names = {model.spec.name for model in draft.models}
-    by_name = {lane.name: lane for lane in books.lanes.values()}
-    gone = [lane for lane in books.lanes.values() if lane.name not in names]
-    # Correcting a misspelt model id changes its name too.
-    correctable = [lane for lane in gone if not _is_frozen(lane)]
-    for model in draft.models:
-        lane = by_name.get(model.spec.name)
-        if lane is None and correctable:
-            lane = correctable.pop(0)
+    gone = list(books.lanes.values())
+    matched: dict[str, Lane] = {}
+    # Its own lane, else its own under another name, else any unused one: correcting a misspelt id changes the name too.
+    ways: list[Callable[[Lane, ModelSpec], bool]] = [
+        lambda lane, spec: lane.name == spec.name,
+        lambda lane, spec: not is_frozen(lane) and _model_id(books.model(lane)) == _model_id(spec),
+        lambda lane, _: not is_frozen(lane) and not _spent(lane),
+    ]
+    for fits, spec in product(ways, [model.spec for model in draft.models]):
+        if spec.name not in matched and (lane := next((each for each in gone if fits(each, spec)), None)):
+            matched[spec.name] = lane
             gone.remove(lane)
-            found.changes.append(f"{lane.name} is now {model.spec.name}")
+    for model in draft.models:
+        lane = matched.get(model.spec.name)
         if lane is None:
             found.lanes.append(max([*books.lanes, *found.lanes]) + 1)
             found.changes.append(f"added {model.spec.name}")
         else:
             found.lanes.append(lane.number)
+            if lane.name != model.spec.name:
+                found.changes.append(f"{lane.name} is now {model.spec.name}")
             _compare_model(books.model(lane), model, lane, found)
     found.refusals += [
         f"{lane.name} is no longer among the models. To stop asking it, keep its entry and add `retired: true`."
@@ -109,9 +122,15 @@ def _compare_model(old: ModelSpec, model: DraftModel, lane: Lane, found: Differe
     new = model.spec
     asked = _changed(old.what_is_asked(), new.what_is_asked())
     has_moved = _amendable(old).get("base_url") != _amendable(new).get("base_url")
-    if asked and _is_frozen(lane):
+    if asked and is_frozen(lane):
         found.refusals.append(f"{model.place}: {lane.name} already has answers, and {'; '.join(asked)}.")
-    elif (asked or has_moved) and not _is_frozen(lane):
+    elif _spent(lane) and _model_id(old) != _model_id(new):
+        found.refusals.append(
+            f"{model.place}: {lane.name} has up to US$ {usd_text(_spent(lane))} of calls to {_model_id(old)}, which "
+            f"would count as {_model_id(new)}'s. Keep its old entry with `retired: true`, and give the new one "
+            "another `name`."
+        )
+    elif (asked or has_moved) and not is_frozen(lane):
         found.corrected.add(lane.number)
     found.changes += [f"{new.name}: {change}" for change in (*asked, *_changed(_amendable(old), _amendable(new)))]
 
@@ -159,7 +178,7 @@ def _compare_jobs(
     reworded: dict[int, list[str]],
 ) -> None:
     books.load_jobs(job_number(lane, repeat, row.number) for _, row in pairs)
-    is_frozen = _is_frozen(books.lanes[lane])
+    frozen = is_frozen(books.lanes[lane])
     for case, row in pairs:
         job = books.job(job_number(lane, repeat, row.number))
         if job.outcome in ANSWERS:
@@ -167,7 +186,7 @@ def _compare_jobs(
             found.fields_changed |= row.sha256 != case["case_sha256"]
         if model.prompt is None or job.prompt in (None, case["prompts"][model.prompt]["sha256"]):
             continue
-        if job.outcome != PENDING and is_frozen:
+        if job.outcome != PENDING and frozen:
             reworded.setdefault(lane, []).append(case["id"])
         elif job.outcome != PENDING:
             found.corrected.add(lane)

@@ -1,6 +1,7 @@
 """Runs planned and written straight into a ledger, with no engine."""
 
 import json
+from contextlib import suppress
 
 from gridledger.config.grid.load import load_grid
 from gridledger.config.specs import ModelSpec, Provider
@@ -14,9 +15,9 @@ from gridledger.worker.replies.read_receipt import Reply, read_receipt
 from gridledger.worker.request_body import build_body
 
 
-def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
-    """Plans and starts a run, and returns its jobs' numbers. Its provider is never dialled."""
-    grid = {
+def grid_of(cases=3, models=("a",), budget=1, **settings):
+    """Its provider is never dialled."""
+    return {
         "cases": [{"input": f"question {n}", "expected": "OK"} for n in range(1, cases + 1)],
         "budget": budget,
         "providers": {"sim": {"api": "openai", "base_url": "http://127.0.0.1:9/v1", "simulated": True}},
@@ -24,8 +25,18 @@ def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
         "models": [{"model": f"sim/{model}", "name": model} for model in models],
         "graders": ["exact"],
     }
+
+
+def write_grid(ledger, grid, name="run", pilot=None):
+    """Plans the run, or amends it. Returns what was amended."""
     with Draft(load_grid(grid, {}), {}, {}) as draft, ledger.write(name, create=True) as books:
-        write_plan(books, draft, None, None)
+        return write_plan(books, draft, None, pilot)
+
+
+def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
+    """Plans and starts a run, and returns its jobs' numbers."""
+    write_grid(ledger, grid_of(cases, models, budget, **settings), name)
+    with ledger.write(name) as books:
         run_control.start(books, "embedded")
     return [job_number(lane, 1, case) for lane in range(1, len(models) + 1) for case in range(1, cases + 1)]
 
@@ -35,10 +46,18 @@ def admit(books, job, attempt, worker="worker"):
     return admission.admit(books, job, attempt, worker, body)
 
 
+def admit_and_forget(ledger, job, attempt, name="run", worker="worker"):
+    """An admission that the ledger has no trace of, as after a restore from an older copy."""
+    with suppress(InterruptedError), ledger.write(name) as books:
+        admitted = admit(books, job, attempt, worker)
+        raise InterruptedError
+    return admitted
+
+
 def answer(text="OK", cost="0.0001", finish_reason="stop"):
     """As the worker reads it from a real reply. With no cost, the money stays unresolved."""
     choice = {"message": {"content": text}, "finish_reason": finish_reason}
-    return _read(200, {"choices": [choice], "usage": {"cost": cost and str(cost)}})
+    return _read(200, {"id": "gen-1", "choices": [choice], "usage": {"cost": cost and str(cost)}})
 
 
 def receipt_of(result, line, cost=None):
