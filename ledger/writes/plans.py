@@ -45,8 +45,8 @@ def adopt_imported(books: Books, job: int, result: Result, finish_reason: str | 
     _adopt(books, job, "imported", data | {"text_sha256": books.put_blob(text)})
 
 
-def adopt_reused(books: Books, job: int, old: Run, attempt: Attempt) -> None:
-    data = {name: getattr(attempt, name) for name in (*RECEIPT_FIELDS, "request_sha256")}
+def adopt_reused(books: Books, job: int, old: Run, attempt: Attempt, request_sha256: str) -> None:
+    data = {name: getattr(attempt, name) for name in RECEIPT_FIELDS} | {"request_sha256": request_sha256}
     data["simulated"] = bool(old.simulated) or None
     data["from"] = {"run": old.name, "checkpoint": str(Checkpoint.of(old)), "job": attempt.job}
     if attempt.cost_pico is not None:
