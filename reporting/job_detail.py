@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import orjson
-
 from ..common import exact_json
 from ..common.usd import usd_text
 from ..ledger.books import Books
-from ..ledger.queries.job_records import JobRecord, all_views, entry_lines
+from ..ledger.chain import EntryData
+from ..ledger.queries.entry_search import entries_about
+from ..ledger.queries.job_records import JobRecord, all_views
 from ..ledger.receipt import RECEIPT_FIELDS
 from ..ledger.states import ADOPTED
 from ..ledger.tables import Attempt, ViewRow
@@ -21,14 +21,13 @@ from .totals.grader_metrics import read_detail
 def job_detail(books: Books, record: JobRecord) -> dict[str, Any]:
     """The job's export row, with `attempts` as a list, and its `prompt`, `grades` and ledger `entries`."""
     replaced = [view for view in all_views(books) if view.position is None and view.number in record.grades]
-    seqs = {seq for attempt in record.attempts for seq in (attempt.request_seq, attempt.receipt_seq) if seq}
     prompt = _stored(books, record.job.prompt)
     return {
         **next(rows_of(books, [record])),
         "prompt": None if prompt is None else exact_json.loads(prompt),
         "attempts": [_attempt(books, attempt) for attempt in record.attempts],
         "grades": [_grade(books, record, view) for view in (*books.views, *replaced)],
-        "entries": [*map(orjson.loads, entry_lines(books, seqs | {grade.seq for grade in record.grades.values()}))],
+        "entries": entries_about(books, record),
     }
 
 
@@ -66,7 +65,7 @@ def _grade(books: Books, record: JobRecord, view: ViewRow) -> dict[str, Any]:
 
 
 def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
-    """`raw` adds the bodies as they were sent and received, and the ledger's entries."""
+    """`raw` adds the bodies as they were sent and received, and each entry whole."""
     repeat = f", repeat {job['repeat']}" * (job["repeat"] > 1)
     title = (
         f"{job['run']}: {job['model']}, case {job['case']}{repeat}: {job['outcome']}{', simulated' * job['simulated']}"
@@ -84,10 +83,20 @@ def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
         Section(f"Attempt {index} of {len(job['attempts'])}", _attempt_blocks(attempt, raw))
         for index, attempt in enumerate(job["attempts"], 1)
     ]
-    if raw and job["entries"]:
-        entries: list[Block] = [Passage(f"{e['seq']}: {e['kind']}", exact_json.dumps(e)) for e in job["entries"]]
-        sections.append(Section("Ledger entries", entries))
+    if entries := job["entries"]:
+        rows = [[str(entry["seq"]), entry["kind"], entry["time"], _gist(entry)] for entry in entries]
+        listing = Table("", ["Entry", "Kind", "Time", "Says"], rows, prose=[1, 2, 3])
+        whole = [Passage(f"{entry['seq']}: {entry['kind']}", exact_json.dumps(entry)) for entry in entries if raw]
+        sections.append(Section("Ledger entries", [listing, *whole]))
     return sections
+
+
+def _gist(entry: EntryData) -> str:
+    parts = [entry.get("origin"), entry.get("result"), entry.get("error")]
+    parts += [f"{grade['name']}: {grade.get('score', 'failed')}" for grade in entry.get("grades", ())]
+    parts += [f"US$ {entry[f'{name}_usd']} {name}" for name in ("reserved", "cost") if f"{name}_usd" in entry]
+    parts.append("pending again" * (entry["kind"] == "reask"))
+    return ", ".join(filter(None, parts))
 
 
 def _given(*pairs: tuple[str, Any]) -> list[tuple[str, str]]:

@@ -83,11 +83,6 @@ def all_views(books: Books) -> list[ViewRow]:
     return books.sql.all(ViewRow, books.run.id)
 
 
-def entry_lines(books: Books, seqs: Iterable[int]) -> list[bytes]:
-    entries = books.sql.among(Entry, books.run.id, "seq", seqs)
-    return [entry.line for entry in sorted(entries, key=lambda entry: entry.seq)]
-
-
 def all_lines(books: Books) -> Iterator[bytes]:
     for page in books.sql.pages(Entry, books.run.id):
         for entry in page:
