@@ -16,6 +16,7 @@ from ..ledger.storage.row_io import chunks
 from ..ledger.store import Ledger
 from . import rules
 from .blob_references import named_by, named_by_plan
+from .breach import Breach
 
 _ENTRIES_A_BATCH = 600
 _BLOBS_A_FETCH = 200
@@ -99,7 +100,7 @@ class _Replay:
                 if self._keep:
                     books.keep_line(seq, line)
                 apply(books, entry, head)
-            except rules.Breach as breach:
+            except Breach as breach:
                 raise _at(seq, str(breach)) from None
             except (*_MALFORMED, GridledgerError) as error:
                 raise _at(seq, f"it cannot be applied ({type(error).__name__}: {str(error)[:200]})") from None
@@ -119,16 +120,18 @@ class _Replay:
                 faults |= self._check_blobs(hashes)
                 self._books.flush()
         for sha256, fault in faults.items():
-            raise rules.Breach(f"the blob that it names, {sha256}, {fault}")
+            raise Breach(f"the blob that it names, {sha256}, {fault}")
 
     def _one(self, sha256: str) -> bytes:
-        data = self._fetch([sha256]).get(sha256)
-        if fault := _fault(sha256, data):
-            raise rules.Breach(f"the blob that it names, {sha256}, {fault}")
-        return data or b""
+        return self._sound([sha256])[sha256]
 
     def _sound(self, hashes: Iterable[str]) -> dict[str, bytes]:
-        return {sha256: self._one(sha256) for sha256 in hashes}
+        wanted = list(hashes)
+        found = self._fetch(wanted)
+        for sha256 in wanted:
+            if fault := _fault(sha256, found.get(sha256)):
+                raise Breach(f"the blob that it names, {sha256}, {fault}")
+        return found
 
     def _check_blobs(self, hashes: list[str]) -> dict[str, str]:
         """What is wrong with each of them that is not sound."""
@@ -164,7 +167,7 @@ def _parse(seq: int, line: bytes, head: str, next_line: bytes | None) -> EntryDa
     try:
         rules.check_form(entry)
         if canonical(entry) != line:
-            raise rules.Breach("it is not canonical JSON")
-    except (rules.Breach, *_MALFORMED) as breach:
+            raise Breach("it is not canonical JSON")
+    except (Breach, *_MALFORMED) as breach:
         raise _at(seq, str(breach)) from None
     return entry

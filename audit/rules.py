@@ -14,11 +14,13 @@ from ..ledger.job_numbers import repeat_of
 from ..ledger.lane_counts import has_jobs_left
 from ..ledger.receipt import ANSWERS, FAILURES, MoneyLine, Result
 from ..ledger.states import ADOPTED, PENDING
+from .breach import Breach, require
+from .plans import check_plan
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 _WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis", "reader"}
-_FLAGS = ("simulated", "fits_job", "valid", "scrubbed")
+_FLAGS = ("simulated", "fits_job", "valid", "scrubbed", "final")
 _OTHER_TYPES = {**dict.fromkeys(_FLAGS, bool), "rate_limits": dict, "from": dict}
 _LISTS = {"changes", "outcomes", "jobs", "grades"}
 _BILLABLE = {MoneyLine.KNOWN, MoneyLine.UNRESOLVED}
@@ -30,15 +32,6 @@ _LINES: dict[str, set[MoneyLine]] = {
     Result.UNREACHABLE: {MoneyLine.RELEASED},
     Result.UNSENT: {MoneyLine.RELEASED},
 }
-
-
-class Breach(Exception):
-    pass
-
-
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise Breach(otherwise)
 
 
 @cache
@@ -61,104 +54,140 @@ def check_form(entry: EntryData) -> None:
         if not _rule_for(field)(value):
             raise Breach(f"its {field!r} is not of the right form")
     for grade in entry.get("grades", ()):
-        _require(type(grade) is dict and "grades" not in grade, "a grade is not of the right form")
+        require(type(grade) is dict and "grades" not in grade, "a grade is not of the right form")
         check_form(grade)
     if "jobs" in entry:
-        _require(all(map(_rule_for("job"), entry["jobs"])), "its 'jobs' are not of the right form")
+        require(all(map(_rule_for("job"), entry["jobs"])), "its 'jobs' are not of the right form")
 
 
 def check(books: Books, entry: EntryData) -> None:
     """Raises Breach unless this entry may follow the books as they stand."""
     kind = entry["kind"]
-    _require((kind == "plan") == (entry["seq"] == 1), "a chain has one plan entry, and it is the first")
-    _require(kind in EFFECTS, f"its kind, {kind!r}, is unknown to this gridledger")
-    if rule := _RULES.get(kind):
-        rule(books, entry)
+    require((kind == "plan") == (entry["seq"] == 1), "a chain has one plan entry, and it is the first")
+    require(kind in EFFECTS, f"its kind, {kind!r}, is unknown to this gridledger")
+    if kind not in EXEMPT:
+        RULES[kind](books, entry)
 
 
-def _plan(_books: Books, entry: EntryData) -> None:
-    _require(entry["format"] <= FORMAT, f"it is in format {entry['format']}, which needs a newer gridledger")
+def _plan(books: Books, entry: EntryData) -> None:
+    require(entry["format"] <= FORMAT, f"it is in format {entry['format']}, which needs a newer gridledger")
+    check_plan(books, entry)
+
+
+def _start(_books: Books, entry: EntryData) -> None:
+    """A run may be resumed at any time: that asks nothing again, and replaces no score."""
+    require(entry["driver"] in ("embedded", "cluster"), "its driver is neither embedded nor cluster")
+
+
+def _drain(books: Books, _entry: EntryData) -> None:
+    require(books.run.state == "running", "it drains a run that is not running")
+
+
+def _park(books: Books, entry: EntryData) -> None:
+    lane = books.lanes.get(entry["lane"])
+    require(lane and lane.name == entry["model"], "it parks a model that is not in the plan")
+    require(lane and lane.parked is None, "it replaces the reason why a model was parked")
 
 
 def _request(books: Books, entry: EntryData) -> None:
     number, run = entry["job"], books.run
     job, lane, case = books.job(number), books.lane(number), books.case(number)
-    _require(job.outcome not in ANSWERS, "it is a request for a job that already has an answer")
-    _require(job.outcome == PENDING and job.wanted, f"it is a request for a job that is {job.outcome}")
-    _require(run.state == "running" and not lane.retired and not lane.parked, "it is a request that nothing allowed")
-    _require(entry["attempt"] not in books.attempts(number), "its attempt id was used before")
+    require(job.outcome not in ANSWERS, "it is a request for a job that already has an answer")
+    require(job.outcome == PENDING and job.wanted, f"it is a request for a job that is {job.outcome}")
+    require(run.state == "running" and not lane.retired and not lane.parked, "it is a request that nothing allowed")
+    require(entry["attempt"] not in books.attempts(number), "its attempt id was used before")
     named = [entry[field] for field in ("model", "case", "repeat", "case_sha256", "expected_sha256", "prompt_sha256")]
     planned = [lane.name, case.id, repeat_of(number), case.sha256, case.expected_sha256, job.prompt]
-    _require(named == planned and entry["request_sha256"], "it is not the request that was planned")
+    require(named == planned and entry["request_sha256"], "it is not the request that was planned")
     reserved = to_pico(entry["reserved_usd"])
-    _require(reserved >= money.reservation(lane, job.prompt_bytes), "it reserves less than the plan requires")
+    require(reserved >= money.reservation(lane, job.prompt_bytes), "it reserves less than the plan requires")
     committed = run.known_pico + run.held_pico + money.unresolved(run)
-    _require(committed + reserved <= run.budget_pico, "it was admitted beyond the budget")
+    require(committed + reserved <= run.budget_pico, "it was admitted beyond the budget")
 
 
 def _money_line(entry: EntryData) -> None:
-    _require(entry["line"] in _LINES.get(entry["result"], ()), "its money is on a line that its result rules out")
-    _require(
+    require(entry["line"] in _LINES.get(entry["result"], ()), "its money is on a line that its result rules out")
+    require(
         ("cost_usd" in entry) == (entry["line"] == MoneyLine.KNOWN), "it has a cost that is not known, or the reverse"
     )
 
 
 def _receipt(books: Books, entry: EntryData) -> None:
     attempt = books.attempts(entry["job"]).get(entry["attempt"])
-    _require(attempt, "it is a receipt with no request before it")
-    _require(attempt and attempt.receipt_seq is None, "it is a second receipt for one request")
-    _require(
+    require(attempt, "it is a receipt with no request before it")
+    require(attempt and attempt.receipt_seq is None, "it is a second receipt for one request")
+    require(
         entry.get("fits_job", True) or (attempt and attempt.line != MoneyLine.HELD), "it disowns an open call's reply"
     )
     _money_line(entry)
 
 
 def _orphan(books: Books, entry: EntryData) -> None:
-    _require(entry["attempt"] not in books.attempts(entry["job"]), "it is an orphan whose request is in the chain")
+    require(entry["attempt"] not in books.attempts(entry["job"]), "it is an orphan whose request is in the chain")
+    job = books.find_job(entry["job"])
+    require(not entry["fits_job"] or (job and job.prompt), "it claims to fit a job that asks nothing")
     _money_line(entry)
 
 
 def _lost(books: Books, entry: EntryData) -> None:
     attempt = books.attempts(entry["job"]).get(entry["attempt"])
-    _require(attempt and attempt.line == MoneyLine.HELD, "it gives up on a call that is not open")
+    require(attempt and attempt.line == MoneyLine.HELD, "it gives up on a call that is not open")
 
 
 def _adopt(books: Books, entry: EntryData) -> None:
-    _require(books.job(entry["job"]).outcome == PENDING, "it adopts an answer for a job that is not pending")
-    _require(entry["result"] in ANSWERS and entry["origin"] in ADOPTED, "it adopts what is no answer")
+    number, origin = entry["job"], entry["origin"]
+    job = books.job(number)
+    require(job.outcome == PENDING, "it adopts an answer for a job that is not pending")
+    require(entry["result"] in ANSWERS and origin in ADOPTED, "it adopts what is no answer")
+    # Under a call's id it would take that call's place, and the job would no longer count as re-asked.
+    require(entry["attempt"] == origin and origin not in books.attempts(number), "it takes the id of a call")
+    planned = [books.lane(number).name, books.case(number).id, repeat_of(number)]
+    require([entry["model"], entry["case"], entry["repeat"]] == planned, "it names another job than its own")
+    require((origin == "imported") == (job.prompt is None), "it imports for a model that is asked, or the reverse")
+    require(origin == "imported" or {"from", "request_sha256"} <= entry.keys(), "it does not say what it reuses")
 
 
 def _reask(books: Books, entry: EntryData) -> None:
     books.load_jobs(entry["jobs"])
-    _require(len(set(entry["jobs"])) == len(entry["jobs"]), "it names a job twice")
-    _require(all(books.job(job).outcome in FAILURES for job in entry["jobs"]), "it re-asks a job that has not failed")
+    require(len(set(entry["jobs"])) == len(entry["jobs"]), "it names a job twice")
+    require(all(books.job(job).outcome in FAILURES for job in entry["jobs"]), "it re-asks a job that has not failed")
+    require(all(books.job(job).outcome in entry["outcomes"] for job in entry["jobs"]), "it misstates how a job failed")
 
 
 def _grade(books: Books, entry: EntryData) -> None:
     job = books.job(entry["job"])
-    _require(job.outcome in ANSWERS and job.attempt == entry["attempt"], "it grades what is not the job's answer")
-    due = {view.number for view in books.due_views(job)}
+    require(job.outcome in ANSWERS and job.attempt == entry["attempt"], "it grades what is not the job's answer")
+    due = {view.number: view.name for view in books.due_views(job)}
     for grade in entry["grades"]:
-        _require(grade["view"] in due, "it holds a grade that was not due")
-        _require(0 <= float(grade.get("score", 0)) <= 1, "it holds a score outside 0 to 1")
-        due.remove(grade["view"])
+        require(grade["view"] in due, "it holds a grade that was not due")
+        require(0 <= float(grade.get("score", 0)) <= 1, "it holds a score outside 0 to 1")
+        require(due.pop(grade["view"]) == grade["name"], "it holds a grade under another view's name")
 
 
 def _stop(books: Books, entry: EntryData) -> None:
-    _require(entry["state"] in ("stopped", "complete"), "its state is not one that a run ends in")
-    _require(not books.open_calls(), "it ends the run with calls open")
+    require(entry["state"] in ("stopped", "complete"), "its state is not one that a run ends in")
+    require(not books.open_calls(), "it ends the run with calls open")
     unfinished = any(map(has_jobs_left, books.lanes.values()))
-    _require(entry["state"] == "stopped" or not unfinished, "it calls the run complete with jobs still to do")
+    require(entry["state"] == "stopped" or not unfinished, "it calls the run complete with jobs still to do")
 
 
 def _reconcile(books: Books, entry: EntryData) -> None:
     if "attempt" in entry:
         attempt = books.attempts(entry["job"]).get(entry["attempt"])
-        _require(attempt and attempt.line == MoneyLine.UNRESOLVED, "it settles a call that is not unresolved")
+        require(attempt and attempt.line == MoneyLine.UNRESOLVED, "it settles a call that is not unresolved")
+        # With that id, the account's owner can confirm the figure.
+        require(attempt and attempt.generation_id, "it settles a call that has no generation id to look up")
+        require(not entry.keys() & {"billed_usd", "final"}, "it is both one call's cost and a bill")
+    else:
+        require(not books.open_calls(), "it gives a bill while calls are open")
 
 
-_RULES: dict[str, Callable[[Books, EntryData], None]] = {
+RULES: dict[str, Callable[[Books, EntryData], None]] = {
     "plan": _plan,
+    "amend": check_plan,
+    "start": _start,
+    "drain": _drain,
+    "park": _park,
     "request": _request,
     "receipt": _receipt,
     "orphan": _orphan,
@@ -168,4 +197,9 @@ _RULES: dict[str, Callable[[Books, EntryData], None]] = {
     "grade": _grade,
     "stop": _stop,
     "reconcile": _reconcile,
+}
+# The kinds that are sound wherever they stand, and why.
+EXEMPT = {
+    "budget": "The cap is the user's to move. Each request is held to the one in force, and no spent money moves.",
+    "regrade": "It makes due only the grades that failed, so it cannot replace a score.",
 }

@@ -25,6 +25,7 @@ class Verification:
     checkpoint: str | None = None  # of the whole chain, when it is sound
     problem: str | None = None  # names the first bad place
     entry: int | None = None  # its number, when that place is an entry
+    entries_after_checkpoint: int | None = None  # those that the given checkpoint does not vouch for, when it is sound
 
     def __bool__(self) -> bool:
         return self.ok
@@ -43,7 +44,8 @@ def verify(db: str, target: str | None, checkpoint: Checkpoint | None = None) ->
                 _verify_books(books, checkpoints)
     except Broken as broken:
         return Verification(False, name, problem=str(broken), entry=broken.entry)
-    return Verification(True, name, str(Checkpoint.of(run)))
+    after = run.size - checkpoint.size if checkpoint else None
+    return Verification(True, name, str(Checkpoint.of(run)), entries_after_checkpoint=after)
 
 
 def _verify_books(books: Books, checkpoints: list[Checkpoint]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 
 from ...audit.open_run_or_bundle import read_source
 from ...audit.verify import Verification, verify
@@ -29,7 +28,7 @@ def audit(db: str, target: str | None, checkpoint: str | None, grid: GridSource 
         return found
     with graders_of(grid) as (draft, env), read_source(db, target) as (_, books), closing(Sandbox(env)) as sandbox:
         for problem, entry in _disagreements(books, draft, sandbox):
-            return replace(found, ok=False, checkpoint=None, problem=problem, entry=entry)
+            return Verification(False, found.run, problem=problem, entry=entry)
     return found
 
 

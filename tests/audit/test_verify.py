@@ -1,16 +1,21 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 
 import pytest
 
+from gridledger.audit import rules
 from gridledger.audit.bundle import write_bundle
 from gridledger.audit.verify import verify
-from gridledger.ledger.chain import Checkpoint, canonical
+from gridledger.ledger.apply_entry import EFFECTS
+from gridledger.ledger.chain import FORMAT, Checkpoint
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.writes import admission, receipts
 from support.books import admit, answer, finish_run, plan_run
+from support.forgery import Bundle
+from support.paths import ROOT
 
 # Entries: 1 plan, 2 start, then request, receipt and grade for each of three jobs, and 12 stop.
 SECOND_RECEIPT = 7
@@ -91,30 +96,30 @@ def test_a_checkpoint_matches_any_later_chain(ledger, db_url):
     assert verify(db_url, "run", Checkpoint(early.size, "f" * 64)).entry == early.size
 
 
+def test_the_entries_after_a_checkpoint_are_counted(bundle, project):
+    planned = Checkpoint(1, bundle.entries[1]["prev"])
+    assert [bundle.verify(each).entries_after_checkpoint for each in (planned, bundle.checkpoint, None)] == [
+        11,
+        0,
+        None,
+    ]
+    assert "not vouch for its 11 later entries" in project.cli("verify", bundle.folder, "--checkpoint", planned).stdout
+
+
+def test_every_kind_of_entry_has_a_rule_or_a_stated_exemption():
+    assert sorted([*rules.RULES, *rules.EXEMPT]) == sorted(EFFECTS)
+    manual = (ROOT / "docs/ledger.md").read_text(encoding="utf-8")
+    table = manual.partition("### The rules")[2].partition("\n## ")[0]
+    first_cells = "".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
+    assert sorted(re.findall(r"`(\w+)`", first_cells)) == sorted(EFFECTS)
+
+
 def test_an_admission_beyond_the_budget_is_caught(ledger, db_url, monkeypatch):
     jobs = plan_run(ledger, budget="0.0005")
     monkeypatch.setattr(admission, "fits_budget", lambda *_: True)
     with ledger.write("run") as books:
         assert admit(books, jobs[0], "fits") and admit(books, jobs[1], "does-not")
     assert verify(db_url, "run").problem == "entry 4: it was admitted beyond the budget."
-
-
-class Bundle:
-    def __init__(self, folder, checkpoint):
-        self.folder, self.checkpoint = folder, checkpoint
-        self.entries = [json.loads(line) for line in (folder / "ledger.jsonl").read_bytes().splitlines()]
-
-    def rewrite(self, entries):
-        """A forger's work: every link, and the bundle's own checkpoint, is made to match."""
-        head, lines = "0" * 64, []
-        for seq, entry in enumerate(entries, 1):
-            lines.append(canonical(entry | {"seq": seq, "prev": head}))
-            head = hashlib.sha256(lines[-1]).hexdigest()
-        (self.folder / "ledger.jsonl").write_bytes(b"".join(line + b"\n" for line in lines))
-        (self.folder / "checkpoint.txt").write_text(f"{len(lines)}:{head}\n")
-
-    def verify(self, checkpoint=None):
-        return verify(f"sqlite:///{self.folder}/absent.db", str(self.folder), checkpoint)
 
 
 @pytest.fixture(scope="module")
@@ -157,6 +162,29 @@ def test_a_rewritten_chain_fails_against_a_checkpoint(bundle, project):
     assert "entry 12" in failed.stdout and "rewritten" in failed.stdout
 
 
+def other(entries, kind, **fields):
+    return {"kind": kind, "time": entries[0]["time"], **fields}
+
+
+def failed(entries):
+    """Five entries, in which the first job is lost and re-asked."""
+    job, attempt = entries[2]["job"], entries[2]["attempt"]
+    lost = other(entries, "lost", job=job, attempt=attempt, error="died")
+    return [*entries[:3], lost, other(entries, "reask", jobs=[job], outcomes=["lost"])]
+
+
+def adopted(entries, **fields):
+    """A sound `adopt` for the first job, but for these fields."""
+    kept = {name: entries[2][name] for name in ("job", "model", "case", "repeat", "request_sha256")}
+    kept |= {name: entries[3][name] for name in ("result", "text_sha256", "reply_sha256")}
+    entry = other(entries, "adopt", **kept, attempt="reused", origin="reused") | {"from": {"run": "old"}} | fields
+    return {name: value for name, value in entry.items() if value is not None}
+
+
+def parked(entries, model="a"):
+    return other(entries, "park", lane=1, model=model, reason="no credit")
+
+
 @pytest.mark.parametrize(
     ("forge", "entry", "fault"),
     [
@@ -170,13 +198,26 @@ def test_a_rewritten_chain_fails_against_a_checkpoint(bundle, project):
         (lambda e: [*e[:5], e[4]], 6, "a grade that was not due"),
         (lambda e: [*e[:5], e[11]], 6, "complete with jobs still to do"),
         (lambda e: [*e[:5], e[1] | {"kind": "reask", "jobs": [e[2]["job"]]}], 6, "re-asks a job that has not failed"),
-        (lambda e: [e[0] | {"format": 2}], 1, "newer gridledger"),
+        (lambda e: [e[0] | {"format": FORMAT + 1}], 1, "newer gridledger"),
         (
             lambda e: [*e[:3], e[3] | {"reply_sha256": "../checkpoint.txt"}],
             4,
             "'reply_sha256' is not of the right form",
         ),
         (lambda e: [e[0] | {"plan_sha256": e[3]["reply_sha256"]}], 1, "cannot be applied"),
+        (lambda e: [e[0], e[1] | {"driver": "nobody"}], 2, "its driver"),
+        (lambda e: [*e, other(e, "drain", reason="stop")], 13, "drains a run that is not running"),
+        (lambda e: [*e[:2], parked(e, "b")], 3, "parks a model that is not in the plan"),
+        (lambda e: [*e[:2], parked(e), parked(e)], 4, "replaces the reason"),
+        (lambda e: [*failed(e)[:4], failed(e)[4] | {"outcomes": ["timeout"]}], 5, "misstates how a job failed"),
+        (lambda e: [*failed(e), adopted(e, attempt=e[2]["attempt"])], 6, "takes the id of a call"),
+        (lambda e: [e[0], adopted(e, case="2")], 2, "names another job"),
+        (lambda e: [e[0], adopted(e, attempt="imported", origin="imported")], 2, "imports for a model that is asked"),
+        (lambda e: [e[0], adopted(e, request_sha256=None)], 2, "does not say what it reuses"),
+        (lambda e: [e[0], e[3] | {"kind": "orphan", "job": 7, "fits_job": True}], 2, "fit a job that asks nothing"),
+        (lambda e: [*e[:4], e[4] | {"grades": [e[4]["grades"][0] | {"name": "kind"}]}], 5, "another view's name"),
+        (lambda e: [*e[:3], other(e, "reconcile", billed_usd="0", final=True)], 4, "a bill while calls are open"),
+        (lambda e: [*failed(e)[:4], failed(e)[3] | {"kind": "reconcile", "cost_usd": "0"}], 5, "no generation id"),
     ],
 )
 def test_a_well_linked_chain_that_breaks_the_protocol_fails(bundle, forge, entry, fault):

@@ -1,0 +1,162 @@
+"""The rule for `plan` and `amend` entries: a plan's figures follow from its blobs, and it takes nothing back."""
+
+import hashlib
+from collections.abc import Hashable, Iterable
+from itertools import product
+
+import orjson
+
+from ..common import exact_json
+from ..config.case import Case
+from ..config.specs import GraderSpec, ModelSpec
+from ..grading.registry import BUILT_IN
+from ..ledger.books import Books
+from ..ledger.chain import EntryData
+from ..ledger.job_numbers import case_of, job_number
+from ..ledger.lane_counts import count_jobs, is_frozen
+from ..ledger.plan_format import Plan, PlannedCase, PlannedModel, PlannedView
+from ..ledger.queries.job_records import all_views, cases_by_id
+from ..ledger.receipt import ANSWERS
+from ..ledger.states import PENDING
+from ..ledger.storage.row_io import chunks
+from ..ledger.tables import Job, ViewRow
+from .breach import require
+
+_CASES_AT_ONCE = 200  # they may be long
+_KEY, _FIELDS = "answer key", "case fields"
+
+
+def check_plan(books: Books, entry: EntryData) -> None:
+    """The books still hold the plan before this one, if there is one."""
+    books.flush()
+    plan: Plan = orjson.loads(books.blob(entry["plan_sha256"]))
+    old = books.plan() if entry["kind"] == "amend" else None
+    require(plan["name"] == (old["name"] if old else entry["run"]), "its plan is that of another run")
+    require(plan["on_failure"] in ("zero", "withhold"), "its on_failure is neither zero nor withhold")
+    require(plan["pilot"] is None or 0 < plan["pilot"] < plan["cases"], "its pilot is not a part of its cases")
+    _check_models(books, plan["models"])
+    if old:
+        require(plan["repeats"] >= old["repeats"], f"it cuts the repeats from {old['repeats']} to {plan['repeats']}")
+        for setting in ("breakdown", "cluster_by", "on_failure"):
+            is_declared = f"{setting} changed" in entry["changes"]
+            require(plan[setting] == old[setting] or is_declared, f"it changes {setting} without saying so")
+    _check_views(books, plan["views"], _check_cases(books, plan, old))
+
+
+def _are_distinct(values: Iterable[Hashable]) -> bool:
+    listed = list(values)
+    return len(set(listed)) == len(listed)
+
+
+def _check_models(books: Books, models: list[PlannedModel]) -> None:
+    require(all(_are_distinct(model[key] for model in models) for key in ("number", "name")), "it lists a model twice")
+    numbers = {model["number"] for model in models}
+    for lane in books.lanes.values():
+        require(lane.number in numbers, f"it drops the model {lane.name!r}")
+    for model in models:
+        name, spec = model["name"], ModelSpec.model_validate_json(books.blob(model["spec_sha256"]))
+        is_its_own = spec.name == name and (spec.provider is None) == (model["prompt"] is None)
+        require(is_its_own, f"the settings that it gives {name!r} are another model's")
+        lane = books.lanes.get(model["number"])
+        if lane and is_frozen(lane):
+            is_same = (lane.name, books.model(lane).what_is_asked()) == (name, spec.what_is_asked())
+            require(is_same, f"it changes the name or settings of {lane.name!r}, which has answers or open calls")
+
+
+def _check_cases(books: Books, plan: Plan, old: Plan | None) -> set[str]:
+    """Returns what has changed in the cases that have an answer."""
+    checked = set(old["pages"] if old else ())
+    prompts = {model["number"]: model["prompt"] for model in plan["models"]}
+    same_prompts = old and all(prompts[model["number"]] == model["prompt"] for model in old["models"])
+    ids: set[str] = set()
+    changed: set[str] = set()
+    dataset = hashlib.sha256()
+    for sha256 in plan["pages"]:
+        page: list[PlannedCase] = _page(books, sha256)
+        for case in page:
+            require(case["id"] not in ids, f"it lists the case {case['id']!r} twice")
+            ids.add(case["id"])
+            dataset.update(f"{case['case_sha256']}\n".encode())
+        for cases in chunks(page, _CASES_AT_ONCE):
+            if sha256 not in checked:
+                _check_against_blobs(books, cases)
+            if old and not (same_prompts and sha256 in checked):
+                changed |= _check_against_jobs(books, cases, prompts, old["repeats"])
+    for case in (case for sha256 in checked.difference(plan["pages"]) for case in _page(books, sha256)):
+        require(case["id"] in ids, f"it drops the case {case['id']!r}")
+    require(len(ids) == plan["cases"], f"it counts {plan['cases']} cases, but lists {len(ids)}")
+    require(dataset.hexdigest() == plan["dataset_sha256"], "its dataset hash is not that of its cases")
+    return changed
+
+
+def _page(books: Books, sha256: str) -> list[PlannedCase]:
+    return orjson.loads(books.read_blobs([sha256])[sha256])
+
+
+def _check_against_blobs(books: Books, cases: list[PlannedCase]) -> None:
+    blobs = books.read_blobs(
+        sha256
+        for case in cases
+        for sha256 in (case["case_sha256"], case["expected_sha256"], *(each["sha256"] for each in case["prompts"]))
+    )
+    for case in cases:
+        stored, expected = Case.from_bytes(blobs[case["case_sha256"]]), exact_json.loads(blobs[case["expected_sha256"]])
+        is_its_own = stored.id == case["id"] and exact_json.dumps(stored.expected) == exact_json.dumps(expected)
+        require(is_its_own, f"the case {case['id']!r} is stored with another id or expected answer")
+        sizes_hold = all(len(blobs[each["sha256"]]) == each["bytes"] for each in case["prompts"])
+        require(sizes_hold, f"it misstates the size of a prompt of the case {case['id']!r}")
+
+
+def _check_against_jobs(
+    books: Books, cases: list[PlannedCase], prompts: dict[int, int | None], repeats: int
+) -> set[str]:
+    rows = cases_by_id(books, (case["id"] for case in cases))
+    known = {rows[case["id"]].number: (case, rows[case["id"]]) for case in cases if case["id"] in rows}
+    changed = set()
+    for lane, repeat in product(filter(is_frozen, books.lanes.values()), range(1, repeats + 1)):
+        index = prompts[lane.number]
+        for job in books.sql.among(Job, books.run.id, "number", (job_number(lane.number, repeat, n) for n in known)):
+            case, row = known[case_of(job.number)]
+            is_same = job.prompt == (None if index is None else case["prompts"][index]["sha256"])
+            require(
+                is_same or job.outcome == PENDING, f"it changes what {lane.name!r} was asked in the case {row.id!r}"
+            )
+            if job.outcome in ANSWERS and row.sha256 != case["case_sha256"]:
+                changed.add(_FIELDS if row.expected_sha256 == case["expected_sha256"] else _KEY)
+    return changed
+
+
+def _check_views(books: Books, views: list[PlannedView], in_cases: set[str]) -> None:
+    require(all(_are_distinct(view[key] for view in views) for key in ("number", "name")), "it lists a view twice")
+    is_late = any(count_jobs(lane, ANSWERS) for lane in books.lanes.values())
+    in_force, used = {view.name: view for view in books.views}, {view.number for view in all_views(books)}
+    for position, view in enumerate(views):
+        name, spec = view["name"], GraderSpec.model_validate_json(books.blob(view["spec_sha256"]))
+        is_its_own = (spec.name, spec.code_sha256) == (name, view["source_sha256"])
+        require(is_its_own, f"the settings or code that it gives the view {name!r} are another view's")
+        old = in_force.get(name)
+        changes = _view_changes(books, old, spec, in_cases) if old else ["added"]
+        if old and is_late and not changes and position == 0 and old.position != 0:
+            changes = ["primary"]
+        if view["number"] not in used:
+            require(view["post_hoc"] == is_late, f"it misstates whether the view {name!r} is post hoc")
+            is_told = not is_late or all(change in (view["change"] or "") for change in changes)
+            require(is_told, f"it does not say what changed in the view {name!r}: {', '.join(changes)}")
+            continue
+        require(old and old.number == view["number"], f"it gives the view {name!r} the grades of another")
+        require(not changes, f"it passes off the view {name!r} as unchanged, despite: {', '.join(changes)}")
+        history = old and (bool(old.post_hoc), old.change, old.note)
+        is_kept = history == (view["post_hoc"], view["change"], view["note"])
+        require(is_kept, f"it rewrites whether or why the view {name!r} is post hoc")
+
+
+def _view_changes(books: Books, old: ViewRow, spec: GraderSpec, in_cases: set[str]) -> list[str]:
+    """All that could give a stored answer another grade, in the words that a view's `change` uses."""
+    was, now = (each.model_dump(exclude={"code_path", "code_sha256", "timeout"}) for each in (books.grader(old), spec))
+    differs = {
+        "settings": was != now,
+        "code": old.source != spec.code_sha256,
+        _KEY: _KEY in in_cases,
+        _FIELDS: in_cases == {_FIELDS} and spec.type not in BUILT_IN,
+    }
+    return [change for change, holds in differs.items() if holds]
