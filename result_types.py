@@ -14,6 +14,8 @@ class Cost(TypedDict):
     left_usd: str
     billed_usd: str | None
     billed_difference_usd: str | None
+    billed_final: bool
+    freed_usd: str
     projected_usd: str | None
     overrun_usd: str
 
@@ -144,6 +146,13 @@ class EarlierView(TypedDict):
     models: list[EarlierScores]
 
 
+class LateSetting(TypedDict):
+    setting: str
+    was: str | None
+    now: str | None
+    entry: int
+
+
 class Notice(TypedDict):
     kind: str
     text: str
@@ -158,6 +167,7 @@ class Report(Overview):
     models: list[Model]
     views: list[View]
     earlier_views: list[EarlierView]
+    late_settings: list[LateSetting]
     notices: list[Notice]
     cases: NotRequired[dict[str, Any]]  # with `--cases`
     new_calls: NotRequired[int]  # from `run` and `resume`

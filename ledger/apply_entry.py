@@ -250,6 +250,7 @@ def _reconcile(books: Books, entry: EntryData) -> None:
         _settle(books, attempt, MoneyLine.KNOWN, entry["cost_usd"], "reconciled")
     else:
         run.billed_pico, run.billed_seq = to_pico(entry["billed_usd"]), entry["seq"]
+        run.billed_final = entry.get("final", False)
         run.billed_known_pico, run.billed_unresolved_pico = run.known_pico, run.unresolved_pico + run.held_pico
 
 

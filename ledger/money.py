@@ -16,8 +16,15 @@ def beyond_the_books(run: Run) -> int:
     return max(0, run.billed_pico - run.billed_known_pico - run.billed_unresolved_pico)
 
 
+def freed(run: Run) -> int:
+    """The reservations that a final bill leaves no room for. A late receipt moves this figure, and not their total."""
+    if run.billed_pico is None or not run.billed_final:
+        return 0
+    return max(0, run.billed_unresolved_pico - max(0, run.billed_pico - run.billed_known_pico))
+
+
 def unresolved(run: Run) -> int:
-    return run.unresolved_pico + beyond_the_books(run)
+    return run.unresolved_pico + beyond_the_books(run) - freed(run)
 
 
 def left(run: Run) -> int:

@@ -11,6 +11,7 @@ from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow
 from ..result_types import EarlierView, Model, ModelFacts, ModelScores, Report, View
 from .caveats import notices
+from .late_settings import late_settings
 from .status.snapshot import overview
 from .totals.case_walk import NO_VALUE
 from .totals.grader_metrics import DetailTally
@@ -36,6 +37,7 @@ def build_report(database: Database, books: Books, *, split: Collection[str] = (
         "models": [results.model(lane) for lane in books.lanes.values()],
         "views": [results.view(view) for view in books.views],
         "earlier_views": results.earlier_views(),
+        "late_settings": late_settings(books),
         "notices": [],
     }
     return {**report, "notices": notices(report)}

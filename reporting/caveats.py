@@ -94,6 +94,9 @@ def _views(report: Report) -> Notices:
             yield "post_hoc", f"The view {view['name']} dates from after the first answer: {view['change']}.{note}"
     if removed := [view["name"] for view in report["earlier_views"] if view["change"] == "removed"]:
         yield "post_hoc", f"Views removed after they had given scores: {listed(removed)}."
+    for late in report["late_settings"]:
+        was, now = late["was"] or "not set", late["now"] or "not set"
+        yield "post_hoc", f"{late['setting']} was changed after the first answer: it was {was}, and became {now}."
 
 
 def _money(report: Report) -> Notices:
@@ -103,6 +106,12 @@ def _money(report: Report) -> Notices:
     if (difference := cost["billed_difference_usd"]) not in (None, "0"):
         side = "below" if difference.startswith("-") else "above"
         yield "bill", f"The bill of US$ {cost['billed_usd']} is US$ {difference.lstrip('-')} {side} the receipts."
+    if Decimal(cost["freed_usd"]):
+        yield (
+            "settled",
+            f"US$ {cost['freed_usd']} with no receipt was freed on the user's word that the bill of "
+            f"US$ {cost['billed_usd']} is final. A bill names no model, so each model's unresolved money still has it.",
+        )
     if Decimal(cost["overrun_usd"]):
         yield "overrun", f"Providers billed US$ {cost['overrun_usd']} more than was reserved for those calls."
     if orphans := report["jobs"]["orphans"]:

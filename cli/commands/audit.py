@@ -1,6 +1,7 @@
 """`verify`, `regrade` and `reconcile`."""
 
 from dataclasses import asdict
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
@@ -38,8 +39,11 @@ def verify(
         show(f"{found.run} verifies: every link, blob and admission, and the totals. Checkpoint {found.checkpoint}")
         if regrade:
             show(f"Grading every answer afresh with {regrade} gives the recorded scores.")
-        if checkpoint:
-            show("It extends the checkpoint that you gave.")
+        if after := found.entries_after_checkpoint:
+            later = counted(after, "later entry", "later entries")
+            show(f"It extends the checkpoint that you gave, which does not vouch for its {later}.")
+        elif checkpoint:
+            show("It extends the checkpoint that you gave by 0 entries: that one vouches for the whole chain.")
         else:
             show("A cut tail or a full rewrite shows only against a checkpoint kept elsewhere: add --checkpoint.")
     raise typer.Exit(0 if found.ok else 1)
@@ -74,6 +78,9 @@ def reconcile(
     billed: Annotated[
         str | None, typer.Option(metavar="USD", help="What the provider's bill says that this run cost in all.")
     ] = None,
+    settle: Annotated[
+        bool, typer.Option("--settle", help="Vouch that --billed is final, and free the unresolved money above it.")
+    ] = False,
     db: Db = None,
     broker: UnusedBroker = None,
     as_json: Json = False,
@@ -87,7 +94,7 @@ def reconcile(
     billed_pico = parse_amount("--billed", billed)
     with Ledger(database_url(db)) as ledger:
         name = ledger.find(run).name
-        calls = reconcile_run(ledger, name, billed_pico, say)
+        calls = reconcile_run(ledger, name, billed_pico, say, settle=settle)
         with ledger.read(name) as books:
             found = overview(ledger.database, books)
     if as_json:
@@ -96,9 +103,9 @@ def reconcile(
     cost = found["cost"]
     if calls.settled:
         show(f"The provider gave the cost of {counted(calls.settled, 'unresolved call')}.")
-    if calls.not_found:
+    if calls.not_found and not cost["billed_final"]:
         show(f"It has no figure yet for {counted(calls.not_found, 'call')}: try again in a few minutes.")
-    if calls.cannot_look_up:
+    if calls.cannot_look_up and billed is None:
         show(f"{counted(calls.cannot_look_up, 'unresolved call')} cannot be looked up: give the bill with --billed.")
     if (difference := cost["billed_difference_usd"]) is not None:
         below = difference.startswith("-")
@@ -107,5 +114,9 @@ def reconcile(
         if difference != "0":
             against += f"{'below' if below else 'above'} the receipts. {verdict}"
         show(f"The bill of US$ {cost['billed_usd']} {against}")
+    if cost["billed_final"]:
+        show(f"On your word that it is final, US$ {cost['freed_usd']} is freed. US$ {cost['left_usd']} is left.")
+    elif billed is not None and Decimal(cost["unresolved_usd"]) > max(0, Decimal(difference or 0)):
+        show("More is unresolved than this bill leaves room for. If the bill is final, --settle frees the rest.")
     lines = ", ".join(f"{line} {cost[f'{line}_usd']}" for line in SHOWN_LINES)
     show(f"{name}{' (simulated)' * found['simulated']}, in US$: {lines}. Checkpoint {found['checkpoint']}")

@@ -110,12 +110,13 @@ def reask(
 def settle_call(books: Books, job: int, attempt_id: str, cost_pico: int) -> None:
     """Book what the provider says that an unresolved call cost."""
     attempt = books.attempts(job)[attempt_id]
-    if attempt.line == MoneyLine.UNRESOLVED and attempt.receipt_seq is not None:
+    if attempt.line == MoneyLine.UNRESOLVED and attempt.generation_id:
         append(books, "reconcile", {"job": job, "attempt": attempt_id, "cost_usd": usd_text(cost_pico)})
 
 
-def settle_bill(books: Books, billed_pico: int) -> None:
-    append(books, "reconcile", {"billed_usd": usd_text(billed_pico)})
+def settle_bill(books: Books, billed_pico: int, *, final: bool = False) -> None:
+    """Book the total for every call so far, in place of any earlier one. No call may be open."""
+    append(books, "reconcile", {"billed_usd": usd_text(billed_pico), "final": final or None})
 
 
 def park(books: Books, lane: Lane, reason: str, remedy: str) -> None:

@@ -6,8 +6,10 @@ from itertools import accumulate
 from typing import Any
 
 from ...common.usd import usd_text
+from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.chain import timestamp
+from ...ledger.tables import Run
 from ..render.svg import Axis
 from .timeline import Slot, Timeline
 
@@ -29,7 +31,7 @@ def charts(books: Books, timeline: Timeline) -> dict[str, Any] | None:
         "breaks": "".join(
             f"M{_across(len(axis)).at(index + 0.5)} 0V{_HEIGHT}" for index, at in enumerate(axis) if not at
         ),
-        "spend": _spend(books.run.budget_pico, slots),
+        "spend": _spend(books.run, slots),
         "models": [
             {"name": lane.name, **_throughput(slots, number, timeline.width)}
             for number, lane in books.lanes.items()
@@ -38,9 +40,11 @@ def charts(books: Books, timeline: Timeline) -> dict[str, Any] | None:
     }
 
 
-def _spend(budget_pico: int, slots: list[Slot]) -> dict[str, Any]:
+def _spend(run: Run, slots: list[Slot]) -> dict[str, Any]:
+    budget_pico, freed = run.budget_pico, money.freed(run)
     known = list(accumulate((slot.known_pico for slot in slots), initial=0))
-    total = list(accumulate((slot.known_pico + slot.unresolved_pico for slot in slots), initial=0))
+    unresolved = accumulate((slot.unresolved_pico for slot in slots), initial=0)
+    total = [sure + max(0, unsure - freed) for sure, unsure in zip(known, unresolved, strict=True)]
     # Against a far larger cap the spend would lie flat on the axis.
     shows_cap = budget_pico <= 10 * total[-1] or not total[-1]
     top = max(budget_pico, total[-1], 1) if shows_cap else total[-1] * 5 // 4

@@ -84,6 +84,8 @@ def overview(database: Database, books: Books) -> Overview:
             "left_usd": usd_text(money.left(run)),
             "billed_usd": None if billed is None else usd_text(billed),
             "billed_difference_usd": None if billed is None else usd_text(billed - run.billed_known_pico),
+            "billed_final": bool(run.billed_final),
+            "freed_usd": usd_text(money.freed(run)),
             "projected_usd": None if projected is None else usd_text(projected),
             "overrun_usd": usd_text(sum(lane.overrun_pico for lane in lanes)),
         },

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...common.display_text import counted
 from ...common.usd import dollars, rounded_up, usd_text
+from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.tables import Lane, WorkerRow
 
@@ -27,6 +28,8 @@ def run_warnings(
             f"The whole run would cost {cost}, so it will stop early, at its budget of "
             f"US$ {dollars(usd_text(run.budget_pico))}. `resume --budget` raises the cap.",
         )
+    if freed := money.freed(run):
+        yield _warning("settled", f"US$ {usd_text(freed)} was freed on the user's word that the bill is final.")
     for lane in books.lanes.values():
         if lane.overthought:
             yield _warning("thinking", _thinking(books, lane), lane)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from ...common.display_text import counted
 from ...common.errors import GridledgerError, InputError
-from ...common.usd import to_pico
+from ...common.usd import to_pico, usd_text
 from ...config.settings import read_environment
+from ...ledger import money
 from ...ledger.job_numbers import lane_of
 from ...ledger.receipt import MoneyLine
 from ...ledger.store import Ledger
@@ -22,7 +23,12 @@ class LookUps:
     cannot_look_up: int = 0
 
 
-def reconcile_run(ledger: Ledger, name: str, billed_pico: int | None, notify: Notify) -> LookUps:
+def reconcile_run(
+    ledger: Ledger, name: str, billed_pico: int | None, notify: Notify, *, settle: bool = False
+) -> LookUps:
+    """With `settle` the user vouches that the bill is final."""
+    if settle and billed_pico is None:
+        raise InputError("--settle needs the final bill for this run. Add `--billed USD`.")
     book_spool(ledger, name, notify)
     with ledger.read(name) as books:
         _refuse_open_calls(name, billed_pico, books.open_calls())
@@ -53,7 +59,13 @@ def reconcile_run(ledger: Ledger, name: str, billed_pico: int | None, notify: No
     if billed_pico is not None:
         with ledger.write(name) as books:
             _refuse_open_calls(name, billed_pico, books.open_calls())
-            run_control.settle_bill(books, billed_pico)
+            was_freed = 0 if settle else money.freed(books.run)
+            run_control.settle_bill(books, billed_pico, final=settle)
+        if was_freed:
+            notify(
+                f"This bill replaces a final one, so the US$ {usd_text(was_freed)} that was freed counts against the "
+                "budget again. Add --settle if this one is final too."
+            )
     return calls
 
 
