@@ -125,7 +125,7 @@ def _conclude(result: "RunResult", db: str | None, broker: str | None, watcher: 
     from .reporting.build import build_report
     from .reporting.next_steps import Commands, advice
 
-    with Ledger(database_url(db)) as ledger, ledger.read(result.run) as books:
+    with Ledger(database_url(db), read_only=True) as ledger, ledger.read(result.run) as books:
         found = build_report(ledger.database, books)
         for line in advice(books, found, Commands(result.run, db, broker)):
             watcher.notice(line)

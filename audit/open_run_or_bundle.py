@@ -14,7 +14,7 @@ def bundle_at(db: str, target: str | None) -> Path | None:
     """A run of that very name comes first; `./name` means the folder."""
     if not target or not os.path.exists(target):
         return None
-    with suppress(GridledgerError), Ledger(db) as ledger:
+    with suppress(GridledgerError), Ledger(db, read_only=True) as ledger:
         ledger.find(target)
         return None
     from .bundle import CHAIN, is_bundle
@@ -37,7 +37,7 @@ def open_source(db: str, target: str | None) -> Iterator[tuple[Ledger, str]]:
         with open_bundle(folder) as source:
             yield source
     else:
-        with Ledger(db) as ledger:
+        with Ledger(db, read_only=True) as ledger:
             yield ledger, ledger.find(target).name
 
 

@@ -1,7 +1,7 @@
 """A ledger: its runs, each opened for reading or under its lock for writing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -10,8 +10,9 @@ from sqlalchemy import bindparam, insert, select
 from ..common.errors import InputError, suggestion
 from .books import Books
 from .states import LIVE_STATES
-from .storage import migrate
+from .storage import migrate, old_schema
 from .storage.database import Database
+from .storage.file_reader import between_readers
 from .storage.row_io import Sql, new_row, table_of
 from .tables import Run
 
@@ -29,24 +30,42 @@ class NoSuchRun(InputError):
 
 class Ledger:
     def __init__(self, url: str, *, create: bool = False, read_only: bool = False, scratch: bool = False) -> None:
-        self.database = Database(url, scratch=scratch)
+        """A read-only ledger is never migrated or changed in any other way."""
+        self.database = Database(url, read_only=read_only, scratch=scratch)
+        self._stand_ins: dict[str, str] = {}  # by revision
         path = self.database.path
         try:
-            if not create and not self._exists():
-                where = self.database.name
-                raise NoSuchRun(f"There is no ledger at {where}. Start one with `gridledger run GRID`, or give --db.")
-            if path is not None and not path.parent.exists():
-                _make_folder(path.parent)
-            migrate.migrate(self.database)
+            with between_readers(path) if path and not read_only else nullcontext():
+                if read_only or not create:
+                    with self._reading_as_found():
+                        pass
+                if not read_only:
+                    if path is not None and not path.parent.exists():
+                        _make_folder(path.parent)
+                    migrate.migrate(self.database)
+                    if not scratch:
+                        self.database.watch_files()
         except BaseException:
             self.close()
             raise
 
-    def _exists(self) -> bool:
-        if self.database.path is not None and not self.database.path.exists():
-            return False
-        with self.database.reading() as sql:
-            return migrate.revision(self.database, sql) is not None
+    def _reading(self) -> AbstractContextManager[Sql]:
+        return self._reading_as_found() if self.database.read_only else self.database.reading()
+
+    @contextmanager
+    def _reading_as_found(self) -> Iterator[Sql]:
+        """Looks at the schema each time, since a writer may migrate the ledger while a monitor has it open."""
+        database = self.database
+        if database.path is None or database.path.exists():
+            with database.reading() as sql:
+                if found := migrate.revision(database, sql):
+                    if found != migrate.REVISIONS[-1]:
+                        if found not in self._stand_ins:
+                            self._stand_ins[found] = old_schema.stand_ins(sql.connection)
+                        old_schema.read_through(sql.connection, self._stand_ins[found])
+                    yield sql
+                    return
+        raise NoSuchRun(f"There is no ledger at {database.name}. Start one with `gridledger run GRID`, or give --db.")
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +78,7 @@ class Ledger:
 
     def runs(self) -> list[Run]:
         """The one that was last written to comes first."""
-        with self.database.reading() as sql:
+        with self._reading() as sql:
             return sql.rows(Run, _NEWEST_FIRST)
 
     def find(self, name: str | None) -> Run:
@@ -73,13 +92,13 @@ class Ledger:
     @contextmanager
     def read(self, name: str) -> Iterator[Books]:
         """A snapshot of one run."""
-        with self.database.reading() as sql:
+        with self._reading() as sql:
             yield self._books(sql, sql.rows(Run, _BY_NAME, {"name": name}), name)
 
     @contextmanager
     def read_live(self) -> Iterator[tuple[Sql, float, list[Books]]]:
         """A snapshot of every run that is running or draining, with the time."""
-        with self.database.reading() as sql:
+        with self._reading() as sql:
             now = self.database.now(sql)
             yield sql, now, [Books(sql, run, now) for run in sql.rows(Run, _LIVE)]
 

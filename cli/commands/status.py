@@ -18,7 +18,7 @@ def runs(db: Db = None, broker: UnusedBroker = None, as_json: Json = False) -> N
 
     found = []
     try:
-        with Ledger(database_url(db)) as ledger:
+        with Ledger(database_url(db), read_only=True) as ledger:
             found = overviews(ledger)
     except NoSuchRun:
         if db:

@@ -7,11 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
 from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_fixed
 
-from ...common.errors import GridledgerError, InputError
+from ...common.errors import STOPPED_EARLY, GridledgerError, InputError
 from ...config.settings import lease_seconds
+from .file_reader import FileReader, is_writable, open_reader
+from .file_watch import FileWatch
 from .row_io import Sql
 
 _BUSY_SECONDS = 5
@@ -29,13 +31,28 @@ class LedgerAway(GridledgerError):
     """The database is locked, read-only, full or out of reach. A commit that raises this may still have happened."""
 
 
+class LedgerGone(LedgerAway):
+    """A SQLite ledger's files were deleted, moved or replaced. For this process it does not come back."""
+
+    exit_status = STOPPED_EARLY
+
+
 class Database:
-    def __init__(self, url: str, *, scratch: bool = False) -> None:
+    def __init__(self, url: str, *, read_only: bool = False, scratch: bool = False) -> None:
         """A scratch database gives up durability."""
         self.url = _parse(url)
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         self.name = str(self.path or self.url.set(drivername="postgresql", query={}).render_as_string())
-        self._engine = _sqlite(self.url, scratch) if self.path else _postgres(self.url)
+        self.read_only = read_only
+        self._watch: FileWatch | None = None
+        if self.path is None:
+            self._engine = _postgres(self.url)
+        elif read_only:
+            self._engine = _sqlite_for_reading(self.url, self.path)
+        elif self.path.exists() and not is_writable(self.path):
+            raise self._away("it is read-only")
+        else:
+            self._engine = _sqlite(self.url, scratch)
         # A frozen process must lose its lock on a run well before its lease runs out.
         self._lock_millis = round(1000 * min(max(lease_seconds() / 3, 2), 10))
         # SQLite waits for locks and fsync without yielding, so a gevent process sets this to use a native thread.
@@ -43,27 +60,55 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        if self._watch:
+            self._watch.close()
+
+    def watch_files(self) -> None:
+        """From now on, no transaction succeeds unless it went to the files that bear the ledger's name."""
+        if self.path:
+            with self._explaining():
+                self._watch = FileWatch(self.path)
+
+    def gone(self) -> LedgerGone | None:
+        loss = self._watch and self._watch.loss()
+        return LedgerGone(f"The ledger at {self.name} is gone: {loss} while in use.") if loss else None
 
     @contextmanager
     def reading(self) -> Iterator[Sql]:
         """One consistent snapshot."""
         begin = "BEGIN" if self.path else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         with self._transaction(begin) as connection:
-            yield Sql(connection)
+            raw = connection.connection.driver_connection
+            try:
+                yield Sql(connection)
+            finally:
+                if isinstance(raw, FileReader) and raw.is_torn():
+                    raise LedgerAway(f"The ledger at {self.name} was written to while it was being read. Try again.")
 
     @contextmanager
     def writing(self, *, patient: bool = False) -> Iterator[Sql]:
         """Durable once the block has ended. A patient transaction may pause for long between its statements."""
+        if self.read_only:
+            raise GridledgerError(f"The ledger at {self.name} was opened only for reading, and cannot be written to.")
         if self.path:
             with self._transaction(None) as connection:
                 driver: Any = connection.connection.driver_connection
                 self.wait_with(lambda: driver.execute("BEGIN IMMEDIATE"))
                 yield Sql(connection)
                 self.wait_with(driver.commit)
+            if gone := self.gone():
+                raise gone
         else:
             with self._transaction(self._begin_writing(patient)) as connection:
                 yield Sql(connection)
                 connection.exec_driver_sql("COMMIT")
+
+    @contextmanager
+    def session(self) -> Iterator[Sql]:
+        """A connection outside the pool and outside any transaction, closed with the block."""
+        with self._explaining(), self._connect("SELECT 1") as connection:
+            connection.detach()
+            yield Sql(connection)
 
     def _begin_writing(self, patient: bool) -> str:
         if patient:
@@ -81,15 +126,22 @@ class Database:
 
     @contextmanager
     def _transaction(self, begin: str | None) -> Iterator[Connection]:
+        if gone := self.gone():
+            raise gone
+        driver: Any = self._engine.dialect.dbapi
+        with self._explaining(), self._connect(begin) as connection:
+            raw: Any = connection.connection.driver_connection
+            try:
+                yield connection
+            finally:
+                with suppress(driver.Error):
+                    raw.rollback()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
         driver: Any = self._engine.dialect.dbapi
         try:
-            with self._connect(begin) as connection:
-                raw: Any = connection.connection.driver_connection
-                try:
-                    yield connection
-                finally:
-                    with suppress(driver.Error):
-                        raw.rollback()
+            yield
         except (exc.DBAPIError, driver.Error) as error:
             cause = getattr(error, "orig", error)
             if isinstance(cause, driver.IntegrityError | driver.DataError):
@@ -98,7 +150,10 @@ class Database:
             if getattr(cause, "sqlstate", None) == _LOCK_TIMED_OUT:
                 self._evict_frozen_writers()
                 reason = "another process has kept a run locked"
-            raise LedgerAway(f"The ledger at {self.name} cannot be used: {reason}. {_remedy(reason)}") from None
+            raise self.gone() or self._away(reason) from None
+
+    def _away(self, reason: str) -> LedgerAway:
+        return LedgerAway(f"The ledger at {self.name} cannot be used: {reason}. {_remedy(reason, self.read_only)}")
 
     def _connect(self, begin: str | None, *, may_be_stale: bool = True) -> Connection:
         """After a restart the pool's connections are dead. The first to be tried shows it, and all are replaced."""
@@ -118,12 +173,16 @@ class Database:
             connection.exec_driver_sql(_EVICT_FROZEN_WRITERS, {"millis": self._lock_millis // 2})
 
 
-def _remedy(reason: str) -> str:
+def _remedy(reason: str, read_only: bool) -> str:
     if "locked" in reason:
         return "Close the program that holds it open for writing."
     if "deadlock" in reason:
         return "Nothing was written: try again."
+    if "permission denied for" in reason or "must be owner" in reason:
+        return f"Give --db a role that may {'read' if read_only else 'change'} its tables."
     if any(word in reason for word in ("readonly", "read-only", "unable to open", "permission denied")):
+        if read_only:
+            return "Make it readable (its -wal and -shm files too), or choose another with --db."
         return "Make it writable (a file's folder too), or choose another with --db."
     if any(word in reason for word in ("full", "I/O", "No space")):
         return "Free some space on its disk."
@@ -168,6 +227,11 @@ def _sqlite(url: URL, scratch: bool) -> Engine:
         connection.execute("PRAGMA journal_size_limit = 67108864")
 
     return engine
+
+
+def _sqlite_for_reading(url: URL, path: Path) -> Engine:
+    """Each transaction opens the file anew, since the way to open it changes as writers come and go."""
+    return create_engine(url, creator=lambda: open_reader(path, _BUSY_SECONDS), poolclass=NullPool, **_OPTIONS)
 
 
 @retry(

@@ -39,7 +39,11 @@ def migrate(database: Database) -> None:
     with database.writing(patient=True) as sql:
         if not database.path:
             sql.connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-        if revision(database, sql) != REVISIONS[-1]:
+        found = revision(database, sql)
+        if found != REVISIONS[-1]:
+            if found and not database.path:
+                # Every transaction on a run begins with this table, so taking it first cannot deadlock with one.
+                sql.connection.exec_driver_sql("LOCK TABLE runs")
             config = Config(attributes={"connection": sql.connection, "version_table": VERSION_TABLE})
             config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
             command.upgrade(config, "head")

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_fixed
 
-from .database import LedgerAway
+from .database import LedgerAway, LedgerGone
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 class Outage:
     def __init__(self) -> None:
         self.reason: str | None = None
+        self.is_final = False
         self._since = 0.0
 
     def wait_out(self, action: Callable[[], T]) -> T:
@@ -34,13 +35,19 @@ class Outage:
         self.failed(state.outcome and state.outcome.exception())
 
     def failed(self, away: BaseException | None) -> None:
+        if self.is_final:
+            return
+        if isinstance(away, LedgerGone):
+            self.is_final = True
+            log.error("%s Nothing more is sent, and the replies to open calls are spooled to disk.", away)
+        elif self.reason is None:
+            log.warning("%s Until it is back nothing is sent, and replies that arrive are spooled to disk.", away)
         if self.reason is None:
             self._since = time.monotonic()
-            log.warning("%s Until it is back nothing is sent, and replies that arrive are spooled to disk.", away)
         self.reason = str(away)
 
     def passed(self) -> None:
-        if self.reason is not None:
+        if self.reason is not None and not self.is_final:
             self.reason = None
             log.warning("The ledger is back.")
 

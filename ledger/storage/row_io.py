@@ -28,13 +28,13 @@ def chunks(items: Iterable[T], size: int = PAGE) -> Iterator[list[T]]:
 
 
 @cache
-def _defaults(model: Any) -> dict[str, Any]:
+def defaults_of(model: Any) -> dict[str, Any]:
     return {name: field.default for name, field in model.model_fields.items()}
 
 
 def new_row(model: type[R], **values: Any) -> R:
     """A plain object with the model's columns, which costs a fiftieth of an instance."""
-    return cast(R, SimpleNamespace(**(_defaults(cast(Any, model)) | values)))
+    return cast(R, SimpleNamespace(**(defaults_of(cast(Any, model)) | values)))
 
 
 @cache

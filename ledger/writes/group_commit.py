@@ -69,7 +69,7 @@ class Committer:
                     write.result = write.operation(books)
         except LedgerAway as away:
             for write in batch:
-                write.error = LedgerAway(str(away))
+                write.error = type(away)(str(away))
         except Exception as error:
             if len(batch) == 1:
                 batch[0].error = error

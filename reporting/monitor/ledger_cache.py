@@ -36,7 +36,7 @@ class LedgerCache:
 
     def ledger(self) -> Ledger:
         with self._opening:
-            self._ledger = self._ledger or Ledger(self._url)
+            self._ledger = self._ledger or Ledger(self._url, read_only=True)
             return self._ledger
 
     def runs(self) -> list[Overview]:

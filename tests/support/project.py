@@ -82,7 +82,7 @@ class Project:
 
     @contextmanager
     def books(self, run="grid"):
-        with Ledger(self.db) as ledger, ledger.read(run) as books:
+        with Ledger(self.db, read_only=True) as ledger, ledger.read(run) as books:
             yield books
 
     def entries(self, kind=None, run="grid"):

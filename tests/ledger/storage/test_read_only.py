@@ -1,0 +1,179 @@
+"""Reading leaves a ledger as it was, whatever its age and state. Only writers migrate it."""
+
+import os
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from typer.testing import CliRunner
+
+import gridledger
+from gridledger.audit.verify import verify
+from gridledger.cli.main import app
+from gridledger.common.errors import GridledgerError
+from gridledger.ledger.storage import file_reader, migrate
+from gridledger.ledger.storage.database import Database, LedgerAway
+from gridledger.ledger.store import Ledger, NoSuchRun
+from gridledger.ledger.tables import Attempt, Row
+from gridledger.ledger.writes import run_control
+from gridledger.reporting.monitor.ledger_cache import LedgerCache
+from support.books import finish_run, plan_run
+from support.project import wait_until
+
+RELEASED = Path(__file__).parents[2] / "release" / "format-1" / "ledger.db"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def revision_of(url):
+    with closing(Database(url, read_only=True)) as database, database.reading() as sql:
+        return migrate.revision(database, sql)
+
+
+@pytest.fixture
+def old_file(tmp_path):
+    (folder := tmp_path / "odd ?#% name").mkdir()
+    return Path(shutil.copyfile(RELEASED, folder / "ledger.db"))
+
+
+@pytest.fixture
+def old_url(db_url, old_file):
+    """The released ledger, in the first schema, on each database."""
+    if db_url.startswith("sqlite"):
+        return str(old_file)
+    with closing(Database(db_url)) as database, database.writing() as sql, closing(sqlite3.connect(old_file)) as old:
+        config = Config(attributes={"connection": sql.connection, "version_table": migrate.VERSION_TABLE})
+        config.set_main_option("script_location", str(Path(migrate.__file__).with_name("migrations")))
+        command.upgrade(config, migrate.REVISIONS[0])
+        old.row_factory = sqlite3.Row
+        for table in Row.metadata.tables.values():
+            if rows := list(map(dict, old.execute(f"SELECT * FROM {table.name}"))):
+                columns = ", ".join(f'"{name}"' for name in rows[0])
+                values = ", ".join(f"%({name})s" + "::int::bool" * is_flag(table.c[name]) for name in rows[0])
+                sql.connection.exec_driver_sql(f"INSERT INTO {table.name} ({columns}) VALUES ({values})", rows)
+    return db_url
+
+
+def is_flag(column):
+    return str(column.type) == "BOOLEAN"
+
+
+def test_no_reading_command_touches_an_old_ledger(old_file, tmp_path):
+    before, db = contents(old_file.parent), str(old_file)
+    row, *rows = gridledger.rows("sample", db=db)
+    other = next(each["model"] for each in rows if each["model"] != row["model"])
+    for arguments in (
+        ["runs"],
+        ["status", "sample", "--watch"],
+        ["report", "sample"],
+        ["verify", "sample"],
+        ["export", "sample", "--out", str(tmp_path / "rows.csv")],
+        ["show", "sample", row["model"], row["case"]],
+        ["compare", "sample", row["model"], other],
+    ):
+        done = CliRunner().invoke(app, [*arguments, "--db", db], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        assert contents(old_file.parent) == before, arguments
+
+
+def test_a_reader_sees_an_old_schema_as_its_migration_leaves_it_and_follows_it(old_url):
+    def projection(ledger):
+        with ledger.read("sample") as books:
+            return books.run, books.lanes, books.sql.all(Attempt, books.run.id)
+
+    cache = LedgerCache(old_url)
+    with cache.ledger() as reader:
+        seen = projection(reader)
+        assert verify(old_url, "sample") and revision_of(old_url) == migrate.REVISIONS[0]
+        with Ledger(old_url) as writer:
+            assert revision_of(old_url) == migrate.REVISIONS[-1]
+            assert projection(writer) == seen
+            with writer.write("sample") as books:
+                run_control.set_budget(books, 77 * 10**12)
+                run_control.settle_bill(books, 10**12)
+            assert projection(reader) == projection(writer)
+        assert cache.watch("sample")["run"]["cost"]["budget_usd"] == "77"
+    assert verify(old_url, "sample")
+
+
+@pytest.mark.parametrize("db_url", ["postgres"], indirect=True)
+def test_a_role_that_may_only_select_reads_and_is_told_why_it_cannot_write(old_url, postgres):
+    with postgres.connect(old_url) as connection:
+        connection.execute(f"CREATE ROLE reader LOGIN PASSWORD '{postgres.password}'")
+        connection.execute("GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
+    url = old_url.replace("//gridledger:", "//reader:")
+    assert gridledger.report("sample", db=url) == gridledger.report("sample", db=old_url)
+    with pytest.raises(LedgerAway, match="a role that may change"):
+        Ledger(url)
+
+
+def as_after_a_crash(tmp_path, ends=("", "-wal", "-shm")):
+    (crashed := tmp_path / "crashed").mkdir()
+    with Ledger(f"{tmp_path}/ledger.db", create=True) as ledger:
+        finish_run(ledger, plan_run(ledger))
+        for end in ends:
+            shutil.copy(f"{tmp_path}/ledger.db{end}", crashed)
+    return crashed
+
+
+@pytest.mark.parametrize("ends", [("", "-wal", "-shm"), ("", "-wal")], ids=["as it crashed", "without its index"])
+def test_commits_in_a_leftover_wal_are_read_and_left_there(tmp_path, ends):
+    crashed = as_after_a_crash(tmp_path, ends)
+    before = contents(crashed)
+    assert before["ledger.db-wal"]
+    assert gridledger.report("run", db=f"{crashed}/ledger.db")["state"] == "complete"
+    assert contents(crashed) == before
+
+
+def test_one_thread_may_read_a_crashed_ledger_while_another_opens_it_to_write(tmp_path):
+    db = str(as_after_a_crash(tmp_path) / "ledger.db")
+
+    def write():
+        with Ledger(db) as ledger, ledger.write("run") as books:
+            run_control.set_budget(books, 7)
+
+    with Ledger(db, read_only=True) as reader, ThreadPoolExecutor(1) as pool:
+        with reader.read("run"):
+            writing = pool.submit(write)
+            wait_until(lambda: writing.done() or file_reader._turn._waiters)
+        writing.result()
+        assert reader.find("run").budget_pico == 7
+
+
+@pytest.fixture
+def as_a_stranger(old_file, monkeypatch):
+    """Permissions do not bind root, so the one question that is put to them is answered here."""
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    return str(old_file)
+
+
+def test_a_ledger_that_may_not_be_written_is_read_with_no_file_beside_it_even_meanwhile(old_file, as_a_stranger):
+    with Ledger(as_a_stranger, read_only=True) as ledger, ledger.read("sample") as books:
+        assert books.lanes and list(old_file.parent.iterdir()) == [old_file]
+    with pytest.raises(LedgerAway, match=r"it is read-only\. Make it writable"):
+        Ledger(as_a_stranger)
+
+
+def test_a_reading_that_could_take_no_lock_fails_if_the_owner_writes_meanwhile(old_file, as_a_stranger):
+    with Ledger(as_a_stranger, read_only=True) as ledger:
+        owner = closing(sqlite3.connect(old_file, isolation_level=None))
+        with pytest.raises(LedgerAway, match="Try again"), ledger.read("sample"), owner as connection:
+            connection.execute("UPDATE runs SET reason = 'changed'")
+        assert ledger.find("sample").reason == "changed"
+
+
+def test_a_read_only_ledger_refuses_a_write_and_is_not_made_again(old_file):
+    with Ledger(str(old_file), read_only=True) as ledger:
+        with pytest.raises(GridledgerError, match="only for reading"), ledger.write("sample"):
+            pass
+        old_file.unlink()
+        with pytest.raises(NoSuchRun):
+            ledger.runs()
+    assert not contents(old_file.parent)
