@@ -43,8 +43,13 @@ class Scheduler:
         run: str | None = None,
         engine: Slots | None = None,
         lease_id: str | None = None,
+        started_at: str | None = None,
     ) -> None:
-        """Drives one run or every cluster run, on the cluster's workers or on an embedded engine's slots."""
+        """Drives one run or every cluster run, on the cluster's workers or on an embedded engine's slots.
+
+        An engine drives its run only from the start that it was made for, `started_at`, until the next.
+        """
+        self._started_at = started_at
         self._lease_id = lease_id
         self._ledger = ledger
         self._publisher = publisher
@@ -68,7 +73,7 @@ class Scheduler:
         self._wake.set()
 
     def serve(self) -> None:
-        """Until stopped, or until the one run has ended."""
+        """Until stopped, or until the one run has ended or the ledger is gone."""
         while not self._stopped:
             self._wake.clear()
             try:
@@ -77,6 +82,7 @@ class Scheduler:
                 self._outage.failed(away)
                 self._health.note_outage()
                 pause = _IDLE_POLL_SECONDS
+                self._stopped |= self._outage.is_final
             if not self._stopped:
                 self._wake.wait(pause)
 
@@ -132,7 +138,7 @@ class Scheduler:
     def _competes(self, books: Books) -> bool:
         """Whether the run uses the slots that this scheduler shares out."""
         if self._engine:
-            return books.run.name == self._run
+            return (books.run.name, books.run.started_at) == (self._run, self._started_at)
         return books.run.driver == "cluster" and self._health.can_read(books)
 
     def _next_poll(self, runs: list[Books], is_busy: bool) -> float:

@@ -1,6 +1,7 @@
 """Gets each receipt into the ledger. While the ledger is away, the receipt waits in the spool."""
 
 import logging
+import os
 import threading
 import time
 from dataclasses import dataclass
@@ -64,10 +65,17 @@ class ReceiptWriter:
             discard(owed.path)
         return wait
 
+    def check_spool(self) -> None:
+        """Before the process ends with receipts that it counts on the spool to hold."""
+        for owed in list(self._owed.values()):
+            self._keep(owed)
+
     def _keep(self, owed: _Owed) -> None:
-        if owed.path is None:
+        """Again if its file has vanished, as one beside the ledger does with the ledger's folder."""
+        was_kept = owed.path is not None
+        if owed.path is None or not os.path.exists(owed.path):
             owed.path = self._spool.keep(owed.ticket, owed.receipt)
-            self.spooled += owed.path is not None
+            self.spooled += (owed.path is not None) - was_kept
 
     def _watch_for_silence(self) -> None:
         """A database that hangs fails no commit, and the replies must not wait for it in memory alone."""

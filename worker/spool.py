@@ -6,11 +6,13 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from itertools import filterfalse
 from pathlib import Path
 
+from ..common.display_text import counted
 from ..config.settings import spool_folder, state_folder
 from ..ledger.chain import digest
 from ..ledger.liveness.run_lock import side_folder
@@ -23,19 +25,21 @@ log = logging.getLogger(__name__)
 
 
 class Spool:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, warn: Callable[[str], None] = log.warning) -> None:
+        self._database, self._warn = database, warn
         # What fills the ledger's disk, or makes it read-only, may well spare one of the others.
         beside = side_folder(database)
         tag = digest(str(beside).encode())[:16]
         chosen = spool_folder()
+        self._beside = beside / "spool"
         self._shared = Path(tempfile.gettempdir()) / f"gridledger-{os.getuid()}-{tag}"
-        self._folders = [*([chosen] if chosen else []), beside / "spool", state_folder() / f"spool-{tag}", self._shared]
+        self._folders = [*([chosen] if chosen else []), self._beside, state_folder() / f"spool-{tag}", self._shared]
         self._reported: set[Path] = set()
 
     def keep(self, ticket: Ticket, receipt: Receipt) -> Path | None:
         """Durable on return. None if no folder would take it."""
         data = _encode(ticket, receipt)
-        for folder in self._folders:
+        for folder in filterfalse(self._went_with_the_ledger, self._folders):
             with suppress(OSError):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if self._is_trusted(folder):
@@ -45,11 +49,18 @@ class Spool:
     def book(self, ledger: Ledger, run: str | None = None) -> int:
         """Move every receipt, or one run's, into the ledger. A file goes only once its receipt is committed."""
         booked = 0
-        for path, ticket, receipt in self._receipts():
+        for path, ticket, receipt in self._receipts([*self._folders, *self._folders_of_others()]):
+            is_ours = path.parent in self._folders
             if run not in (None, ticket.run):
+                continue
+            if not is_ours and ticket.run_uid not in (each.uid for each in ledger.runs()):
                 continue
             try:
                 with ledger.write(ticket.run) as books:
+                    if not is_ours and ticket.attempt not in books.attempts(ticket.job):
+                        why = "another copy of this ledger made its request. To book it here, set GRIDLEDGER_SPOOL"
+                        self._report(path, f"{why} to its folder")
+                        continue
                     receipts.record(books, ticket, receipt)
             except NoSuchRun:
                 self._report(path, f"it is for a run named {ticket.run!r} that this ledger does not hold")
@@ -58,27 +69,51 @@ class Spool:
             booked += 1
         return booked
 
-    def _receipts(self) -> Iterator[tuple[Path, Ticket, Receipt]]:
-        for folder in filter(self._is_trusted, self._folders):
+    def describe(self, run_uid: str | None = None) -> str:
+        """Says how many replies, or how many of one run's, are waiting, and where. Empty if none is."""
+        paths = [path for path, ticket, _ in self._receipts(self._folders) if run_uid in (None, ticket.run_uid)]
+        folders = " and ".join(sorted({str(path.parent) for path in paths}))
+        return f"{counted(len(paths), 'reply is', 'replies are')} spooled in {folders}" if paths else ""
+
+    def _went_with_the_ledger(self, folder: Path) -> bool:
+        """What the user has deleted is not made again, and what has taken its place is not ours."""
+        ledger = self._database.path
+        if ledger is None or not self._database.gone():
+            return False
+        return folder == self._beside or (folder.is_relative_to(ledger.parent) and not ledger.parent.exists())
+
+    def _folders_of_others(self) -> list[Path]:
+        """A spool is named after its ledger's URL, which may since have been spelt differently, or have moved."""
+        state, temporary = state_folder(), self._shared.parent
+        found: list[Path] = []
+        for parent, pattern in ((state, "*/spool"), (state, "spool-*"), (temporary, f"gridledger-{os.getuid()}-*")):
+            with suppress(OSError):
+                found += parent.glob(pattern)
+        return sorted(set(found) - set(self._folders))
+
+    def _receipts(self, folders: list[Path]) -> Iterator[tuple[Path, Ticket, Receipt]]:
+        for folder in filter(self._is_trusted, dict.fromkeys(folders)):
             for path in sorted(folder.glob("*.json")):
                 try:
                     yield path, *_decode(path.read_bytes())
                 except FileNotFoundError:
                     continue  # another process has booked it
                 except (OSError, ValueError, KeyError, TypeError, ArithmeticError) as error:
-                    self._report(path, f"it cannot be read ({type(error).__name__})")
+                    if folder in self._folders:
+                        self._report(path, f"it cannot be read ({type(error).__name__})")
 
     def _is_trusted(self, folder: Path) -> bool:
         """Anyone can make a folder under the shared temporary one."""
+        is_exposed = folder.parent == self._shared.parent and folder.name.startswith(f"gridledger-{os.getuid()}-")
         try:
-            return folder.is_dir() and (folder != self._shared or folder.lstat().st_uid == os.getuid())
+            return folder.is_dir() and (not is_exposed or folder.lstat().st_uid == os.getuid())
         except OSError:
             return False
 
     def _report(self, path: Path, why: str) -> None:
         if path not in self._reported:
             self._reported.add(path)
-            log.warning("The spooled receipt %s was left where it is: %s.", path, why)
+            self._warn(f"The spooled receipt {path} was left where it is: {why}.")
 
 
 def discard(path: Path) -> None:

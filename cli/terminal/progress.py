@@ -137,7 +137,8 @@ def watch_run(ledger: Ledger, name: str, stream: TextIO) -> None:
 
 
 def _is_going_on(ledger: Ledger, name: str) -> bool:
+    run_lock.wait_for_a_dropped_engine(ledger.database, name)
     with ledger.read(name) as books:
         if books.run.state == "planned":
-            return run_lock.is_held(ledger.database, name)
+            return run_lock.is_held(ledger.database, books)
         return books.run.state in LIVE_STATES and not run_lock.is_interrupted(ledger.database, books)

@@ -3,12 +3,16 @@
 from sqlalchemy import bindparam, delete, select
 
 from ..books import Books
+from ..states import LIVE_STATES
 from ..storage.database import Database
 from ..storage.row_io import Sql, table_of
-from ..tables import WorkerRow
+from ..tables import Run, WorkerRow
 
-_workers = table_of(WorkerRow)
+_workers, _runs = table_of(WorkerRow), table_of(Run)
 _LIVE = select(_workers).where(_workers.c.lease_until > bindparam("now")).order_by(_workers.c.id)
+_ENGINES = select(_workers.c.id).where(
+    _workers.c.run_id == _runs.c.id, _runs.c.name == bindparam("run"), _runs.c.state.in_(LIVE_STATES)
+)
 _FORGET_AFTER_SECONDS = 24 * 3600
 
 
@@ -31,6 +35,11 @@ def forget(sql: Sql, worker_ids: list[str]) -> None:
 
 def live(sql: Sql, now: float) -> list[WorkerRow]:
     return sql.rows(WorkerRow, _LIVE, {"now": now})
+
+
+def has_engine(sql: Sql, run: str) -> bool:
+    """Whether the run is going on, and the register has an embedded engine for it, whatever its lease says."""
+    return bool(sql.rows(WorkerRow, _ENGINES, {"run": run}))
 
 
 def live_ids(books: Books) -> set[str]:

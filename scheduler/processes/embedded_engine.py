@@ -19,6 +19,7 @@ from gevent.event import Event
 from ...common.errors import STOPPED_EARLY, GridledgerError
 from ...common.secrets import secret_values, without_secrets
 from ...grading.grade_task import Grading
+from ...ledger.liveness import run_lock
 from ...ledger.storage.outage import Outage
 from ...ledger.writes import run_control
 from ...ledger.writes.group_commit import Committer
@@ -46,12 +47,15 @@ class Engine:
         self._told_to_abandon = False
         self._outage = Outage()
         self._ledger = open_ledger(orders["db"])
+        run_lock.join(self._ledger.database, self._run)
         env = orders["env"]
         with self._ledger.read(self._run) as books:
             models = [books.model(lane) for lane in books.lanes.values() if lane.to_ask]
-            run_id, has_views = books.run.id, bool(books.views)
+            run_id, self._run_uid, has_views = books.run.id, books.run.uid, bool(books.views)
         slots = Slots(slots_within_file_limit(sum(model.concurrency for model in models)), _GRADER_SLOTS)
-        self._scheduler = Scheduler(self._ledger, Publisher(EMBEDDED), self._outage, self._run, slots)
+        self._scheduler = Scheduler(
+            self._ledger, Publisher(EMBEDDED), self._outage, self._run, slots, started_at=orders["started_at"]
+        )
         self._committer = Committer(self._ledger, self._scheduler.wake)
         self._grading = Grading(self._ledger, self._committer.write, without_secrets(env, orders["key_variables"]))
         if has_views:
@@ -119,13 +123,18 @@ class Engine:
             gevent.spawn(self._outage.wait_out, write)
 
     def _must_leave_without_the_ledger(self) -> bool:
-        patience = _SECONDS_TO_WAIT_FOR_THE_LEDGER if self._drain_for is None else 0
-        return self._outage.reason is not None and self._worker.may_leave_unbooked(patience)
+        patience = _SECONDS_TO_WAIT_FOR_THE_LEDGER if self._drain_for is None and not self._outage.is_final else 0
+        if self._outage.reason is None:
+            return False
+        self._worker.receipts.check_spool()
+        return self._worker.may_leave_unbooked(patience)
 
     def _explain_leaving(self) -> None:
-        spooled, at_risk = self._worker.receipts.spooled, self._worker.replies_at_risk()
-        lost = f" {at_risk} could be written nowhere, and are lost." if at_risk else ""
-        log.error("%s %d replies are spooled on disk, and `resume` books them.%s", self._outage.reason, spooled, lost)
+        if not self._outage.is_final:  # the command explains a ledger that is gone, to the Python API's caller too
+            spooled = self._worker.spool.describe(self._run_uid)
+            log.error("%s%s", self._outage.reason, spooled and f" {spooled}, and `resume` books them.")
+        if at_risk := self._worker.replies_at_risk():
+            log.error("%d replies could be written nowhere, and are lost.", at_risk)
 
 
 def main(_role: str, descriptor: str) -> int:

@@ -10,7 +10,7 @@ from ...common.display_text import counted
 from ...config.specs import key_variables
 from ...ledger.storage.database import LedgerAway
 from ...ledger.storage.outage import Outage
-from ...ledger.store import Ledger
+from ...ledger.store import Ledger, NoSuchRun
 from ...ledger.writes import run_control
 from ..processes.engine_handle import EngineProcess, Order
 from ..processes.signals import Interrupts
@@ -57,10 +57,11 @@ def _draining(locked: LockedRun) -> str:
 
 def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> int | None:
     with locked.ledger.read(locked.name) as books:
-        models = books.models()
+        models, started_at = books.models(), books.run.started_at
     orders = {
         "db": locked.ledger.database.url.render_as_string(hide_password=False),
         "run": locked.name,
+        "started_at": started_at,
         "env": dict(locked.env),
         "key_variables": key_variables(models),
     }
@@ -69,6 +70,9 @@ def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, 
     status = engine.status()
     if status < 0 or status == 1:
         watcher.notice(f"The engine died ({signal.strsignal(-status) if status < 0 else 'it failed'}).")
+    with suppress(LedgerAway, NoSuchRun):
+        if locked.ledger.find(locked.name).started_at != started_at:
+            watcher.notice("Another process took the run over, while this one seemed to be dead.")
     return caught or (status - 128 if status > 128 else None)
 
 

@@ -1,15 +1,15 @@
 """Takes a run's lock, and puts right what a crash left behind: spooled replies, and calls that are still open."""
 
-import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from ...common.display_text import counted
 from ...common.errors import InputError
 from ...ledger.books import Books
 from ...ledger.liveness import run_lock, worker_leases
+from ...ledger.liveness.session_lock import Taken
 from ...ledger.states import LIVE_STATES
 from ...ledger.store import Ledger, NoSuchRun
 from ...ledger.writes import run_control
@@ -35,16 +35,15 @@ class LockedRun:
 def lock_and_recover(
     ledger: Ledger, name: str, driver: str, env: Mapping[str, str], notify: Notify
 ) -> Iterator[LockedRun]:
-    lock = run_lock.acquire(ledger.database, name)
-    if lock is None:
-        raise _already_running(name, "another process on this machine")
-    try:
+    with ExitStack() as stack:
+        try:
+            lock = stack.enter_context(run_lock.acquired(ledger.database, name, driver))
+        except Taken:
+            raise _already_running(name, "another process" + " on this machine" * bool(ledger.database.path)) from None
         found_orphans = False
         with suppress(NoSuchRun):
             found_orphans = _recover(ledger, name, driver, notify)
         yield LockedRun(ledger, name, lock, driver, env, notify, found_orphans)
-    finally:
-        os.close(lock)
 
 
 def _already_running(name: str, where: str) -> InputError:
@@ -73,13 +72,18 @@ def _recover(ledger: Ledger, name: str, driver: str, notify: Notify) -> bool:
             run_control.conclude(books)
     if lost:
         notify(f"The run was interrupted with {counted(lost, 'call')} open, now lost and not asked again.")
+        if database.path is None:
+            notify(
+                "If it ran on another machine, or with another HOME, while the database was away, their replies may "
+                "be in the spool there. `gridledger resume` there books them."
+            )
     return found_orphans
 
 
 def book_spool(ledger: Ledger, name: str, notify: Notify) -> bool:
     """Returns whether orphans turned up."""
     orphans = ledger.find(name).orphans
-    if booked := Spool(ledger.database).book(ledger, name):
+    if booked := Spool(ledger.database, notify).book(ledger, name):
         notify(f"Booked {counted(booked, 'reply', 'replies')} from the spool.")
     if found_orphans := ledger.find(name).orphans > orphans:
         notify(f"Warning: {run_control.ORPHAN_WARNING}.")

@@ -18,9 +18,10 @@ from ...ledger.lane_counts import has_jobs_to_ask, has_work
 from ...ledger.liveness import run_lock, worker_leases
 from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.states import LIVE_STATES
-from ...ledger.storage.database import LedgerAway
+from ...ledger.storage.database import LedgerAway, LedgerGone
 from ...ledger.store import Ledger
 from ...ledger.writes import run_control
+from ...worker.spool import Spool
 from ..planning.draft import Draft
 from ..planning.import_answers import import_answers
 from ..planning.read_grid import GridOptions, GridSource, read_grid
@@ -73,11 +74,12 @@ class Runner:
     def _follow(self, locked: LockedRun, engine: EngineProcess | None, is_started: bool) -> RunResult:
         result = RunResult(locked.name)
         if is_started:
-            before = _attempts(locked)
+            before, uid = _attempts(locked), locked.ledger.find(locked.name).uid
             if engine is None:
                 result.signal = follow_on_cluster(locked, self.broker or "", self.watcher, self.catch_signals)
             else:
                 result.signal = follow_embedded(locked, engine, self.watcher, self.catch_signals)
+            _fail_if_gone(locked, uid)
             with suppress(LedgerAway):
                 result.new_calls = _attempts(locked) - before
         return result
@@ -90,6 +92,7 @@ def submit_grid(db: str, source: GridSource, options: GridOptions, notify: Notif
 
 def stop_run(ledger: Ledger, name: str) -> int | None:
     """Ask a run to drain. Returns how many calls are open, or None if it was not running."""
+    run_lock.wait_for_a_dropped_engine(ledger.database, name)
     with ledger.write(name) as books:
         if books.run.state not in LIVE_STATES or run_lock.is_interrupted(ledger.database, books):
             return None
@@ -158,6 +161,18 @@ def _restart(locked: LockedRun, budget_pico: int | None, reask: Collection[str])
     for note in notes:
         locked.notify(note)
     return is_started
+
+
+def _fail_if_gone(locked: LockedRun, uid: str) -> None:
+    """There is nothing to report on: what now bears the ledger's name may even be another run's."""
+    database = locked.ledger.database
+    if gone := database.gone():
+        spooled = Spool(database).describe(uid)
+        raise LedgerGone(
+            f"{gone} The run has stopped.{spooled and f' {spooled}.'}\n"
+            f"If the ledger still exists, `gridledger resume {shlex.quote(locked.name)} --db PATH` books what is "
+            "spooled and goes on. If not, its answers went with it, and a new run pays for every job again."
+        )
 
 
 def _attempts(locked: LockedRun) -> int:

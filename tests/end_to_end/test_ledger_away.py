@@ -68,6 +68,18 @@ def test_replies_spooled_on_a_full_disk_are_booked_by_resume(project, sim, runni
     assert_nothing_was_lost(project, sim)
 
 
+def test_when_the_ledgers_folder_is_deleted_the_open_calls_are_spooled_elsewhere_and_the_run_ends(
+    project, sim, running
+):
+    shutil.rmtree(project.folder / ".gridledger")
+    sim.release()
+    said = project.finish(running, expect=3).stderr
+    kept = list(project.folder.glob("state/gridledger/*/*.json"))
+    assert len(sim.calls) == len(kept) == 3
+    assert "was deleted or moved" in said and f"3 replies are spooled in {kept[0].parent}." in said
+    assert not (project.folder / ".gridledger").exists()
+
+
 def test_a_read_only_ledger_sends_nothing(project, sim):
     project.write_grid(sim, 2, budget=0)
     project.cli("run", "grid.yaml", expect=3)
