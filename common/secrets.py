@@ -8,11 +8,13 @@ MASK = "[key removed]"
 
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _URLS_WITH_PASSWORDS = ("GRIDLEDGER_DB", "GRIDLEDGER_BROKER")
+_LONGEST_SPELLING = len(r"\\u0041")  # of one character
+_SETTINGS = ("GRIDLEDGER_KEY_HOSTS",)  # it names keys, but holds none
 
 
 def _is_secret(name: str, key_variables: set[str]) -> bool:
     words = name.upper().split("_")
-    return name in key_variables or any(word.endswith(_SECRET_WORDS) for word in words)
+    return name in key_variables or (name not in _SETTINGS and any(word.endswith(_SECRET_WORDS) for word in words))
 
 
 def without_secrets(env: Mapping[str, str], key_variables: Iterable[str] = ()) -> dict[str, str]:
@@ -34,6 +36,17 @@ def scrub(text: str, keys: Iterable[str], shortest: int = 8) -> str:
     for key in sorted(map(str.strip, keys), key=len, reverse=True):
         if len(key) >= shortest:
             text = _spellings(key).sub(MASK, text)
+    return text
+
+
+def scrub_cut_key(text: str, key: str, shortest: int = 6) -> str:
+    """Removes the first part of a key from the end of a text that was cut there, if it is `shortest` long or more."""
+    import regex
+
+    start = max(0, len(text) - _LONGEST_SPELLING * len(key))
+    for found in regex.finditer(_spellings(key).pattern, text, pos=start, partial=True):
+        if found.partial and len(found[0]) >= shortest:
+            return text[: found.start()] + MASK
     return text
 
 

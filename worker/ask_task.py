@@ -16,6 +16,7 @@ from ..ledger.store import Ledger, NoSuchRun
 from ..ledger.writes.admission import Admission, admit, question
 from ..ledger.writes.group_commit import Committer
 from .http.caller import Caller
+from .key_hosts import KeyHosts
 from .lease import Lease
 from .receipt_writer import ReceiptWriter
 from .request_body import build_body
@@ -49,10 +50,16 @@ class Worker:
     """The same in the embedded engine and on the cluster."""
 
     def __init__(
-        self, ledger: Ledger, committer: Committer, outage: Outage, lease: Lease, env: Mapping[str, str]
+        self,
+        ledger: Ledger,
+        committer: Committer,
+        outage: Outage,
+        lease: Lease,
+        env: Mapping[str, str],
+        key_hosts: KeyHosts | None = None,
     ) -> None:
         self._committer, self._outage, self._lease = committer, outage, lease
-        self._caller = Caller(env)
+        self._caller = Caller(env, key_hosts)
         self.spool = Spool(ledger.database)
         self.receipts = ReceiptWriter(committer, self.spool, outage)
         self._attempts = itertools.count(1)

@@ -18,6 +18,7 @@ def can_look_up(model: ModelSpec) -> bool:
 def look_up_cost(model: ModelSpec, generation_id: str, env: Mapping[str, str]) -> Decimal | None:
     """The whole cost, or None while OpenRouter has no figure: it takes a while to learn of a call."""
     from ..config.providers.proxy_and_tls import Network
+    from .key_hosts import KeyHosts
 
     provider = model.provider
     assert provider is not None
@@ -25,6 +26,12 @@ def look_up_cost(model: ModelSpec, generation_id: str, env: Mapping[str, str]) -
     bad_key = f"Set {provider.api_key_env or 'api_key_env'} to the key that made the calls, then try again."
     if provider.api_key_env and key is None:
         raise GridledgerError(f"Looking up a cost at {provider.name} needs a key. {bad_key}")
+    hosts = KeyHosts(env)
+    # On a cluster, the grid may be someone else's.
+    if (hosts.refuses or env.get("GRIDLEDGER_BROKER", "").startswith("redis")) and (
+        objection := hosts.objection(provider)
+    ):
+        raise GridledgerError("{}. {}, then try again.".format(*objection))
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     response = Network(env).get(
         provider, "/generation", _TIMEOUT_SECONDS, params={"id": generation_id}, headers=headers

@@ -4,7 +4,7 @@ from urllib.parse import quote, quote_plus
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridledger.common.secrets import MASK, scrub
+from gridledger.common.secrets import MASK, scrub, scrub_cut_key
 from support.caller import KEY
 
 SPELLINGS = [
@@ -22,6 +22,13 @@ SPELLINGS = [
 @given(st.from_regex(r"sk-[ -~]{5,30}z", fullmatch=True), st.sampled_from(SPELLINGS))
 def test_a_key_is_scrubbed_in_every_spelling(key, spell):
     assert scrub(f"bad key <{spell(key)}>.", [key]) == f"bad key <{MASK}>."
+
+
+def test_a_key_cut_anywhere_in_any_spelling_is_removed_from_the_end_only():
+    for spelt in (spell(KEY) for spell in SPELLINGS):
+        for length in range(6, len(spelt)):
+            assert scrub_cut_key(f"sk-test. {spelt[:length]}", KEY) == f"sk-test. {MASK}"
+    assert scrub_cut_key("a task", KEY) == "a task"
 
 
 def test_placeholders_are_left_and_a_longer_key_goes_whole():

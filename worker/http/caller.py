@@ -9,17 +9,22 @@ from typing import Any
 import gevent
 import httpx
 
+from ...common.secrets import scrub_cut_key
 from ...config.providers.built_in import api_key, vendor_of
 from ...config.providers.proxy_and_tls import Network
 from ...config.specs import ModelSpec
-from ...ledger.receipt import MoneyLine, Receipt, Result
+from ...ledger.receipt import FAILURES, MoneyLine, Receipt, Result
 from ..dialects import DIALECTS
+from ..key_hosts import KeyHosts
 from ..replies.error_replies import key_remedy
-from ..replies.read_receipt import Cut, made_safe, read_receipt
+from ..replies.read_receipt import Cut, read_receipt
+from ..replies.scrub import made_safe
 from .connections import Connections
+from .deadline import Deadline
 from .exchange import Exchange
 
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "gridledger"}
+_SHORTEST_PART_IN_AN_ANSWER = 16  # of a key; a shorter one may be a placeholder's ordinary word
 
 
 class _Interruption(BaseException):
@@ -42,8 +47,9 @@ class _Endpoint:
 class Caller:
     """Holds any number of calls open, each in its own greenlet."""
 
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._env = dict(env)
+    def __init__(self, env: Mapping[str, str], key_hosts: KeyHosts | None = None) -> None:
+        """Without `key_hosts` the grid is the user's own, and says where keys go."""
+        self._env, self._key_hosts = dict(env), key_hosts
         self._network = Network(self._env)
         self._connections: dict[tuple[str, bool], Connections] = {}
         self._endpoints: dict[tuple[Any, ...], _Endpoint] = {}
@@ -63,12 +69,17 @@ class Caller:
             return Receipt(
                 Result.REFUSED, MoneyLine.REJECTED, error=f"{variable} holds no key", remedy=key_remedy(model)
             )
+        if self._key_hosts and (objection := self._key_hosts.objection(model.provider)):
+            reason, remedy = objection
+            remedy += " and restart the workers, then resume."
+            return Receipt(Result.REFUSED, MoneyLine.REJECTED, error=reason, remedy=remedy)
         key, exchange = api_key(model.provider, self._env), Exchange(model, body)
         fault = self._call(model, key, exchange, len(body))
-        seconds = time.monotonic() - exchange.started
+        seconds = (exchange.last_event_at or time.monotonic()) - exchange.started
         cut = fault and _cut_by(fault, model)
-        if reply := exchange.reply(cut):
+        if reply := exchange.reply(cut, key):
             receipt = read_receipt(model, reply, key)
+            _remove_cut_key(receipt, key)
         else:
             assert fault and cut
             failure = (
@@ -99,15 +110,15 @@ class Caller:
             return _Abandoned()
         self._open.add(current)
         try:
-            with gevent.Timeout(model.timeout, _DeadlinePassed()):
-                self._use_connection(self._endpoint(model, key), exchange, length)
+            with Deadline(model.timeout, _DeadlinePassed()) as deadline:
+                self._use_connection(self._endpoint(model, key), exchange, length, deadline)
         except (Exception, _Interruption) as fault:
             return fault.with_traceback(None)  # its frames would keep the reply alive until a collection
         finally:
             self._open.discard(current)
         return None
 
-    def _use_connection(self, endpoint: _Endpoint, exchange: Exchange, length: int) -> None:
+    def _use_connection(self, endpoint: _Endpoint, exchange: Exchange, length: int, deadline: Deadline) -> None:
         for each in list(self._connections.values()):
             each.close_idle()
         connections = endpoint.connections
@@ -117,7 +128,7 @@ class Caller:
         )
         transport = connections.borrow()
         try:
-            exchange.run(transport, request)
+            exchange.run(transport, request, deadline)
         except BaseException:
             transport.close()
             raise
@@ -135,6 +146,14 @@ class Caller:
             headers = {"Host": url.netloc.decode(), **_HEADERS, **dialect.headers(key, vendor_of(provider))}
             endpoint = self._endpoints[identity] = _Endpoint(url, httpx.Headers(headers).raw, self._connections[origin])
         return endpoint
+
+
+def _remove_cut_key(receipt: Receipt, key: str | None) -> None:
+    """From an answer that stops short. Its raw reply goes too, since a stream may hold the key in pieces."""
+    if key and receipt.text and receipt.result != Result.ANSWERED:
+        shortest = {} if receipt.result in FAILURES else {"shortest": _SHORTEST_PART_IN_AN_ANSWER}
+        if (text := scrub_cut_key(receipt.text, key, **shortest)) != receipt.text:
+            receipt.text, receipt.reply, receipt.scrubbed = text, None, True
 
 
 def _cut_by(fault: BaseException, model: ModelSpec) -> Cut:

@@ -7,9 +7,12 @@ from collections.abc import Iterator
 import gevent
 import httpx
 
+from ...common.secrets import scrub_cut_key
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Result
 from ..replies.read_receipt import Cut, Reply
+from .deadline import Deadline
+from .stream_end import StreamEnd
 
 _MIB = 1 << 20
 _MOST_REPLY_BYTES = 16 * _MIB
@@ -27,6 +30,9 @@ class Exchange(httpx.SyncByteStream):
         self.started = time.monotonic()
         self.sent = False
         self.first_byte_seconds: float | None = None
+        self.last_event_at: float | None = None  # of a stream
+        assert model.provider is not None
+        self._end = StreamEnd(model.provider.api) if model.stream else None
         self._body = body
         self._response: httpx.Response | None = None
         self._received = bytearray()
@@ -37,18 +43,18 @@ class Exchange(httpx.SyncByteStream):
         self.sent = True
         yield self._body
 
-    def run(self, transport: httpx.HTTPTransport, request: httpx.Request) -> None:
+    def run(self, transport: httpx.HTTPTransport, request: httpx.Request, deadline: Deadline) -> None:
         response = self._response = transport.handle_request(request)
         if not response.is_success:
             self._limit = _MOST_ERROR_BYTES
         stream = response.stream
         assert isinstance(stream, httpx.SyncByteStream)
         try:
-            self._receive(stream)
+            self._receive(stream, deadline)
         finally:
             stream.close()
 
-    def reply(self, cut: Cut | None) -> Reply | None:
+    def reply(self, cut: Cut | None, key: str | None) -> Reply | None:
         """None if not even a status came."""
         if self._response is None:
             return None
@@ -56,20 +62,27 @@ class Exchange(httpx.SyncByteStream):
             name.decode("latin-1").lower(): value.decode("latin-1") for name, value in self._response.headers.raw
         }
         body, self._received = bytes(self._received), bytearray()
+        if self.last_event_at is not None:
+            cut = None
         if len(body) <= self._limit and headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
             body = _inflated(body, self._limit + 1)
         if len(body) > self._limit:
             body = body[:_KEPT_OF_OVERSIZED_BYTES]
             cut = Cut(Result.PROVIDER_ERROR, f"the reply is larger than the limit of {self._limit // _MIB} MiB")
+        if key and (cut or not body.endswith((b"}", b"\n"))):  # a body with no stated length ends without a fault
+            body = scrub_cut_key(body.decode("latin-1"), key).encode("latin-1")
         return Reply(self._response.status_code, headers, body, cut, self._body)
 
-    def _receive(self, stream: httpx.SyncByteStream) -> None:
+    def _receive(self, stream: httpx.SyncByteStream, deadline: Deadline) -> None:
         for count, chunk in enumerate(stream, 1):
             if count == 1:
                 self.first_byte_seconds = time.monotonic() - self.started
             self._received += chunk
             if len(self._received) > self._limit:
                 return
+            if self._end and self._end.has_come(self._received, len(chunk)):
+                self.last_event_at = time.monotonic()
+                deadline.end_in(self._end.linger_seconds)
             if count % _CHUNKS_PER_TURN == 0:
                 gevent.sleep(0)  # a socket that always has data would starve other calls, and this one's deadline
 

@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import os
 import select
+import signal
 import socket
 import socketserver
 import ssl
@@ -80,6 +82,59 @@ def test_the_deadline_covers_the_whole_call(ask, provider, fault):
     assert (receipt.result, receipt.line) == ("timeout", "unresolved")
     provider.wait_for(lambda simulator: simulator.open_calls == 0)
     assert ask("Paris").text == "Paris"
+
+
+def test_replies_that_came_while_the_process_was_stopped_are_read(caller):
+    large = "word " * 1_000_000  # more than the sockets' buffers hold
+    script = {"small": "Paris", "large": {"text": large}, "trickle": {"fault": "trickle"}}
+    with Simulator({"default": {"hold": True, "script": script}}) as provider, caller_process() as stopped:
+        models = [model_at(provider.url, timeout=1, stream=each, max_tokens=10**7) for each in (False, True)]
+        calls = {prompt: [stopped.start_asking(model, prompt) for model in models] for prompt in script}
+        provider.wait_for(lambda simulator: simulator.open_calls == 6)
+        os.kill(stopped.pid, signal.SIGSTOP)
+        provider.release()
+        with listening(stay_silent) as address:  # a longer timeout passes elsewhere
+            assert caller.ask(model_at(f"http://{address}/v1", timeout=1.5)).result == "timeout"
+        os.kill(stopped.pid, signal.SIGCONT)
+        receipts = {prompt: list(map(stopped.result, numbers)) for prompt, numbers in calls.items()}
+    results = {prompt: {each.result for each in both} for prompt, both in receipts.items()}
+    assert results == {"small": {"answered"}, "large": {"answered"}, "trickle": {"timeout"}}
+    assert all(each.text == large for each in receipts["large"])
+
+
+def test_a_stream_left_open_ends_at_its_last_event(caller):
+    with Simulator({"default": {"reply": {"text": "Paris", "fault": "left_open"}}}) as provider:
+        calls = [caller.start_asking(model_at(provider.url, api, stream=True, timeout=3600)) for api in APIS]
+        receipts = list(map(caller.result, calls))
+        provider.wait_for(lambda simulator: simulator.open_calls == 0)
+        assert {(each.result, each.text) for each in receipts} == {("answered", "Paris")}
+        assert sum(each.cost_usd for each in receipts) == sum(call.cost for call in provider.calls)
+
+
+def deltas(*texts):
+    return b"".join(b"data: %s\n\n" % json.dumps({"choices": [{"delta": {"content": t}}]}).encode() for t in texts)
+
+
+@pytest.mark.parametrize(
+    ("sent", "stream"),
+    [
+        (b'200 OK\r\n\r\n{"x": "' + b" " * (64 * 1024 - 7 - 15) + KEY.encode() + b" " * 2**25, False),
+        (b'200 OK\r\nContent-Length: 999\r\n\r\n{"x": "' + KEY[:15].encode(), False),
+        (b"500 No\r\nContent-Length: 999\r\n\r\nbad key " + KEY[:15].encode(), False),
+        (b"200 OK\r\n\r\n" + deltas("It is " + KEY[:8], KEY[8:15]), True),
+    ],
+    ids=["oversized", "dropped", "an error", "in pieces"],
+)
+def test_a_reply_cut_inside_the_key_keeps_no_part_of_it(caller, sent, stream):
+    def handle(client):
+        client.recv(65536)
+        client.sendall(b"HTTP/1.1 " + sent)
+        client.shutdown(socket.SHUT_WR)
+        stay_silent(client)
+
+    with listening(handle) as address:
+        receipt = caller.ask(model_at(f"http://{address}/v1", stream=stream))
+    assert KEY[:8] not in repr(receipt) and "[key removed]" in repr(receipt)
 
 
 def test_the_generation_id_is_kept_when_the_body_never_comes(ask):
@@ -194,7 +249,8 @@ def test_many_open_calls_each_get_their_own_answer_and_close_frees_the_sockets()
         assert not psutil.Process(caller.pid).net_connections()
 
 
-def test_a_connection_is_reused_and_no_cookie_goes_back(caller, provider):
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_connection_is_reused_and_no_cookie_goes_back(caller, provider, stream):
     connections = []
 
     def count(client):
@@ -203,7 +259,8 @@ def test_a_connection_is_reused_and_no_cookie_goes_back(caller, provider):
 
     provider.configure({"default": {"reply": {"headers": {"Set-Cookie": "a=b"}}}})
     with listening(count) as address:
-        assert {caller.ask(model_at(f"http://{address}/v1")).result for _ in range(10)} == {"answered"}
+        model = model_at(f"http://{address}/v1", stream=stream)
+        assert {caller.ask(model).result for _ in range(10)} == {"answered"}
     assert len(connections) < 10
     assert "cookie" not in map(str.lower, provider.calls[-1].headers)
 
