@@ -18,6 +18,11 @@ x-ledger-and-broker: &ledger-and-broker
   <<: *ledger
   GRIDLEDGER_BROKER: redis://:${REDIS_PASSWORD:?put one in .env}@redis:6379/0
 
+# A key goes only to its provider's own host, or to one that GRIDLEDGER_KEY_HOSTS in .env lists for it.
+x-with-keys: &with-keys
+  <<: *ledger-and-broker
+  GRIDLEDGER_UNLISTED_HOSTS: ${GRIDLEDGER_UNLISTED_HOSTS:-refuse}
+
 x-health: &health
   interval: 30s
   timeout: 20s
@@ -66,14 +71,14 @@ services:
     environment: *ledger-and-broker
     healthcheck: {<<: *health, test: [CMD, gridledger, health, scheduler]}
 
-  # The only service that is given the providers' keys.
+  # The only lasting service that is given the providers' keys.
   worker:
     <<: *gridledger
     command: [worker, --concurrency, "256"]
     deploy: {replicas: 2}
     env_file: [{path: .env, required: false}]
     environment:
-      <<: *ledger-and-broker
+      <<: *with-keys
       GRIDLEDGER_SPOOL: /var/spool/gridledger
     volumes: ["spool:/var/spool/gridledger"]
     stop_grace_period: 11m  # longer than a call, whose timeout is 10 minutes unless the grid raises it
@@ -103,7 +108,8 @@ services:
     profiles: [cli]
     restart: "no"
     command: [--help]
-    environment: *ledger-and-broker
+    env_file: [{path: .env, required: false}]  # planning reads endpoints, and `reconcile` needs a key
+    environment: *with-keys
     volumes: [*grids]
 
   simulator:

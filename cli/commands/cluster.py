@@ -55,7 +55,7 @@ def health(
 
     host = socket.gethostname()
     try:
-        with Ledger(database_url(db)) as ledger, ledger.database.reading() as sql:
+        with Ledger(database_url(db), read_only=True) as ledger, ledger.database.reading() as sql:
             live = worker_leases.live(sql, ledger.database.now(sql))
         is_here = any((each.role, each.host) == (role, host) for each in live)
         reason = None if is_here else f"No {role} on {host} holds a live lease."

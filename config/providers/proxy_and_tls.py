@@ -2,8 +2,10 @@
 
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from urllib.request import proxy_bypass_environment  # pyright: ignore[reportAttributeAccessIssue]
 
 import httpx
@@ -58,8 +60,7 @@ class Network:
     def _proxy(self, provider: Provider) -> httpx.Proxy | None:
         address = urlsplit(provider.base_url)
         url = self._setting(f"{address.scheme}_proxy") or self._setting("all_proxy")
-        exempt = {"no": self._setting("no_proxy")}
-        if not url or any(proxy_bypass_environment(host, exempt) for host in (address.netloc, address.hostname)):
+        if not url or _is_exempt(address, self._setting("no_proxy")):
             return None
         if provider.simulated and address.hostname in _LOOPBACK:
             return None
@@ -74,3 +75,15 @@ class Network:
 
     def _setting(self, name: str) -> str:
         return self._env.get(name, self._env.get(name.upper(), "")).strip()
+
+
+def _is_exempt(address: SplitResult, no_proxy: str) -> bool:
+    """The standard library's rules, with `*.corp` and `10.0.0.0/8` too. A name is never resolved to match a range."""
+    for entry in no_proxy.replace(",", " ").split():
+        names = {"no": entry.removeprefix("*.")}
+        if any(proxy_bypass_environment(host, names) for host in (address.netloc, address.hostname)):
+            return True
+        with suppress(ValueError):
+            if ip_address(address.hostname or "") in ip_network(entry, strict=False):
+                return True
+    return False

@@ -8,7 +8,11 @@ if __name__ == "__main__":
     import gc
     import os
     import sys
+    from contextlib import suppress
 
+    # Celery puts these, which are another program's, ahead of its settings.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     gc.disable()
     if sys.argv[1] == "engine":
         from .embedded_engine import main
@@ -18,5 +22,6 @@ if __name__ == "__main__":
     gc.set_threshold(20_000, 10, 10)
     gc.enable()
     status = main(*sys.argv[1:])
-    sys.stderr.flush()
+    with suppress(OSError):
+        sys.stderr.flush()
     os._exit(status)  # everything is committed, and Celery's own shutdown only takes time

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -18,9 +18,10 @@ from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger
 from ...ledger.writes.group_commit import Committer
 from ...worker.ask_task import Worker
+from ...worker.key_hosts import KeyHosts
 from ...worker.lease import Lease
 from ..loop import Scheduler
-from ..queue.celery_app import ASK, GRADE, Consumer, Publisher, make_app
+from ..queue.celery_app import ASK, GRADE, BrokerAway, Consumer, Publisher
 from .gevent_setup import open_ledger, slots_within_file_limit
 from .logs import log_as_service, passwords_in
 from .signals import Interrupts
@@ -66,9 +67,10 @@ class Service:
         return is_healthy
 
     def worker(self) -> bool:
+        key_hosts = KeyHosts(self._env)
         self._slots = slots_within_file_limit(self._slots)
         ledger, lease = self._join("worker")
-        worker = Worker(ledger, Committer(ledger), self._outage, lease, self._env)
+        worker = Worker(ledger, Committer(ledger), self._outage, lease, self._env, key_hosts)
         threading.Thread(target=_keep_booking, args=(worker, ledger), daemon=True).start()
         consumer = Consumer(self._broker, ASK, worker.ask_task, self._slots)
         is_healthy = self._serve_while(consumer.is_alive)
@@ -91,7 +93,11 @@ class Service:
             log.warning("%d replies are spooled. The next worker with this spool books them.", spooled)
 
     def _join(self, role: str) -> tuple[Ledger, Lease]:
-        make_app(self._broker)
+        with closing(Publisher(self._broker)) as probe:
+            try:
+                probe.connect()
+            except BrokerAway as away:  # Celery keeps trying, but its own words name no remedy
+                log.warning("%s", away)
         ledger = self._patiently(lambda: open_ledger(os.environ["GRIDLEDGER_DB"], create=True))
         lease = self._patiently(lambda: Lease(ledger.database, role, self._slots))
         log.info("Ready as %s on %s%s.", lease.id, ledger.database.name, f", {self._slots} slots" * bool(self._slots))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
 from celery.app.trace import setup_worker_optimizations
@@ -28,6 +28,11 @@ _REDIS_OPTIONS = {
     },
     "max_retries": 0,
 }
+_CERTIFICATE_CHECKS = ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE")
+_UNTRUSTED = (
+    "If its certificate is self-signed or from a private authority, add ?ssl_ca_certs=/path/to/ca.pem to the "
+    "--broker URL. To connect with no check, add ?ssl_cert_reqs=none."
+)
 
 
 class BrokerAway(GridledgerError):
@@ -45,14 +50,43 @@ def _check_url(broker: str) -> None:
     raise InputError("The --broker URL cannot be read. Check its port, and write / # ? in a password as %2F %23 %3F.")
 
 
+def _verifying(broker: str) -> str:
+    """The URL with its certificate checked, unless it says otherwise. Left to itself, kombu checks none."""
+    options = parse_qs(urlsplit(broker).query)
+    if "sslmode" in options:
+        raise InputError(
+            "`sslmode` is PostgreSQL's: remove it from the --broker URL. rediss:// alone checks Redis's certificate."
+        )
+    if not broker.startswith("rediss://"):
+        return broker
+    if "ssl_cert_reqs" not in options:
+        return f"{broker}{'&' if '?' in broker else '?'}ssl_cert_reqs=required"
+    if options["ssl_cert_reqs"][-1] not in _CERTIFICATE_CHECKS:
+        raise InputError("`ssl_cert_reqs` in the --broker URL must be required or none.")
+    return broker
+
+
+class _App(Celery):
+    """A publisher may be inside another program, whose CELERY_* variables would outrank these settings."""
+
+    backend_cls = "disabled"
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(url or self.conf.get("broker_url"), **options)
+
+
 def make_app(broker: str) -> Celery:
     if broker != EMBEDDED:
         _check_url(broker)
-    app = Celery("gridledger", set_as_current=False, fixups=[])
+        broker = _verifying(broker)
+    app = _App(
+        "gridledger",
+        loader="app",
+        config_source={"broker_url": broker},
+        set_as_current=False,
+        fixups=[],
+    )
     app.conf.update(
-        broker_url=broker,
-        broker_read_url=broker,  # these two outrank a CELERY_BROKER_URL meant for another program
-        broker_write_url=broker,
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
@@ -77,6 +111,7 @@ def make_app(broker: str) -> Celery:
 class Publisher:
     def __init__(self, broker: str) -> None:
         self._app = make_app(broker)
+        self._url: str = self._app.conf.get("broker_url")  # the attribute would prefer the environment
         self._producer: Any = None
 
     def connect(self) -> None:
@@ -104,8 +139,9 @@ class Publisher:
                 producer.connection.release()
 
     def _away(self, error: Exception) -> BrokerAway:
-        where = self._app.conf.broker_url.rpartition("@")[2].partition("?")[0]
-        return BrokerAway(f"The broker at {where} cannot be reached: {error} Check Redis, and --broker.")
+        where = self._url.rpartition("@")[2].partition("?")[0]
+        remedy = _UNTRUSTED if "CERTIFICATE_VERIFY_FAILED" in str(error) else "Check Redis, and --broker."
+        return BrokerAway(f"The broker at {where} cannot be reached: {error} {remedy}")
 
 
 class Consumer:

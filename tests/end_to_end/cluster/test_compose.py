@@ -56,9 +56,11 @@ def test_no_password_has_a_default(compose, tmp_path, secret):
     assert secret in read.stderr
 
 
-def test_ports_are_on_loopback_and_only_workers_have_keys(services):
+def test_ports_are_on_loopback_and_only_workers_and_the_command_have_keys(services):
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
-    assert [name for name, service in services.items() if "sk-provider" in json.dumps(service)] == ["worker"]
+    with_keys = {name: service for name, service in services.items() if "sk-provider" in json.dumps(service)}
+    settings = {name: service["environment"]["GRIDLEDGER_UNLISTED_HOSTS"] for name, service in with_keys.items()}
+    assert settings == {"cli": "refuse", "worker": "refuse"}
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["cli"]
     assert services["simulator"]["profiles"] == ["demo"]
 
@@ -82,6 +84,8 @@ def test_the_image_gets_every_package_and_no_secret_and_is_not_root():
     unwanted = {".env", ".gridledger", "grids", ".git"}
     assert "*" in lines
     assert {name for name in needed | unwanted if any(fnmatch(name, pattern) for pattern in allowed)} == needed
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"].keys() - {"dev"}
+    assert set(re.search(r"'\.\[(.+)\]'", DOCKERFILE)[1].split(",")) == extras
     assert re.findall(r"^USER (.+)", DOCKERFILE, re.MULTILINE) == ["10001"]
 
 
