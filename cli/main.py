@@ -1,17 +1,17 @@
 """The `gridledger` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import gc
-import io
-import os
-import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..common.display_text import say
 from ..common.errors import GridledgerError
+from . import standard_streams
 from .commands import audit, cluster, results, run, serve, setup, simulate, status
+
+_OUTPUT_LOST = 4
 
 app = typer.Typer(
     help="Run grids of LLM calls under a hard budget, never pay twice, and keep books that a stranger can audit.",
@@ -69,16 +69,18 @@ def _options(
 def main() -> None:
     # Most of a short command's time goes on imports, and a sixth of that on collecting among objects that all stay.
     gc.set_threshold(50_000)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    standard_streams.guard()
+    code: Any = 0
     try:
         app(prog_name="gridledger")
+    except SystemExit as ended:
+        code = ended.code or 0
     except GridledgerError as error:
         say(f"error: {error}")
-        sys.exit(error.exit_status)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
+        code = error.exit_status
     finally:
         gc.freeze()
+    if fault := standard_streams.lost_output():
+        say(f"error: Cannot write to stdout: {fault.strerror}. The output is incomplete: send it somewhere else.")
+        code = _OUTPUT_LOST if code in (0, 1) else code
+    sys.exit(code)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from ..common.errors import InputError
+from .standard_streams import until_stdout_fails
 
 if TYPE_CHECKING:
     from ..ledger.store import Ledger
@@ -18,8 +19,9 @@ def destination(out: Path | None, ledger: "Ledger") -> Iterator[BinaryIO]:
     """Stdout, or a file that appears whole or not at all."""
     try:
         if out is None:
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
+            with until_stdout_fails():
+                yield sys.stdout.buffer
+                sys.stdout.buffer.flush()
         elif out.exists() and not out.is_file():  # a pipe or a device; a folder fails here
             with out.open("wb") as file:
                 yield file
@@ -27,7 +29,7 @@ def destination(out: Path | None, ledger: "Ledger") -> Iterator[BinaryIO]:
             with _replacing(out.resolve(), ledger) as file:
                 yield file
     except BrokenPipeError:
-        raise
+        pass  # its reader has all that it wants
     except OSError as error:
         raise InputError(f"Cannot write {out or 'to stdout'}: {error.strerror}. Choose another --out.") from None
 
