@@ -12,6 +12,9 @@ MAX_NAME_CHARS = 200  # a run, model, grader or case id
 MAX_MODELS = 1_000
 MAX_REPEATS = 10_000
 MAX_JOBS = 10_000_000
+MAX_TEMPLATE_MEBIBYTES = 1024  # of memory, on one case
+MIN_RPM = 0.0001  # about one call a week
+MIN_TPM = 1
 
 
 def mebibytes(limit: int) -> str:

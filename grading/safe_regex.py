@@ -1,5 +1,7 @@
-"""Users' regular expressions, matched under a limit so that no answer can make one run for ever."""
+"""Users' regular expressions, compiled and matched under limits, so that none can fill memory or run for ever."""
 
+import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,11 @@ if TYPE_CHECKING:
     import regex
 
 CPU_SECONDS = 3
+_SECONDS_ONCE_EXPLODED = 0.1  # or a thousand such answers would hold the run up for an hour
+_MEBIBYTES_TO_COMPILE = 256
+_SURELY_SMALL = 100_000  # characters, with the repeats written out
+
+_have_exploded: set[str] = set()
 
 
 @lru_cache(maxsize=1024)
@@ -16,6 +23,8 @@ def compiled(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
     """Raises ValueError, with a message that follows the name of what was compiled."""
     import regex
 
+    if not _is_surely_small(pattern) and (excess := _excess(pattern, ignore_case)):
+        raise ValueError(f"is too large to compile: it {excess}. Lower the counts of its repeats, and do not nest them")
     try:
         return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
     except (regex.error, ValueError, OverflowError, RecursionError) as error:
@@ -24,26 +33,58 @@ def compiled(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
         ) from None
 
 
+def _is_surely_small(pattern: str) -> bool:
+    """The compiler writes out the least number of each repeat. This supposes that all of them are nested."""
+    size = len(pattern) << min(pattern.count("+"), pattern.count("("), 64)
+    for count in re.findall(r"\{([^{},]*)", pattern):
+        size *= int(re.sub(r"[^0-9]", "", count).lstrip("0")[:9] or 0) + 1
+        if size > _SURELY_SMALL:
+            break
+    return size <= _SURELY_SMALL and not ("{" in pattern and "#" in pattern)  # a comment can split a count
+
+
+@lru_cache(maxsize=1024)
+def _excess(pattern: str, ignore_case: bool) -> str | None:
+    from ..common.bounded_call import OverLimit, bounded_call
+
+    try:
+        return bounded_call(_MEBIBYTES_TO_COMPILE, _try_compiling, pattern, ignore_case)
+    except OverLimit as error:
+        return str(error)
+
+
+def _try_compiling(pattern: str, ignore_case: bool) -> None:
+    import regex
+
+    with suppress(regex.error, ValueError, OverflowError, RecursionError):  # `compiled` reports these
+        regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
+
+
 def found(pattern: str, text: str, ignore_case: bool = False) -> bool:
     try:
-        return compiled(pattern, ignore_case).search(text, timeout=CPU_SECONDS) is not None
-    except TimeoutError:
-        raise _too_slow(pattern) from None
+        return compiled(pattern, ignore_case).search(text, timeout=_seconds(pattern)) is not None
+    except (TimeoutError, MemoryError) as error:
+        raise _exploded(pattern, error) from None
 
 
 def last_group(pattern: str, text: str) -> str | None:
     """Group 1 of the last match."""
     last = None
     try:
-        for match in compiled(pattern).finditer(text, timeout=CPU_SECONDS):
+        for match in compiled(pattern).finditer(text, timeout=_seconds(pattern)):
             last = match
-    except TimeoutError:
-        raise _too_slow(pattern) from None
+    except (TimeoutError, MemoryError) as error:
+        raise _exploded(pattern, error) from None
     return last.group(1) if last else None
 
 
-def _too_slow(pattern: str) -> CannotGrade:
+def _seconds(pattern: str) -> float:
+    return _SECONDS_ONCE_EXPLODED if pattern in _have_exploded else CPU_SECONDS
+
+
+def _exploded(pattern: str, error: Exception) -> CannotGrade:
+    what = "ran out of memory" if isinstance(error, MemoryError) else f"ran for over {_seconds(pattern)} s"
+    _have_exploded.add(pattern)
     return CannotGrade(
-        f"the pattern {pattern[:80]!r} ran for over {CPU_SECONDS} s on this answer. "
-        "Simplify its repeats, then run `gridledger regrade GRID`"
+        f"the pattern {pattern[:80]!r} {what} on this answer. Simplify its repeats, then run `gridledger regrade GRID`"
     )

@@ -10,6 +10,7 @@ from ..formats.encoding import shown_path
 from ..formats.header import Layout
 from ..formats.read_rows import read_rows
 from ..grid.templates import as_text
+from ..keys_in_input import Keys
 from ..limits import MAX_REPEATS
 from .field_roles import find_field, id_text
 
@@ -25,7 +26,7 @@ class ImportedAnswer:
     place: str
 
 
-def read_answers(path: Path, notes: list[str]) -> Iterator[ImportedAnswer]:
+def read_answers(path: Path, notes: list[str], keys: Keys | None = None) -> Iterator[ImportedAnswer]:
     """Stream the good rows of a file, then raise one InputError for the bad ones."""
     name, problems = shown_path(path), Problems()
     first_lines: dict[tuple[str, int], int] = {}
@@ -33,6 +34,8 @@ def read_answers(path: Path, notes: list[str]) -> Iterator[ImportedAnswer]:
         place = f"{name}:{line}"
         try:
             answer = _answer(row, place)
+            if keys:
+                keys.check_row(answer.text)
         except FieldError as error:
             problems.add(place, str(error))
             continue

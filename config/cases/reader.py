@@ -15,7 +15,8 @@ from ..formats.yamlfile import KeyPath
 from ..grid.document import Document
 from ..grid.prompts import Prompt
 from ..grid.schema import CasesEntry
-from ..grid.templates import Template, UnknownVariable, as_text
+from ..grid.templates import Runaway, Template, UnknownVariable, as_text
+from ..keys_in_input import Keys
 from ..limits import MAX_JOBS
 from .field_roles import ColumnFinder, Columns, id_text, no_such_field
 
@@ -40,6 +41,7 @@ class CaseSource:
     variables: dict[str, Any]
     groupings: dict[str, KeyPath]  # the fields of `breakdown` and `cluster_by`, and where each is named
     jobs_per_case: int
+    keys: Keys
 
 
 class CaseReader:
@@ -82,9 +84,13 @@ class CaseReader:
                     self._remember(row, last := columns)
                 if self._where and not self._is_chosen(row, columns):
                     continue
+                if self._source.path:  # rows in the grid were checked with it
+                    self._source.keys.check_row(row)
                 case = self._case(row, columns, line, place_of)
             except FieldError as error:
                 self._problems.add(place_of(line), str(error))
+                if isinstance(error, Runaway):
+                    self._problems.raise_if_any()
                 continue
             if len(self._first_lines) * self._source.jobs_per_case > MAX_JOBS:
                 message = f"models x cases x repeats is over the limit of {MAX_JOBS:,} jobs. Split the grid."

@@ -1,7 +1,6 @@
 """Loading a grid: its models and graders with defaults filled in, and a stream of its cases."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,10 +13,11 @@ from ...common.errors import InputError, Problems, quoted, suggestion
 from ..cases.reader import CaseReader, CaseSource, GridCase, as_written
 from ..formats.encoding import read_text, shown_path
 from ..formats.yamlfile import Bare, KeyPath
+from ..keys_in_input import Keys
 from ..providers.built_in import resolve_provider
 from ..specs import GraderSpec, ModelSpec, Price, Provider, key_variables
 from . import schema
-from .document import KEY_IN_GRID, Document, check_shape, read_document
+from .document import Document, check_shape, read_document
 from .prompts import Prompt
 from .templates import Template
 
@@ -55,6 +55,7 @@ class Grid:
     models: list[GridModel]
     graders: list[GridGrader]
     notes: list[str]  # what was guessed; reading the cases may add to it
+    keys: Keys = field(repr=False)  # which no file that is stored may hold
     _cases: CaseSource = field(repr=False)
 
     def cases(self) -> Iterator[GridCase]:
@@ -97,6 +98,7 @@ class _Loader:
         self._folder = document.path.parent if document.path else Path.cwd()
         self._templates: dict[str, Template | None] = {}
         self._prompts: list[Prompt | None] = []
+        self._stored: dict[str, str | bytes] = {document.name: document.source}
 
     def grid(self) -> Grid:
         document, settings = self._document, self._settings
@@ -104,7 +106,9 @@ class _Loader:
         graders = [self._grader(entry, ("graders", index)) for index, entry in enumerate(settings.graders or [])]
         self._refuse_repeated_names(models, "model")
         self._refuse_repeated_names(graders, "grader")
-        self._refuse_keys_in_source(models)
+        keys = Keys(self._env, key_variables(model.spec for model in models))
+        cases = self._case_source(keys)
+        self._refuse_stored_keys(keys)
         return Grid(
             name=settings.name or (document.path.stem if document.path else "grid"),
             folder=self._folder,
@@ -118,7 +122,8 @@ class _Loader:
             models=models,
             graders=graders,
             notes=self._notes,
-            _cases=self._case_source(),
+            keys=keys,
+            _cases=cases,
         )
 
     def _add(self, path: KeyPath, message: str) -> None:
@@ -140,10 +145,12 @@ class _Loader:
 
     def _text_of(self, file: Path | None) -> str | None:
         with self._problems.collecting():
-            return read_text(file, self._notes) if file else None
+            if file:
+                self._stored[shown_path(file)] = text = read_text(file, self._notes)
+                return text
         return None
 
-    def _case_source(self) -> CaseSource:
+    def _case_source(self, keys: Keys) -> CaseSource:
         settings = self._settings
         groupings: dict[str, KeyPath] = {name: ("breakdown", i) for i, name in enumerate(settings.breakdown or [])}
         if settings.cluster_by:
@@ -156,6 +163,7 @@ class _Loader:
             variables={name: self._variable(name, value) for name, value in (settings.vars or {}).items()},
             groupings=groupings,
             jobs_per_case=len(settings.models) * settings.repeats,
+            keys=keys,
         )
 
     def _variable(self, name: str, value: Any) -> Any:
@@ -261,11 +269,8 @@ class _Loader:
                 self._problems.add(entry.place, message)
             places.setdefault(name, entry.place)
 
-    def _refuse_keys_in_source(self, models: list[GridModel]) -> None:
-        """A key pasted anywhere, even in a comment, would be stored with the grid."""
-        source = self._document.source.replace(b"\0", b"")  # so that UTF-16 is searched too
-        for variable in set(key_variables(model.spec for model in models)):
-            key = self._env.get(variable, "").strip()
-            if len(key) >= 16 and (at := source.find(key.encode(errors="replace"))) >= 0:
-                line = len(re.findall(rb"\r\n?|\n", source[:at])) + 1
-                self._problems.add(f"{self._document.name}:{line}", f"this is the value of {variable}: {KEY_IN_GRID}")
+    def _refuse_stored_keys(self, keys: Keys) -> None:
+        """A key pasted anywhere, even in a comment, would be stored with the grid or its prompts."""
+        for name, content in self._stored.items():
+            with self._problems.collecting():
+                keys.check_file(name, content)

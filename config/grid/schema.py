@@ -11,7 +11,7 @@ from ...common.exact_json import WrittenNumber
 from ...common.usd import MAX_BUDGET_USD
 from ..cases.field_roles import CONTROL_CHARACTER
 from ..formats.yamlfile import Bare
-from ..limits import MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS
+from ..limits import MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS, MIN_RPM, MIN_TPM
 from ..specs import Api
 
 _LOOSE_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3}){1,5}|[0-9]*\.[0-9]+|[0-9]+\.)|\+[0-9]{1,18}")
@@ -124,7 +124,6 @@ Name = Annotated[Text, AfterValidator(_name)]
 FilePath = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
 Usd = Annotated[Decimal, BeforeValidator(_usd), WithJsonSchema({"type": ["number", "string"], "minimum": 0})]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_number)]
-Rate = Annotated[float, Field(gt=0, le=10**12), BeforeValidator(_number)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86_400), BeforeValidator(_number)]
 Object = Annotated[dict[str, Any], BeforeValidator(as_setting)]
 
@@ -178,8 +177,12 @@ class ModelSettings(Section):
     concurrency: Annotated[int, Field(ge=1, le=100_000), BeforeValidator(_number)] | None = _about(
         "The most open calls. Default: 32."
     )
-    rpm: Rate | None = _about("The most requests a minute.")
-    tpm: Rate | None = _about("The most tokens a minute.")
+    rpm: Annotated[float, Field(ge=MIN_RPM, le=10**12), BeforeValidator(_number)] | None = _about(
+        "The most requests a minute."
+    )
+    tpm: Annotated[float, Field(ge=MIN_TPM, le=10**12), BeforeValidator(_number)] | None = _about(
+        "The most tokens a minute."
+    )
     timeout: Seconds | None = _about("Seconds for the whole call. Default: 600.")
     allowance: Usd | None = _about("US$ to reserve for what a call may cost beyond max_tokens, such as a search fee.")
     retry_overloaded: bool | None = _about("Retry an overload reply as if it were a 429. Default: false.")

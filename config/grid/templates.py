@@ -1,20 +1,25 @@
 """Prompt templates: sandboxed Jinja2, compiled once. Values go in as they were written, and are never rendered."""
 
 import json
+import pickle
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ...common.bounded_call import OverLimit, bounded_call
 from ...common.errors import FieldError, fault
 from ...common.exact_json import WrittenNumber
 from ..formats.jsonfile import explain, parse_json
-from ..limits import MAX_CASE_CHARS, mebibytes
+from ..limits import MAX_CASE_CHARS, MAX_MODELS, MAX_TEMPLATE_MEBIBYTES, mebibytes
+from .plain_templates import is_plain
 
 _LITERAL_BRACES = "To send `{{`, `{%` or `{#` as it is, put that text between {% raw %} and {% endraw %}."
 _TOO_LARGE = f"the result is over the limit of {mebibytes(MAX_CASE_CHARS)}"
+_SIMPLIFY = "Simplify it, or work the value out beforehand and put it in the case file."
 _encode_scalar = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -92,16 +97,23 @@ _sandbox.globals.clear()  # so that a field named `range` counts among a templat
 
 class UnknownVariable(FieldError):
     def __init__(self, name: str) -> None:
+        super().__init__(name)
         self.name = name
 
 
+class Runaway(FieldError):
+    """The template passed a limit. It may well do so on every case, so no more are tried."""
+
+
 class Template:
+    """One that is not plain is compiled and rendered in a helper process, under limits on time and memory."""
+
     def __init__(self, source: str, place: str, is_file: bool = False) -> None:
         self.source, self.place = source, place
+        self._pickles: dict[str, tuple[Any, bytes]] = {}
         try:
-            tree = _sandbox.parse(source)
-            self.variables = frozenset(meta.find_undeclared_variables(tree))
-            self._compiled = _sandbox.from_string(tree)
+            self._local = _Compiled(source) if is_plain(_sandbox.parse(source)) else None
+            self.variables = self._local.variables if self._local else _bounded(_variables_of, source)
         except jinja2.TemplateSyntaxError as error:
             place = f"{place}:{error.lineno}" if is_file else place
             inside = f" on its line {error.lineno}" if not is_file and "\n" in source.strip() else ""
@@ -109,22 +121,70 @@ class Template:
             raise fault(place, f"the template is not valid{inside}: {what}. {_LITERAL_BRACES}") from None
         except (RecursionError, SyntaxError, MemoryError, ValueError):
             raise fault(place, "the template is too deeply nested or too large to compile. Simplify it.") from None
+        except OverLimit as error:
+            raise fault(place, f"the template {error}. {_SIMPLIFY}") from None
+
+    def render(self, values: Mapping[str, Any]) -> str:
+        try:
+            return self._local.render(values) if self._local else self._render_bounded(values)
+        except (OverLimit, OverflowError, RecursionError, MemoryError) as error:
+            what = {RecursionError: "calls itself too deeply", MemoryError: "runs out of memory"}.get(type(error))
+            reason = f"it {what or error}" if what or isinstance(error, OverLimit) else error
+            raise Runaway(f"the template at {self.place} fails on this case: {reason}. {_SIMPLIFY}") from None
+        except UnknownVariable:
+            raise
+        except FieldError as error:
+            raise FieldError(f"the template at {self.place} fails on this case: {error}.") from None
+
+    def _render_bounded(self, values: Mapping[str, Any]) -> str:
+        """A table in `vars` is the same object for every case, so it is pickled and unpickled only once."""
+        for name in self.variables:
+            if name not in values:
+                self._pickles.pop(name, None)
+            elif name not in self._pickles or self._pickles[name][0] is not values[name]:
+                self._pickles[name] = values[name], pickle.dumps(values[name])
+        return _bounded(_render, self.source, {name: data for name, (_, data) in self._pickles.items()})
+
+
+class _Compiled:
+    def __init__(self, source: str) -> None:
+        tree = _sandbox.parse(source)
+        self.variables = frozenset(meta.find_undeclared_variables(tree))
+        self._template = _sandbox.from_string(tree)
         self._functions = {name: _FUNCTIONS[name] for name in self.variables & _FUNCTIONS.keys()}
 
     def render(self, values: Mapping[str, Any]) -> str:
-        compiled, parts, size = self._compiled, [], 0
-        context = compiled.new_context({**self._functions, **values}, shared=True)
+        template, parts, size = self._template, [], 0
+        context = template.new_context({**self._functions, **values}, shared=True)
         try:
-            for part in compiled.root_render_func(context):
+            for part in template.root_render_func(context):
                 size += len(part)
                 if size > MAX_CASE_CHARS:
                     raise OverflowError(_TOO_LARGE)
                 parts.append(part)
+        except (OverflowError, RecursionError, MemoryError):
+            raise
         except Exception as error:
             if isinstance(error, jinja2.UndefinedError):
                 for name in self.variables:
                     if error.message == f"{name!r} is undefined":
                         raise UnknownVariable(name) from None
-            reason = str(error)[:300].removesuffix(".") or type(error).__name__
-            raise FieldError(f"the template at {self.place} fails on this case: {reason}.") from None
+            raise FieldError(str(error)[:300].removesuffix(".") or type(error).__name__) from None
         return "".join(parts)
+
+
+_bounded = partial(bounded_call, MAX_TEMPLATE_MEBIBYTES)
+# The rest runs in the helper.
+_compiled = lru_cache(maxsize=2 * MAX_MODELS)(_Compiled)
+_last_values: dict[str, tuple[bytes, Any]] = {}
+
+
+def _variables_of(source: str) -> frozenset[str]:
+    return _compiled(source).variables
+
+
+def _render(source: str, pickles: dict[str, bytes]) -> str:
+    for name, data in pickles.items():
+        if name not in _last_values or _last_values[name][0] != data:
+            _last_values[name] = data, pickle.loads(data)
+    return _compiled(source).render({name: _last_values[name][1] for name in pickles})

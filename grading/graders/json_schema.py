@@ -56,12 +56,12 @@ def _check(schema: dict[str, Any], draft: Any) -> None:
     try:
         draft.check_schema(schema)
         root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(schema)
-        _follow_references(root, META_SCHEMAS.resolver_with_root(root))
+        _check_parts(root, META_SCHEMAS.resolver_with_root(root))
     except SchemaError as error:
         raise OptionError("schema", f"is not a valid JSON Schema: at {error.json_path}, {error.message}") from None
 
 
-def _follow_references(resource: Resource[Any], resolver: Any) -> None:
+def _check_parts(resource: Resource[Any], resolver: Any) -> None:
     keywords = resource.contents if isinstance(resource.contents, dict) else {}
     for reference in (str(keywords[key]) for key in ("$ref", "$dynamicRef") if key in keywords):
         try:
@@ -70,8 +70,12 @@ def _follow_references(resource: Resource[Any], resolver: Any) -> None:
             raise OptionError(
                 "schema", f"refers to {reference!r}, which is not in it. Nothing is fetched: copy it under `$defs`"
             ) from None
+    try:
+        safe_regex.compiled(str(keywords.get("pattern", "")))
+    except ValueError as error:
+        raise OptionError("schema", f"has a `pattern` that {error}") from None
     for part in resource.subresources():
-        _follow_references(part, resolver.in_subresource(part))
+        _check_parts(part, resolver.in_subresource(part))
 
 
 def _is_integer(_checker: Any, value: Any) -> bool:

@@ -3,8 +3,9 @@
 import pytest
 
 from gridledger.common.errors import InputError
+from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.writes import receipts
-from support.books import admit, grid_of, plan_run, receipt_of, write_grid
+from support.books import admit, answer, grid_of, plan_run, receipt_of, write_grid
 
 
 def with_models(*models):
@@ -44,3 +45,12 @@ def test_retiring_it_is_the_way_out(ledger):
 def test_a_renamed_model_keeps_its_own_lane_and_a_misspelt_id_is_corrected(ledger):
     write_grid(ledger, with_models(("typo", "typo", {}), ("cooler", "bad", {"temperature": 0})))
     assert lanes(ledger) == [("cooler", True), ("typo", False)]
+
+
+def test_once_it_has_an_answer_even_a_failed_jobs_prompt_is_frozen(ledger):
+    with ledger.write("run") as books:
+        receipts.record(books, admit(books, job_number(1, 1, 2), "call").ticket, answer())
+    grid = grid_of(models=["bad", "tpyo"])
+    grid["cases"][0]["input"] = "an easier question"
+    with pytest.raises(InputError, match="bad was already sent another prompt for case '1'"):
+        write_grid(ledger, grid)
