@@ -95,7 +95,20 @@ class GraderDetails(TypedDict):
     confusions: list[dict[str, Any]]
 
 
-class ModelFacts(TypedDict):
+class CommonError(TypedDict):
+    text: str
+    jobs: int
+
+
+class CallWarnings(TypedDict):
+    answered_at_cap: int
+    short_input: int
+    scrubbed: int
+    other_tiers: dict[str, int]
+    commonest_error: CommonError | None
+
+
+class ModelFacts(CallWarnings):
     name: str
     model: str | None
     retired: bool
@@ -105,8 +118,8 @@ class ModelFacts(TypedDict):
     reasked: int
     reused: int
     imported: int
+    retry_overloaded: bool
     spent_cap_on_reasoning: int
-    answered_at_cap: int
     known_usd: str
     held_usd: str
     unresolved_usd: str

@@ -11,9 +11,12 @@ from .render.number_text import listed, score
 M = TypeVar("M", bound=ModelFacts)
 Notices = Iterator[tuple[str, str]]
 
+_MOST_ERRORS = 20
+
 
 def notices(report: Report) -> list[Notice]:
-    found = (notice for about in (_run, _scores, _answers, _caps, _views, _money) for notice in about(report))
+    subjects = (_run, _errors, _scores, _answers, _caps, _views, _money)
+    found = (notice for about in subjects for notice in about(report))
     return [{"kind": kind, "text": text} for kind, text in found]
 
 
@@ -35,6 +38,16 @@ def _run(report: Report) -> Notices:
         yield "retired", f"Asked no more: {listed(retired)}."
     if not report["views"]:
         yield "unscored", "The grid has no graders. Add some, and gridledger regrade will score these answers."
+
+
+def _errors(report: Report) -> Notices:
+    errors = [(model["name"], error) for model in report["models"] if (error := model["commonest_error"])]
+    for name, error in sorted(errors, key=lambda pair: -pair[1]["jobs"])[:_MOST_ERRORS]:
+        yield "error", f"The most common error of {name}, {counted(error['jobs'], 'time')}: {error['text']}"
+    if len(errors) > _MOST_ERRORS:
+        yield "error", f"{counted(len(errors) - _MOST_ERRORS, 'more model')} had errors: see `report --json`."
+    if retrying := [model["name"] for model in report["models"] if model["retry_overloaded"]]:
+        yield "retry_overloaded", f"Overload replies were set to be retried like a 429 for {listed(retrying)}."
 
 
 def _scores(report: Report) -> Notices:
@@ -69,9 +82,23 @@ def _answers(report: Report) -> Notices:
         total, whose = _by_model(report["models"], lambda model, origin=origin: model[origin])
         if total:
             yield origin, f"{counted(total, 'answer')} came from {source} ({whose}). Their cost is not in these books."
+    total, whose = _by_model(report["models"], lambda model: model["scrubbed"])
+    if total:
+        yield (
+            "scrubbed",
+            f"The API key's value was taken out of {counted(total, 'answer')} ({whose}) before grading. "
+            "If the key is a placeholder and an ordinary word, change it: the scores may be too low.",
+        )
 
 
 def _caps(report: Report) -> Notices:
+    total, whose = _by_model(report["models"], lambda model: model["short_input"])
+    if total:
+        yield (
+            "short_input",
+            f"The server counted far fewer input tokens than were sent in {counted(total, 'job')} ({whose}). "
+            "It may have cut the prompts: check its context window (for Ollama, OLLAMA_CONTEXT_LENGTH).",
+        )
     total, whose = _by_model(report["models"], lambda model: model["answered_at_cap"])
     if total:
         yield (
@@ -111,6 +138,13 @@ def _money(report: Report) -> Notices:
             "settled",
             f"US$ {cost['freed_usd']} with no receipt was freed on the user's word that the bill of "
             f"US$ {cost['billed_usd']} is final. A bill names no model, so each model's unresolved money still has it.",
+        )
+    served = [f"{m['name']}: {n:,} {tier}" for m in report["models"] for tier, n in m["other_tiers"].items()]
+    if served:
+        yield (
+            "tier",
+            f"Some calls were served in another tier than was asked for ({listed(served)}). A looked-up price "
+            "follows the tier. A price typed in the grid does not, so check the bill.",
         )
     if Decimal(cost["overrun_usd"]):
         yield "overrun", f"Providers billed US$ {cost['overrun_usd']} more than was reserved for those calls."

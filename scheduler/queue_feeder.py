@@ -10,7 +10,7 @@ from ..ledger.books import Books
 from ..ledger.queries.due_work import jobs_to_ask, numbers_at
 from ..ledger.states import Stage
 from ..ledger.tables import Lane
-from ..ledger.writes.admission import Rehearsal, count_toward_pace, why_not
+from ..ledger.writes.admission import Rehearsal, count_toward_pace, open_limit, why_not
 from .queue.celery_app import ASK, GRADE
 
 Message = tuple[str, str, int | list[int]]  # task, run, and a job or jobs
@@ -81,7 +81,7 @@ class Feeder:
     def _feed_lane(self, books: Books, lane: Lane, share: int, ahead: Rehearsal, feeding: Feeding) -> None:
         """Rehearses admission, so that few messages are refused."""
         now, pacing = books.now, ahead.pacing
-        room = min(share, pacing.open_limit(books.model(lane), now)) - lane.open
+        room = min(share, open_limit(books, lane, pacing)) - lane.open
         if room <= 0:
             return
         if pacing.ready_at() > now:

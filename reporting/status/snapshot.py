@@ -16,7 +16,7 @@ from ...ledger.states import LIVE_STATES, OUTCOMES, Outcome
 from ...ledger.storage.database import Database
 from ...ledger.store import Ledger
 from ...ledger.tables import Lane
-from ...ledger.writes.admission import why_not
+from ...ledger.writes.admission import open_limit, why_not
 from ...result_types import Overview
 from .warnings import run_warnings
 
@@ -24,6 +24,7 @@ ModelStatus = dict[str, Any]
 
 _ANY_PROMPT_BYTES = 2**62
 _COUNT = re.compile(r"[0-9]{1,15}")
+_PAUSES = {"rate_limit": "rate limited", "overload": "the provider is overloaded"}
 _AT_REST = {"calls_per_minute": None, "seconds_left": None, "oldest_open_seconds": None}
 
 
@@ -173,7 +174,7 @@ def _model(books: Books, lane: Lane, is_running: bool) -> ModelStatus:
         "attempts": lane.attempts,
         "rate_limited": lane.rate_limited,
         "open": lane.open,
-        "open_limit": pacing.open_limit(model, books.now) if is_running else model.concurrency,
+        "open_limit": open_limit(books, lane, pacing) if is_running else model.concurrency,
         "pace_per_minute": pace and round(60 * pace, 1),
         "timeout_seconds": model.timeout,
         "quota": pacing.quota,
@@ -197,8 +198,7 @@ def _lane_state(books: Books, lane: Lane, is_running: bool) -> tuple[str, str | 
         return "draining" if lane.open and books.run.state == "draining" else "stopped", None, None
     pacing = books.pacing(lane)
     if lane.to_ask and pacing.paused_until > books.now:
-        why = "rate limited" if pacing.paused_for == "rate_limit" else "cannot connect"
-        return "waiting", why, pacing.paused_until
+        return "waiting", _PAUSES.get(pacing.paused_for, "cannot connect"), pacing.paused_until
     for job in jobs_to_ask(books, lane, 1, _ANY_PROMPT_BYTES):
         obstacle = why_not(books, lane, job.prompt_bytes)
         if obstacle == "budget":

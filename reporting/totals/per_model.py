@@ -8,6 +8,7 @@ from ...ledger.queries.job_records import JobRecord
 from ...ledger.receipt import Result
 from ...ledger.storage.row_io import chunks
 from ..job_score import job_cost, score_job
+from .call_warnings import WarningTally
 from .calls_and_scores import CallTally, ScoreTally
 from .case_groups import GroupTally, fingerprint
 from .case_walk import BLOBS_AT_ONCE, CaseJobs, label, labels, read_cases, walk
@@ -38,7 +39,7 @@ class ViewTally:
 
 class ModelTally:
     def __init__(self, views: int, max_tokens: int) -> None:
-        self.max_tokens, self.answered_at_cap = max_tokens, 0
+        self.warnings = WarningTally(max_tokens)
         self.whole = Cell(views)
         self.cells: defaultdict[Place, Cell] = defaultdict(lambda: Cell(views))
         self.views = [ViewTally() for _ in range(views)]
@@ -101,8 +102,8 @@ class RunTotals:
     def _add_job(self, case: CaseJobs, record: JobRecord, places: list[Place], answer: int | None) -> None:
         model, job, attempt, cost = self.models[record.lane.number], record.job, record.attempt, job_cost(record)
         cells = [model.whole, *[model.cells[place] for place in places]]
-        if attempt and attempt.output_tokens == model.max_tokens:
-            model.answered_at_cap += job.outcome == Result.ANSWERED
+        if attempt:
+            model.warnings.add(job, attempt)
         if self._by_host:
             cells.append(model.cells[SERVED_BY, label(attempt and attempt.served_by)])
         for cell in cells:

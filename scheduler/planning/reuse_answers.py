@@ -10,7 +10,7 @@ from ...ledger.receipt import ANSWERS
 from ...ledger.states import PENDING
 from ...ledger.tables import Attempt
 from ...ledger.writes import plans
-from ...worker.request_body import build_body
+from ...worker.request_body import build_body, what_it_asks
 
 Offers = dict[tuple[str, int], list[tuple[int, str]]]  # the old run's jobs and case ids, by request and repeat
 
@@ -41,13 +41,7 @@ def _body(books: Books, record: JobRecord) -> bytes:
 
 
 def _request_key(body: bytes) -> str:
-    """OpenRouter is sent the price as a ceiling, and a price that has moved makes no other request."""
-    if b'"max_price"' in body:
-        request = exact_json.loads(body)
-        if isinstance(request.get("provider"), dict):
-            request["provider"].pop("max_price", None)
-        body = exact_json.dump_bytes(request)
-    return digest(body)
+    return digest(what_it_asks(body))
 
 
 def _already_reused(books: Books) -> set[tuple[str | None, int, str | None, str | None]]:

@@ -24,6 +24,7 @@ from ...ledger.writes import run_control
 from ...worker.spool import Spool
 from ..planning.draft import Draft
 from ..planning.import_answers import import_answers
+from ..planning.pricing import model_warnings, reprice
 from ..planning.read_grid import GridOptions, GridSource, read_grid
 from ..planning.reuse_answers import reuse_answers
 from ..planning.write_plan import write_plan
@@ -114,7 +115,7 @@ def _plan_and_start(
             _recover_for_reuse(locked, options.reuse)
         with ledger.write(name, create=True, patient=True) as books:
             notes = _plan(ledger, books, draft, options)
-            is_started = _start(locked, books)
+            is_started = _start(locked, books, notes)
         draft.close()
         for note in notes:
             notify(note)
@@ -157,7 +158,7 @@ def _restart(locked: LockedRun, budget_pico: int | None, reask: Collection[str])
             notes.append(f"Asking {counted(returned, 'job')} again.")
             if left_alone:
                 notes.append(f"Leaving alone {counted(left_alone, 'lost job')} that a live worker may yet answer.")
-        is_started = _start(locked, books)
+        is_started = _start(locked, books, notes)
     for note in notes:
         locked.notify(note)
     return is_started
@@ -187,7 +188,7 @@ def _check_reask(outcomes: Collection[str]) -> None:
             raise InputError(f"--reask: a job that is {outcome!r} {why}. Choose among {', '.join(FAILURES)}.")
 
 
-def _start(locked: LockedRun, books: Books) -> bool:
+def _start(locked: LockedRun, books: Books, notes: list[str]) -> bool:
     if locked.found_orphans:
         return False
     if not has_work(books):
@@ -195,6 +196,10 @@ def _start(locked: LockedRun, books: Books) -> bool:
         return False
     if locked.driver == "embedded":
         _check_keys(books, locked.env)
+    notes += (f"Amended: {change}." for change in reprice(books, locked.env))
+    notes += (
+        each for lane in books.lanes.values() if has_jobs_to_ask(lane) for each in model_warnings(books.model(lane))
+    )
     run_control.start(books, locked.driver)
     return True
 
