@@ -110,6 +110,9 @@ class GraderSpec(Frozen):
     options: dict[str, Any] = {}  # the type's own settings
     code_path: str | None = None  # where the user's own grader file was when the run was planned
     code_sha256: str | None = None  # of that file, or of a plug-in's module
+    code_imports: dict[str, str] = added({})  # the hash of each file beside it that it imports, by relative path
+    thinking: Literal["drop", "keep"] = added("drop")
+    rules: int = added(1)  # the version of gridledger's own rules for this view: see `grading.registry.rules_of`
 
 
 def key_variables(models: Iterable[ModelSpec]) -> list[str]:

@@ -48,3 +48,7 @@ def flag(option: str, value: Any) -> bool:
 
 RIGHT = Grade(1.0)
 WRONG = Grade(0.0, reason="wrong answer")
+
+
+def right_or_wrong(is_right: bool, extracted: str) -> Grade:
+    return Grade(1.0, extracted=extracted) if is_right else Grade(0.0, reason=WRONG.reason, extracted=extracted)

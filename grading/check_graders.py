@@ -18,7 +18,7 @@ from . import registry, safe_regex
 from .base import CannotGrade, Grader, OptionError
 from .sandbox.parent import Sandbox
 
-_COMMON_KEYS = ("name", "type", "extract", "grade_truncated", "timeout")
+_COMMON_KEYS = ("name", "type", "extract", "grade_truncated", "thinking", "timeout")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def prepare_view(
     try:
         known = _option_names(spec.type)
         errors += [_unknown_option(key, spec.type, known) for key in spec.options if key not in known]
-        spec = spec.model_copy(update={"options": {key: spec.options[key] for key in spec.options if key in known}})
+        options = {key: spec.options[key] for key in spec.options if key in known}
+        spec = spec.model_copy(update={"options": options, "rules": registry.rules_of(spec.type, spec.extract)})
         view = _python_view(spec, folder, env) if spec.type == registry.PYTHON else _class_view(spec, folder)
         if not errors:
             return view

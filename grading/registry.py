@@ -18,11 +18,25 @@ BUILT_IN = {
     "choice": (".graders.choice", "Choice"),
     "json": (".graders.json_answer", "Json"),
 }
+_REPLACED = {("choice", 1): (".graders.rules_1", "Choice"), ("number", 1): (".graders.rules_1", "Number")}
+RULES = 2  # raise it when a stored answer could get another grade. 2: thinking, and `choice` and `number` mended
 
 
-def grader_class(name: str) -> type[Grader]:
+def is_ours(name: str) -> bool:
+    """Built in, or a bundled suite's. These are given only the final answer."""
+    if name in BUILT_IN or name == PYTHON:
+        return name != PYTHON
+    return any(each.name == name and each.module.startswith("gridledger.") for each in _plug_ins())
+
+
+def rules_of(name: str, extract: str | None) -> int:
+    """The user's own code has no rules of ours, unless `extract` chooses what it is given."""
+    return RULES if extract is not None or is_ours(name) else 1
+
+
+def grader_class(name: str, rules: int = RULES) -> type[Grader]:
     if name in BUILT_IN:
-        module, attribute = BUILT_IN[name]
+        module, attribute = _REPLACED.get((name, rules), BUILT_IN[name])
         return getattr(import_module(module, __package__), attribute)
     entry = next((each for each in _plug_ins() if each.name == name), None)
     if entry is None:

@@ -3,11 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..common.thinking import part_thinking
+
 
 @dataclass(frozen=True, slots=True)
 class Answer:
     text: str
     truncated: bool = False  # cut at the token cap; only a view with `grade_truncated` sees such answers
+    final: str = None  # pyright: ignore[reportAssignmentType]  # `text` without the thinking
+    thinking: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.final is None:  # as when users test their graders with `Answer("…")`
+            final, thinking = part_thinking(self.text)
+            object.__setattr__(self, "final", final)
+            object.__setattr__(self, "thinking", thinking)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,3 +36,4 @@ class Grade:
     reason: str = ""  # a short fixed phrase: reports count them
     metrics: Mapping[str, float | None] = field(default_factory=dict)  # None: could not be assessed
     items: Sequence[Item] = ()
+    extracted: str | None = None  # what was read from the answer; for a valid one, by default all that was given

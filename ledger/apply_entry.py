@@ -231,6 +231,7 @@ def _grade(books: Books, entry: EntryData) -> None:
             reason=grade.get("reason", ""),
             detail_sha256=grade.get("detail_sha256"),
             error=grade.get("error"),
+            extracted=grade.get("extracted"),
         )
         if score is None:
             failed.add(view)

@@ -222,6 +222,7 @@ class GradeRow(Row, table=True):
     reason: str = _text()
     detail_sha256: str | None = _text(None)  # metrics and items
     error: str | None = _text(None)
+    extracted: str | None = _text(None)  # what the grader read
 
 
 class WorkerRow(Row, table=True):

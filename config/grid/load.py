@@ -256,7 +256,7 @@ class _Loader:
                 options[key] = _SWITCHES[value.lower()] if is_switch else schema.as_setting(value)
             except ValueError as error:
                 self._add((*path, key), f"{quoted(key)} {error}.")
-        common = entry.model_dump(include={"extract", "grade_truncated", "timeout"}, exclude_none=True)
+        common = entry.model_dump(include={"extract", "grade_truncated", "timeout", "thinking"}, exclude_none=True)
         spec = GraderSpec(name=entry.name or entry.type, type=entry.type, options=options, **common)
         key_places = {key: self._document.place(*path, key) for key in (*entry.model_fields_set, *options)}
         return GridGrader(spec, self._document.place(*path), key_places)

@@ -206,11 +206,12 @@ class GraderEntry(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    type: Name = _about("exact, contains, regex, number, choice, json, python, or a plug-in's type.", ...)
+    type: Name = _about("exact, contains, regex, f1, number, math, choice, json, code, python, or a plug-in's.", ...)
     name: Name | None = _about("The view's name. Default: `type`.")
     extract: Text | None = _about("A regular expression; group 1 of its last match is graded.")
     grade_truncated: bool | None = _about("Grade answers that were cut at the token cap. Default: false.")
-    timeout: Seconds | None = _about("Seconds to grade one answer. Default: 30.")
+    timeout: Seconds | None = _about("Seconds to grade one answer. Default: 30, or 10 for code.")
+    thinking: Literal["drop", "keep"] | None = _about("keep grades the thinking too. Default: drop.")
 
 
 class CasesEntry(Section):

@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
+from ...common.thinking import part_thinking
 from ...config.case import Case
 from ...ledger.states import zero_outcomes
 from .. import registry, safe_regex
@@ -29,7 +30,11 @@ _QUICK_LENGTH = 2000
 class _View:
     def __init__(self, spec_json: str) -> None:
         spec = json.loads(spec_json)
+        if spec["rules"] > registry.RULES:
+            raise CannotGrade("this view was planned by a newer gridledger. Upgrade, then run `gridledger resume`")
         self.extract: str | None = spec["extract"]
+        self.keeps_thinking = spec["thinking"] == "keep" or spec["rules"] == 1
+        self.is_ours = registry.is_ours(spec["type"])
         self.scores_zero = zero_outcomes(spec["grade_truncated"])
         self.quick = spec["type"] in _QUICK_TYPES and self.extract is None
         self.grader: Grader
@@ -39,29 +44,37 @@ class _View:
             name = spec["options"]["function"].rpartition(":")[2]
             self.grader = UserFunction(Path(spec["code_path"]), name, spec["code_sha256"])
         else:
-            self.grader = registry.grader_class(spec["type"])(**spec["options"])
+            self.grader = registry.grader_class(spec["type"], spec["rules"])(**spec["options"])
         if self.extract is not None:
             safe_regex.compiled(self.extract)
 
     def verdict(self, case_bytes: bytes, text: str, truncated: bool) -> bytes:
         try:
-            return messages.grade_line(self._grade(Case.from_bytes(case_bytes), text, truncated))
+            return self._grade(Case.from_bytes(case_bytes), text, truncated)
         except BaseException as error:  # a grader may even call sys.exit()
             return messages.error_line(_explain(error, "the grader raised"))
 
-    def _grade(self, case: Case, text: str | None, truncated: bool) -> object:
-        if truncated and "truncated" in self.scores_zero:
-            return Grade(0, valid=False, reason="truncated")
-        if problem := self.grader.check_case(case):
-            raise CannotGrade(f"case {case.id} cannot be graded: {problem}")
-        if self.extract is not None:
-            text = safe_regex.last_group(self.extract, text or "")
-        if text is None:
-            return Grade(0, valid=False, reason="nothing to extract")
+    def _grade(self, case: Case, text: str, truncated: bool) -> bytes:
         try:
-            return self.grader.grade(case, Answer(text, truncated))
+            if truncated and "truncated" in self.scores_zero:
+                raise InvalidAnswer("truncated")
+            if problem := self.grader.check_case(case):
+                raise CannotGrade(f"case {case.id} cannot be graded: {problem}")
+            answer = self._answer(text, truncated)
+            return messages.grade_line(self.grader.grade(case, answer), answer.text)
         except InvalidAnswer as error:
-            return Grade(0, valid=False, reason=str(error))
+            return messages.grade_line(Grade(0, valid=False, reason=str(error)))
+
+    def _answer(self, whole: str, truncated: bool) -> Answer:
+        final, thinking = part_thinking(whole)
+        if self.extract is None and not self.is_ours:
+            return Answer(whole, truncated, final, thinking)
+        text = whole if self.keeps_thinking else final
+        if not text and thinking is not None:
+            raise InvalidAnswer("only thinking")
+        if self.extract is not None and (text := safe_regex.last_group(self.extract, text)) is None:
+            raise InvalidAnswer("nothing to extract")
+        return Answer(text, truncated, text, thinking)
 
 
 _load_view = lru_cache(maxsize=64)(_View)

@@ -2,7 +2,7 @@
 
 Down: a length, then a marshalled (spec as JSON, [(case, text, truncated), …]).
 Up: a line once the grader has loaded or failed to, then a line for each answer. Those lines are plain JSON, because
-the child runs users' code: `[score, valid, reason, error]`, a tab, and the detail if there is any.
+the child runs users' code: `[score, valid, reason, error, extracted]`, a tab, and the detail if there is any.
 """
 
 import json
@@ -16,24 +16,31 @@ from ..base import CannotGrade
 from ..types import Grade, Item
 
 LENGTH = struct.Struct("!Q")
-LOADED = b'[null, false, "", null]\t\n'
+LOADED = b'[null, false, "", null, null]\t\n'
 MAX_DETAIL_BYTES = 1_000_000
 _MAX_LABEL = 200
 _MAX_ERROR = 1000
+_MAX_EXTRACTED = 1000
 
 
 def error_line(message: str) -> bytes:
-    return json.dumps([None, False, "", _storable(message, _MAX_ERROR)]).encode() + b"\t\n"
+    return json.dumps([None, False, "", _storable(message, _MAX_ERROR), None]).encode() + b"\t\n"
 
 
-def grade_line(result: Any) -> bytes:
-    """Raises CannotGrade when what a grader returned is not a grade."""
+def grade_line(result: Any, given: str | None = None) -> bytes:
+    """Raises CannotGrade when what a grader returned, for the text that it was `given`, is not a grade."""
     grade = result if isinstance(result, Grade) else Grade(result)
     score = _number(grade.score)
     if score is None or not 0 <= score <= 1:
         raise _nonsense(grade.score, "as its score", "a bool, a number from 0 to 1 or a gridledger.Grade")
-    head = json.dumps([float(score), _truth(grade.valid, "as `valid`"), _label(grade.reason or ""), None])
+    valid = _truth(grade.valid, "as `valid`")
+    read = given.strip() if grade.extracted is None and valid and given else grade.extracted
+    head = json.dumps([float(score), valid, _label(grade.reason or ""), None, _extracted(read)])
     return f"{head}\t{_detail(grade)}\n".encode()
+
+
+def _extracted(value: Any) -> str | None:
+    return None if value is None else _storable(str(value), _MAX_EXTRACTED) + "…" * (len(str(value)) > _MAX_EXTRACTED)
 
 
 def _detail(grade: Grade) -> str:

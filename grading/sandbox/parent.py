@@ -188,8 +188,8 @@ class _Child:
             *lines, self._partial = (self._partial + data).split(b"\n")
             self._lines.extend(lines)
         head, _, detail = self._lines.popleft().partition(b"\t")
-        score, valid, reason, error = _read_head(head)
-        return Verdict(score, valid, reason, detail or None, error)
+        score, valid, reason, error, extracted = _read_head(head)
+        return Verdict(score, valid, reason, detail or None, error, extracted)
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -221,12 +221,12 @@ def _wait(descriptor: int, event: int, deadline: float) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _read_head(head: bytes) -> tuple[float | None, bool, str, str | None]:
+def _read_head(head: bytes) -> tuple[float | None, bool, str, str | None, str | None]:
     try:
-        score, valid, reason, error = json.loads(head)
+        score, valid, reason, error, extracted = json.loads(head)
     except (ValueError, TypeError):
         raise _ChildLost("the grader wrote to a file descriptor that is not its own") from None
-    return score, valid, reason, error
+    return score, valid, reason, error, extracted
 
 
 def _to_json(spec: GraderSpec) -> str:

@@ -20,6 +20,7 @@ class Verdict:
     reason: str
     detail: bytes | None  # JSON: {"metrics": {…}, "items": […]}
     error: str | None
+    extracted: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,8 @@ def _data(books: Books, verdict: Verdict) -> dict[str, Any]:
     data: dict[str, Any] = {"score": repr(float(verdict.score)), "valid": bool(verdict.valid)}
     if verdict.reason:
         data["reason"] = storable(verdict.reason)
+    if verdict.extracted is not None:
+        data["extracted"] = verdict.extracted
     if verdict.detail:
         data["detail_sha256"] = books.put_blob(verdict.detail)
     return data

@@ -31,7 +31,7 @@ AWKWARD_ANSWERS = [
 
 
 def view_of(type, folder=Path(), **keys):
-    common = {key: keys.pop(key) for key in ("name", "extract", "grade_truncated", "timeout") if key in keys}
+    common = {key: keys.pop(key) for key in ("name", "extract", "grade_truncated", "timeout", "thinking") if key in keys}
     spec = GraderSpec(**{"name": type, **common}, type=type, options=keys)
     return prepare_view(
         spec, folder, "grid.yaml:5", {key: f"grid.yaml:{key}" for key in [*common, *keys]}, without_secrets(os.environ)

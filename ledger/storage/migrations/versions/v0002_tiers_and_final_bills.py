@@ -1,4 +1,4 @@
-"""The tier that served a call, a key removed from its answer, and a bill that is final. Format 1 has none of them."""
+"""What format 2 adds to receipts, grades and bills. Format 1 has none of it, so there is nothing to fill in."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,4 +10,5 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("attempts", sa.Column("served_tier", sa.Text(), nullable=True))
     op.add_column("attempts", sa.Column("scrubbed", sa.Boolean(), nullable=True))
+    op.add_column("grades", sa.Column("extracted", sa.Text(), nullable=True))
     op.add_column("runs", sa.Column("billed_final", sa.Boolean(), nullable=False, server_default=sa.false()))

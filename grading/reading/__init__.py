@@ -1,0 +1,1 @@
+"""Finds what an answer says: its choice, its number, its plain words."""

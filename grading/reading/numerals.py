@@ -1,0 +1,3 @@
+from ..graders.number import _notation
+
+notation_of = _notation
