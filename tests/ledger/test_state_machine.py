@@ -2,19 +2,30 @@
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from gridledger.audit.verify import verify
+from gridledger.common.errors import InputError
 from gridledger.common.usd import to_pico, usd_text
 from gridledger.ledger import money
+from gridledger.ledger.job_numbers import case_of, job_number, lane_of, repeat_of
 from gridledger.ledger.receipt import Ticket
 from gridledger.ledger.writes import receipts, run_control
-from support.books import admit, grade, plan_run, receipt_of
+from gridledger.scheduler.planning.reuse_answers import reuse_answers
+from support.books import admit, admit_and_forget, answer, grade, grid_of, plan_run, receipt_of, write_grid
 
 ANSWERS = {"answered", "empty", "truncated"}
 FAILURES = {"provider_error", "timeout", "lost"}
@@ -33,14 +44,60 @@ REPLIES = [
 ]
 CONCURRENCY = 2
 WORKERS = ("w1", "w2")
+DONATED_CASES = (2, 3)
 
 
 @dataclass
 class Call:
     ticket: Ticket
     amount: int
-    line: str = "held"
+    asked: tuple
+    line: str = "held"  # None while an orphan's receipt is still on its way
     has_receipt: bool = False
+    can_be_looked_up: bool = False
+
+
+@dataclass
+class Model:
+    id: str
+    temperature: int = 0
+    price: int = 1  # times the first one
+    retired: bool = False
+
+
+@dataclass
+class Grid:
+    models: dict = field(default_factory=lambda: {1: Model("a"), 2: Model("b")})
+    prompts: dict = field(default_factory=lambda: {1: "question 1", 2: "question 2"})
+    keys: Counter = field(default_factory=Counter)
+    repeats: int = 1
+
+    def jobs(self):
+        return [job_number(*job) for job in itertools.product(self.models, range(1, self.repeats + 1), self.prompts)]
+
+    def asks(self, job):
+        model = self.models[lane_of(job)]
+        return model.id, model.temperature, self.prompts[case_of(job)]
+
+    def written(self, budget):
+        cases = [{"id": str(n), "input": text, "expected": f"key {self.keys[n]}"} for n, text in self.prompts.items()]
+        models = [
+            {"name": f"lane-{lane}", "model": f"sim/{model.id}", "temperature": model.temperature}
+            | {"price": {"input": model.price, "output": 2 * model.price}, "retired": model.retired}
+            for lane, model in self.models.items()
+        ]
+        grid = grid_of(budget=usd_text(budget), concurrency=CONCURRENCY)
+        return grid | {"cases": cases, "models": models, "repeats": self.repeats}
+
+
+def donate(ledger):
+    """A run to reuse, with two answers of model a. The second is an orphan."""
+    plan_run(ledger, "donor", temperature=0)
+    asked, orphaned = (job_number(1, 1, case) for case in DONATED_CASES)
+    forgotten = admit_and_forget(ledger, orphaned, "forgotten", "donor")
+    with ledger.write("donor") as books:
+        for admission in (admit(books, asked, "asked"), forgotten):
+            receipts.record(books, admission.ticket, answer())
 
 
 def machine_for(ledger, db_url):
@@ -50,20 +107,32 @@ def machine_for(ledger, db_url):
         def __init__(self):
             super().__init__()
             self.name = next(names)
-            jobs = plan_run(ledger, self.name, models="ab", budget="0.002", concurrency=CONCURRENCY)
-            self.outcome = dict.fromkeys(jobs, "pending")
-            self.latest = {}
+            self.grid, self.budget = Grid(), to_pico("0.002")
+            write_grid(ledger, self.grid.written(self.budget), self.name)
+            self.outcome = dict.fromkeys(self.grid.jobs(), "pending")
+            self.latest = {}  # by job, the id of the attempt that answered, else of the latest
             self.graded = set()
             self.calls = []
-            self.budget = to_pico("0.002")
-            self.running = True
-            self.parked = set()
-            self.failures = Counter()
+            self.bill, self.is_final, self.billed_calls = 0, False, []
+            self.resume()
             with ledger.read(self.name) as books:
-                self.reservation = money.reservation(books.lanes[1], books.job(jobs[0]).prompt_bytes)
+                self.reservation = money.reservation(books.lanes[1], books.job(job_number(1, 1, 1)).prompt_bytes)
 
-        def total(self, *lines):
-            return sum(call.amount for call in self.calls if call.line in lines)
+        def total(self, *lines, lane=None):
+            calls = [call for call in self.calls if lane in (None, lane_of(call.ticket.job))]
+            return sum(call.amount for call in calls if call.line in lines)
+
+        def committed(self):
+            """The calls that a bill covers count as that bill, unless the books know better."""
+            sure, unsure = (sum(c.amount for c in self.billed_calls if c.line == x) for x in ("known", "unresolved"))
+            covered = max(self.bill, sure if self.is_final else sure + unsure)
+            return self.total("known", "held", "unresolved") - sure - unsure + covered
+
+        def open_calls(self, lane):
+            return sum(call.line == "held" and lane_of(call.ticket.job) == lane for call in self.calls)
+
+        def jobs(self, outcomes):
+            return {job for job, outcome in self.outcome.items() if outcome in outcomes}
 
         def write(self, operation):
             with ledger.write(self.name) as books:
@@ -72,35 +141,52 @@ def machine_for(ledger, db_url):
                     pacing.paused_until = pacing.pace = pacing.pace_due = pacing.undialled_since = 0
                 return operation(books)
 
-        @rule(index=st.integers(0, 5), worker=st.sampled_from(WORKERS), twice=st.booleans())
-        def ask(self, index, worker, twice):
-            job, attempt = list(self.outcome)[index], f"attempt-{len(self.calls)}"
-            lane = index // 3
-            open_calls = sum(call.line == "held" and self.lane(call) == lane for call in self.calls)
+        @initialize(data=st.data(), change=st.sampled_from(["temperature", "prompt", "id"]), final=st.booleans())
+        def begin_with_late_replies(self, data, change, final):
+            """Chance alone seldom gets as far as a reply that comes after both an amendment and a bill."""
+            for worker, how in (("w1", "once"), ("w2", "forgotten"), ("w2", "once")):
+                self.ask(data, worker, how)
+            self.lose_workers(())
+            self.give_bill(50, final)
+            self.amend(data, change)
+            for _ in range(2):
+                self.reply(data, data.draw(st.sampled_from(REPLIES)), 50)
+                self.the_books_match_the_model()
+            self.amend(data, "prompt")
+            self.resume()
+
+        @rule(data=st.data(), worker=st.sampled_from(WORKERS), how=st.sampled_from(["once", "twice", "forgotten"]))
+        def ask(self, data, worker, how):
+            job, attempt = data.draw(st.sampled_from(list(self.outcome))), f"attempt-{len(self.calls)}"
+            lane = lane_of(job)
+            reservation = self.reservation * self.grid.models[lane].price
             allowed = (
                 self.running
                 and self.outcome[job] == "pending"
                 and lane not in self.parked
-                and open_calls < CONCURRENCY
-                and self.total("known", "held", "unresolved") + self.reservation <= self.budget
+                and not self.grid.models[lane].retired
+                and self.open_calls(lane) < CONCURRENCY
+                and self.committed() + reservation <= self.budget
             )
-            for _ in range(1 + twice):
-                admission = self.write(lambda books: admit(books, job, attempt, worker))
-                assert bool(admission) == allowed
+            if how == "forgotten":
+                self.write(lambda _: None)
+                admissions = [admit_and_forget(ledger, job, attempt, self.name, worker)]
+            else:
+                tries = range(1 + (how == "twice"))
+                admissions = [self.write(lambda books: admit(books, job, attempt, worker)) for _ in tries]
+            assert {bool(admission) for admission in admissions} == {allowed}
             if allowed:
-                self.calls.append(Call(admission.ticket, self.reservation))
-                self.outcome[job], self.latest[job] = "in_flight", self.calls[-1]
+                line = None if how == "forgotten" else "held"
+                self.calls.append(Call(admissions[0].ticket, reservation, self.grid.asks(job), line))
+                if line:
+                    self.outcome[job], self.latest[job] = "in_flight", attempt
 
-        def lane(self, call):
-            return list(self.outcome).index(call.ticket.job) // 3
-
-        @precondition(lambda self: self.calls)
         @rule(data=st.data(), reply=st.sampled_from(REPLIES), percent=st.integers(0, 100))
         def reply(self, data, reply, percent):
-            """To any call: one that is open, one presumed lost, or one that already has its receipt."""
+            """To any call: one that is open, presumed lost or forgotten, or one that already has its receipt."""
             call = data.draw(st.sampled_from([each for each in self.calls if not each.has_receipt] + self.calls[:1]))
-            (result, line), job, lane = reply, call.ticket.job, self.lane(call)
-            cost = self.reservation * percent // 100
+            (result, line), job, lane = reply, call.ticket.job, lane_of(call.ticket.job)
+            cost = call.amount * percent // 100
             receipt = receipt_of(result, line, usd_text(cost) if line == "known" else None)
             self.write(lambda books: receipts.record(books, call.ticket, receipt))
             if call.has_receipt:
@@ -109,12 +195,14 @@ def machine_for(ledger, db_url):
                 self.failures[lane] = 0 if result in ANSWERS else self.failures[lane] + (result in FAILURES)
                 if result == "refused" or (result in FAILURES and self.failures[lane] >= 5 and self.running):
                     self.parked.add(lane)
+            is_orphan, call.can_be_looked_up = call.line is None, result in ANSWERS
             call.has_receipt, call.line, call.amount = True, line, cost if line == "known" else call.amount
-            if self.outcome[job] in ANSWERS:
+            self.running &= not is_orphan
+            if self.outcome[job] in ANSWERS or call.asked != self.grid.asks(job):
                 return
-            if result in ANSWERS:
-                self.outcome[job], self.latest[job] = result, call
-            elif self.latest[job] is call and self.outcome[job] != "pending":
+            if result in ANSWERS or (is_orphan and result in FAILURES and self.outcome[job] == "pending"):
+                self.outcome[job], self.latest[job] = result, call.ticket.attempt
+            elif self.latest.get(job) == call.ticket.attempt and self.outcome[job] != "pending":
                 self.outcome[job] = result if result in FAILURES else "pending"
 
         @precondition(lambda self: self.total("held"))
@@ -124,38 +212,105 @@ def machine_for(ledger, db_url):
             for call in self.calls:
                 if call.line == "held" and call.ticket.worker not in alive:
                     call.line = "unresolved"
-                    if self.latest[call.ticket.job] is call:
+                    if self.latest[call.ticket.job] == call.ticket.attempt:
                         self.outcome[call.ticket.job] = "lost"
 
-        @precondition(lambda self: FAILURES & set(self.outcome.values()))
+        @precondition(lambda self: self.jobs(FAILURES))
         @rule(outcomes=st.sets(st.sampled_from(sorted(FAILURES)), min_size=1), alive=st.sets(st.sampled_from(WORKERS)))
         def reask(self, outcomes, alive):
             self.write(lambda books: run_control.reask(books, outcomes, alive))
-            still_held = {c.ticket.job for c in self.calls if not c.has_receipt and c.ticket.worker in alive}
-            for job, outcome in self.outcome.items():
-                if outcome in outcomes and job not in still_held:
+            still_held = {c.ticket.job for c in self.calls if c.line and not c.has_receipt and c.ticket.worker in alive}
+            for job in self.jobs(outcomes) - still_held:
+                if not self.grid.models[lane_of(job)].retired:
                     self.outcome[job] = "pending"
 
-        @precondition(lambda self: any(call.has_receipt and call.line == "unresolved" for call in self.calls))
+        @rule(
+            data=st.data(),
+            change=st.sampled_from(["id", "temperature", "prompt", "price", "key", "retired", "grow", "shrink"]),
+        )
+        def amend(self, data, change):
+            """Of a job that has been called: that is where an amendment can do harm."""
+            job, grid = data.draw(st.sampled_from(self.calls)).ticket.job, deepcopy(self.grid)
+            model, case = grid.models[lane_of(job)], case_of(job)
+            if change == "id":
+                model.id += "x"
+            elif change == "temperature":
+                model.temperature ^= 1
+            elif change == "prompt":
+                grid.prompts[case] = grid.prompts[case].swapcase()
+            elif change == "price":
+                model.price = model.price % 3 + 1
+            elif change == "key":
+                grid.keys[case] += 1
+            elif change == "retired":
+                model.retired = not model.retired
+            elif change == "shrink":
+                del grid.prompts[case]
+            elif len(grid.prompts) == 2:
+                grid.prompts[3], grid.models[3] = "question 3", Model("c")
+            else:
+                grid.repeats = 2
+            if change == "shrink" or self.is_refused(grid):
+                with pytest.raises(InputError, match="its plan is frozen"):
+                    write_grid(ledger, grid.written(self.budget), self.name)
+                return
+            write_grid(ledger, grid.written(self.budget), self.name)
+            corrected = set(map(lane_of, self.changed(grid, FAILURES)))
+            self.outcome |= {each: "pending" for each in self.jobs(FAILURES) if lane_of(each) in corrected}
+            if change == "key" and case in map(case_of, self.jobs(ANSWERS)):
+                self.graded = set()
+            self.grid, self.outcome = grid, dict.fromkeys(grid.jobs(), "pending") | self.outcome
+
+        def changed(self, grid, outcomes):
+            return {job for job in self.jobs(outcomes) if grid.asks(job) != self.grid.asks(job)}
+
+        def is_refused(self, grid):
+            answered = set(map(lane_of, self.jobs(ANSWERS)))
+            sent = set(map(lane_of, self.changed(grid, {*ANSWERS, *FAILURES, "in_flight"})))
+            for lane, old in self.grid.models.items():
+                new, is_frozen = grid.models[lane], lane in answered or self.open_calls(lane)
+                if is_frozen and (lane in sent or (old.id, old.temperature) != (new.id, new.temperature)):
+                    return True
+                if old.id != new.id and self.total("known", "unresolved", lane=lane):
+                    return True
+            return False
+
+        @rule()
+        def reuse(self):
+            adopted = self.write(lambda books: reuse_answers(books, ledger.beside(books, "donor")))
+            offered = {("a", 0, f"question {case}") for case in DONATED_CASES}
+            jobs = [job for job in self.jobs({"pending"}) if self.grid.asks(job) in offered and repeat_of(job) == 1]
+            assert adopted == len(jobs)
+            self.outcome |= dict.fromkeys(jobs, "answered")
+            self.latest |= dict.fromkeys(jobs, "reused")
+
+        @precondition(lambda self: any(call.can_be_looked_up and call.line == "unresolved" for call in self.calls))
         @rule(data=st.data())
         def reconcile(self, data):
-            call = data.draw(st.sampled_from([c for c in self.calls if c.has_receipt and c.line == "unresolved"]))
+            call = data.draw(st.sampled_from([c for c in self.calls if c.can_be_looked_up and c.line == "unresolved"]))
             self.write(lambda books: run_control.settle_call(books, call.ticket.job, call.ticket.attempt, 7))
             call.line, call.amount = "known", 7
 
-        @precondition(lambda self: "answered" in self.outcome.values())
+        @precondition(lambda self: self.total("known", "unresolved") and not self.total("held"))
+        @rule(percent=st.sampled_from([50, 0, 90, 150]), final=st.booleans())
+        def give_bill(self, percent, final):
+            self.bill, self.is_final = self.total("known", "unresolved") * percent // 100, final
+            self.billed_calls = [call for call in self.calls if call.line]
+            self.write(lambda books: run_control.settle_bill(books, self.bill, final=final))
+
+        @precondition(lambda self: self.jobs({"answered"}) - self.graded)
         @rule()
         def grade_every_job(self):
             self.write(lambda books: [grade(books, job) for job in self.outcome])
-            self.graded = {job for job, outcome in self.outcome.items() if outcome == "answered"}
+            self.graded = self.jobs({"answered"})
 
-        @precondition(lambda self: self.calls)
-        @rule(calls_worth=st.integers(0, 12))
+        @rule(calls_worth=st.integers(0, 4))
         def set_budget(self, calls_worth):
-            self.budget = calls_worth * self.reservation
+            """Close to what is committed, so that the cap decides."""
+            self.budget = max(0, self.committed() + (3 - calls_worth) * self.reservation)
             self.write(lambda books: run_control.set_budget(books, self.budget))
 
-        @precondition(lambda self: self.running and self.calls)
+        @precondition(lambda self: self.running)
         @rule()
         def drain(self):
             self.write(lambda books: run_control.drain(books, "stop"))
@@ -173,12 +328,16 @@ def machine_for(ledger, db_url):
                 books.load_jobs(self.outcome)
                 assert {job: books.job(job).outcome for job in self.outcome} == self.outcome
                 for line in ("known", "held", "unresolved", "rejected"):
-                    lanes = sum(getattr(lane, f"{line}_pico") for lane in books.lanes.values())
-                    assert getattr(books.run, f"{line}_pico") == lanes == self.total(line)
-                answered = {job for job, outcome in self.outcome.items() if outcome == "answered"}
-                assert books.answers_to_grade() == len(answered - self.graded)
+                    assert getattr(books.run, f"{line}_pico") == self.total(line)
+                    for number, lane in books.lanes.items():
+                        assert getattr(lane, f"{line}_pico") == self.total(line, lane=number)
+                for job in self.outcome:
+                    reservation = money.reservation(books.lane(job), books.job(job).prompt_bytes)
+                    assert reservation == self.reservation * self.grid.models[lane_of(job)].price
+                assert money.left(books.run) == self.budget - self.committed()
+                assert books.answers_to_grade() == len(self.jobs({"answered"}) - self.graded)
                 assert books.open_calls() == sum(call.line == "held" for call in self.calls)
-                assert all(books.job(job).attempt == self.latest[job].ticket.attempt for job in answered)
+                assert all(books.job(job).attempt == self.latest[job] for job in self.jobs(ANSWERS))
 
         def teardown(self):
             found = verify(db_url, self.name)
@@ -189,10 +348,11 @@ def machine_for(ledger, db_url):
 
 @pytest.mark.slow
 def test_the_ledger_agrees_with_a_plain_model(ledger, db_url):
+    donate(ledger)
     quick = settings(
         derandomize=True,
-        max_examples=20,
-        stateful_step_count=50,
+        max_examples=16 if ledger.database.path else 8,
+        stateful_step_count=60,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
