@@ -30,7 +30,7 @@ def test_a_late_answer_replaces_lost_and_cancels_an_unsent_reask(ledger, db_url,
 
 
 def test_a_late_answer_is_not_credited_to_a_model_that_was_corrected_meanwhile(ledger, db_url, given_up):
-    plan_run(ledger, cases=1, models=["other"])
+    plan_run(ledger, cases=1, temperature=0)
     with ledger.write("run") as books:
         receipts.record(books, given_up, answer(cost="0.0001"))
         assert (books.job(given_up.job).outcome, books.run.known_pico) == ("pending", to_pico("0.0001"))
