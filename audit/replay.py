@@ -17,10 +17,11 @@ from ..ledger.store import Ledger
 from . import rules
 from .blob_references import named_by, named_by_plan
 from .breach import Breach
+from .calls import Calls
+from .sound_blobs import SoundBlobs, unsound
 
 _ENTRIES_A_BATCH = 600
-_BLOBS_A_FETCH = 200
-_MALFORMED = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError, SQLAlchemyError)
+_MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError, SQLAlchemyError)
 
 Link = tuple[int, bytes, bytes | None]  # an entry's place in the chain, its line, and the next line
 
@@ -54,9 +55,11 @@ def replayed(
 
 class _Replay:
     def __init__(self, books: Books, fetch: FetchBlobs, checkpoints: Sequence[Checkpoint], keep: bool) -> None:
-        self._books, self._fetch, self._checkpoints, self._keep = books, fetch, checkpoints, keep
+        self._books, self._checkpoints, self._keep = books, checkpoints, keep
+        self._blobs = SoundBlobs(fetch)
+        self._calls = Calls(books, self._blobs.read)
         self._seen_pages: set[str] = set()
-        books.fetch_blobs = self._sound
+        books.fetch_blobs = self._blobs.fetch
 
     def run(self, lines: Iterable[bytes]) -> None:
         books = self._books
@@ -87,16 +90,19 @@ class _Replay:
 
     def _apply(self, entries: list[tuple[EntryData, bytes, str]]) -> None:
         books = self._books
+        self._blobs.forget()
+        in_batch = self._check_blobs((sha256 for entry, _, _ in entries for sha256 in named_by(entry)), hold=True)
         jobs = {entry["job"] for entry, _, _ in entries if "job" in entry}
         books.load_jobs(jobs)
         books.load_attempts(jobs)
         books.load_cases(jobs)
-        unsound = self._check_blobs([sha256 for entry, _, _ in entries for sha256 in named_by(entry)])
+        self._hold_prompts([entry for entry, _, _ in entries])
         for entry, line, head in entries:
             seq = entry["seq"]
             try:
-                self._check_named(entry, unsound)
+                self._check_named(entry, in_batch)
                 rules.check(books, entry)
+                self._calls.check(entry)
                 if self._keep:
                     books.keep_line(seq, line)
                 apply(books, entry, head)
@@ -113,41 +119,33 @@ class _Replay:
         except _MALFORMED as error:
             raise _at(books.run.size, f"it, or one just before, cannot be stored ({type(error).__name__})") from None
 
-    def _check_named(self, entry: EntryData, unsound: dict[str, str]) -> None:
-        faults = {sha256: unsound[sha256] for sha256 in named_by(entry) if sha256 in unsound} if unsound else {}
+    def _check_named(self, entry: EntryData, in_batch: dict[str, str]) -> None:
+        faults = {sha256: in_batch[sha256] for sha256 in named_by(entry) if sha256 in in_batch} if in_batch else {}
         if "plan_sha256" in entry:
-            for hashes in named_by_plan(entry["plan_sha256"], self._one, self._seen_pages):
-                faults |= self._check_blobs(hashes)
+            for hashes in named_by_plan(entry["plan_sha256"], self._blobs.read, self._seen_pages):
+                faults |= self._check_blobs(hashes, hold=False)
                 self._books.flush()
         for sha256, fault in faults.items():
-            raise Breach(f"the blob that it names, {sha256}, {fault}")
+            raise unsound(sha256, fault)
 
-    def _one(self, sha256: str) -> bytes:
-        return self._sound([sha256])[sha256]
-
-    def _sound(self, hashes: Iterable[str]) -> dict[str, bytes]:
-        wanted = list(hashes)
-        found = self._fetch(wanted)
-        for sha256 in wanted:
-            if fault := _fault(sha256, found.get(sha256)):
-                raise Breach(f"the blob that it names, {sha256}, {fault}")
-        return found
-
-    def _check_blobs(self, hashes: list[str]) -> dict[str, str]:
+    def _check_blobs(self, hashes: Iterable[str], *, hold: bool) -> dict[str, str]:
         """What is wrong with each of them that is not sound."""
         faults = {}
-        for group in chunks(dict.fromkeys(hashes), _BLOBS_A_FETCH):
-            found = self._fetch(group)
-            faults.update((sha256, fault) for sha256 in group if (fault := _fault(sha256, found.get(sha256))))
+        for sound, found in self._blobs.survey(hashes):
+            faults |= found
+            if hold:
+                self._blobs.hold(sound)
             if self._keep:
-                self._books.put_blobs(found)
+                self._books.put_blobs(sound)
+                self._books.flush()
         return faults
 
-
-def _fault(sha256: str, data: bytes | str | None) -> str | None:
-    if data is None:
-        return "is missing"
-    return None if isinstance(data, bytes) and digest(data) == sha256 else "was changed"
+    def _hold_prompts(self, entries: list[EntryData]) -> None:
+        """They were checked with their plan. An adopted answer does not name its own."""
+        adopted = (self._books.find_job(each["job"]) for each in entries if each["kind"] == "adopt" and "job" in each)
+        prompts = [each.get("prompt_sha256") for each in entries] + [job and job.prompt for job in adopted]
+        for sound, _ in self._blobs.survey(filter(None, prompts)):
+            self._blobs.hold(sound)
 
 
 def _parse(seq: int, line: bytes, head: str, next_line: bytes | None) -> EntryData:

@@ -1,7 +1,7 @@
 """The rules that an audit holds each entry to, written apart from the code that is meant to keep them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cache
 from typing import Any
 
@@ -24,11 +24,11 @@ _FLAGS = ("simulated", "fits_job", "valid", "scrubbed", "final")
 _OTHER_TYPES = {**dict.fromkeys(_FLAGS, bool), "rate_limits": dict, "from": dict}
 _LISTS = {"changes", "outcomes", "jobs", "grades"}
 _BILLABLE = {MoneyLine.KNOWN, MoneyLine.UNRESOLVED}
-_LINES: dict[str, set[MoneyLine]] = {
+_LINES: dict[str, Set[MoneyLine]] = {
     **dict.fromkeys((*ANSWERS, Result.TIMEOUT, Result.LOST), _BILLABLE),
     Result.PROVIDER_ERROR: {*_BILLABLE, MoneyLine.REJECTED},
-    Result.RATE_LIMITED: {MoneyLine.REJECTED},
-    Result.REFUSED: {MoneyLine.REJECTED},
+    # An error reply may state a cost.
+    **dict.fromkeys((Result.RATE_LIMITED, Result.REFUSED), frozenset({MoneyLine.REJECTED, MoneyLine.KNOWN})),
     Result.UNREACHABLE: {MoneyLine.RELEASED},
     Result.UNSENT: {MoneyLine.RELEASED},
 }

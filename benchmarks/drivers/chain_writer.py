@@ -23,6 +23,10 @@ from gridledger.ledger.writes.group_commit import Committer
 from gridledger.worker.request_body import build_body
 
 REPLY_BYTES = 400  # about the simulator's
+REPLY = (
+    b'{"id":"%b","choices":[{"message":{"content":"OK"},"finish_reason":"stop"}],'
+    b'"usage":{"prompt_tokens":500,"completion_tokens":1,"cost":0.0005}}'
+)
 
 
 def admit_job(books, job, attempt, worker):
@@ -32,7 +36,7 @@ def admit_job(books, job, attempt, worker):
 def write_job(committer, run, worker, job):
     attempt = f"{worker}-{job}"
     admission = committer.write(run, lambda books: admit_job(books, job, attempt, worker), job, asks=True)
-    reply = attempt.encode().ljust(REPLY_BYTES)
+    reply = (REPLY % attempt.encode()).ljust(REPLY_BYTES)
     receipt = Receipt(Result.ANSWERED, MoneyLine.KNOWN, Decimal("0.0005"), "reported", Usage(500, 1), "OK", reply, 200)
     committer.write(run, lambda books: receipts.record(books, admission.ticket, receipt), job)
 

@@ -155,7 +155,7 @@ def test_a_cut_tail_fails_against_a_checkpoint(bundle):
 
 
 def test_a_rewritten_chain_fails_against_a_checkpoint(bundle, project):
-    bundle.entries[SECOND_RECEIPT - 1]["cost_usd"] = "0"
+    bundle.entries[SECOND_RECEIPT - 1]["millis"] = 1
     bundle.rewrite(bundle.entries)
     project.cli("verify", bundle.folder)
     failed = project.cli("verify", bundle.folder, "--checkpoint", bundle.checkpoint, expect=1)
@@ -176,7 +176,7 @@ def failed(entries):
 def adopted(entries, **fields):
     """A sound `adopt` for the first job, but for these fields."""
     kept = {name: entries[2][name] for name in ("job", "model", "case", "repeat", "request_sha256")}
-    kept |= {name: entries[3][name] for name in ("result", "text_sha256", "reply_sha256")}
+    kept |= {name: entries[3][name] for name in ("result", "status", "text_sha256", "reply_sha256")}
     entry = other(entries, "adopt", **kept, attempt="reused", origin="reused") | {"from": {"run": "old"}} | fields
     return {name: value for name, value in entry.items() if value is not None}
 

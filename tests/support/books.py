@@ -60,6 +60,12 @@ def answer(text="OK", cost="0.0001", finish_reason="stop"):
     return _read(200, {"id": "gen-1", "choices": [choice], "usage": {"cost": cost and str(cost)}})
 
 
+def gemini_answer():
+    """For a run whose model speaks that API, since the audit reads its replies in it."""
+    candidate = {"content": {"parts": [{"text": "OK"}]}, "finishReason": "STOP"}
+    return _read(200, {"candidates": [candidate]}, "gemini")
+
+
 def receipt_of(result, line, cost=None):
     """A receipt with this result and money line, which the audit accepts."""
     if result in ANSWERS:
@@ -70,8 +76,8 @@ def receipt_of(result, line, cost=None):
     return Receipt(Result(result), MoneyLine(line))
 
 
-def _read(status, document):
-    model = ModelSpec(name="any", provider=Provider(name="sim", api="openai", base_url="http://127.0.0.1:9/v1"))
+def _read(status, document, api="openai"):
+    model = ModelSpec(name="any", provider=Provider(name="sim", api=api, base_url="http://127.0.0.1:9/v1"))
     return read_receipt(model, Reply(status, body=json.dumps(document).encode()), None)
 
 

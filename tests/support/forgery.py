@@ -25,7 +25,10 @@ class Bundle:
         return json.loads((self.folder / "blobs" / sha256).read_bytes())
 
     def store(self, value):
-        sha256 = hashlib.sha256(data := canonical(value)).hexdigest()
+        return self.store_bytes(canonical(value))
+
+    def store_bytes(self, data):
+        sha256 = hashlib.sha256(data).hexdigest()
         (self.folder / "blobs" / sha256).write_bytes(data)
         return sha256
 

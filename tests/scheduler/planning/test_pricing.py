@@ -17,7 +17,7 @@ from gridledger.scheduler.planning.draft import Draft
 from gridledger.scheduler.planning.preview import preview
 from gridledger.scheduler.planning.read_grid import GridOptions, read_grid
 from gridledger.scheduler.planning.write_plan import write_plan
-from support.books import admit, answer, finish_run
+from support.books import admit, answer, finish_run, gemini_answer
 
 NOWHERE = {"base_url": "http://127.0.0.1:9/v1"}
 JOBS = [job_number(1, 1, case) for case in (1, 2, 3)]
@@ -83,7 +83,7 @@ def test_a_price_that_has_risen_is_taken_up_by_the_next_start_that_has_work(ledg
     with ledger.write("run") as books:
         books.now = datetime(2026, 12, 20, tzinfo=UTC).timestamp()
         for job in JOBS:
-            receipts.record(books, admit(books, job, f"call-{job}").ticket, answer())
+            receipts.record(books, admit(books, job, f"call-{job}").ticket, gemini_answer())
     set_day("2027-01-02")
     assert start(db_url, grid_of(RISING)) == []
     assert preview(db_url, grid_of(RISING), GridOptions())["existing"]["changes"] == []

@@ -1,0 +1,91 @@
+"""Holds each call to its model: what it reserves, what its request says, and the prices that its receipt may use."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from decimal import Decimal
+
+import orjson
+
+from ..common import exact_json
+from ..common.usd import to_pico
+from ..config.specs import ModelSpec
+from ..ledger.books import Books
+from ..ledger.chain import EntryData
+from ..ledger.job_numbers import lane_of
+from ..ledger.plan_format import Plan
+from ..worker.request_body import build_body, what_it_asks
+from ..worker.reservation import reservation_terms
+from .breach import require
+from .receipts import Evidence, fault_in
+
+
+class Calls:
+    """`check` is given every entry in turn, once it has passed the other rules and before it is applied."""
+
+    def __init__(self, books: Books, read: Callable[[str], bytes]) -> None:
+        self._books, self._read = books, read
+        self._specs: defaultdict[int, list[tuple[int, ModelSpec]]] = defaultdict(list)  # by lane, each with its entry
+        self._earliest_reader = 1
+
+    def check(self, entry: EntryData) -> None:
+        kind, books = entry["kind"], self._books
+        if kind == "plan" and entry["format"] > 1:
+            self._earliest_reader = 2  # so that a forger gains nothing by naming the first
+        if kind in ("plan", "amend"):
+            self._note_plan(orjson.loads(self._read(entry["plan_sha256"])), entry["seq"])
+        elif kind == "request":
+            self._check_request(entry)
+        elif kind == "receipt":
+            sent = books.attempts(entry["job"])[entry["attempt"]]
+            models = self._in_force_since(entry["job"], sent.request_seq)
+            self._check_receipt(entry, models, lambda: self._read(sent.request_sha256 or ""))
+        elif kind == "orphan" and entry["fits_job"]:
+            # An amendment may have been lost with its request, and this is the one that changes an outcome.
+            model = books.model(books.lane(entry["job"]))
+            other = model.model_copy(update={"retry_overloaded": not model.retry_overloaded})
+            self._check_receipt(entry, [model, other], lambda: self._planned_body(entry["job"]))
+        elif kind == "adopt" and entry["origin"] == "reused":
+            self._check_request(entry)
+            self._check_receipt(entry, [books.model(books.lane(entry["job"]))], lambda: b"")
+
+    def _note_plan(self, plan: Plan, seq: int) -> None:
+        for model in plan["models"]:
+            spec = ModelSpec.model_validate_json(self._books.blob(model["spec_sha256"]))
+            if spec.provider is None:
+                continue
+            require(spec.price, f"it gives {spec.name!r} no price")
+            # The allowance is a guess, which the first release did not make.
+            base, per_byte = reservation_terms(spec.model_copy(update={"allowance": spec.allowance or Decimal(0)}))
+            is_enough = (
+                to_pico(model["reserve_base_usd"]) >= base and to_pico(model["reserve_per_byte_usd"]) >= per_byte
+            )
+            require(is_enough, f"it reserves less for a call of {spec.name!r} than its price and token cap require")
+            history = self._specs[model["number"]]
+            if not history or history[-1][1] != spec:
+                history.append((seq, spec))
+
+    def _in_force_since(self, job: int, seq: int) -> list[ModelSpec]:
+        """An admission whose commit was in doubt is made again, and so may take up a price that was amended since."""
+        history = self._specs[lane_of(job)]
+        before = [spec for planned_at, spec in history if planned_at < seq]
+        return before[-1:] + [spec for planned_at, spec in history if planned_at > seq]
+
+    def _planned_body(self, job: int) -> bytes:
+        books = self._books
+        return build_body(books.model(books.lane(job)), exact_json.loads(self._read(books.job(job).prompt or "")))
+
+    def _check_request(self, entry: EntryData) -> None:
+        sent, planned = self._read(entry["request_sha256"]), self._planned_body(entry["job"])
+        is_planned = sent == planned or what_it_asks(sent) == what_it_asks(planned)
+        require(is_planned, "its request's body does not hold the planned model, settings and prompt")
+
+    def _check_receipt(self, entry: EntryData, models: list[ModelSpec], request: Callable[[], bytes]) -> None:
+        evidence = Evidence(
+            text=exact_json.decode_text(self._read(entry["text_sha256"])) if "text_sha256" in entry else "",
+            reply=self._read(entry["reply_sha256"]) if "reply_sha256" in entry else None,
+            request=request() if entry.get("status", 0) >= 300 else b"",  # only an error is read beside it
+            # A reused answer may come from a run of any format.
+            reader=1 if entry["kind"] == "adopt" else max(entry.get("reader", 1), self._earliest_reader),
+        )
+        if fault := fault_in(entry, evidence, models[0]):
+            require(not all(fault_in(entry, evidence, model) for model in models[1:]), fault)

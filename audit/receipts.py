@@ -1,0 +1,155 @@
+"""Reads a stored reply again, and says where its receipt, orphan or reused answer differs."""
+
+from dataclasses import fields
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from ..common.secrets import MASK
+from ..common.usd import to_pico
+from ..config.providers.reply_json import as_object
+from ..config.providers.service_tiers import price_at
+from ..config.specs import ModelSpec
+from ..ledger.chain import EntryData
+from ..ledger.receipt import ANSWERS, FAILURES, MoneyLine, Receipt, Result, Usage
+from ..worker.dialects import anthropic, gemini
+from ..worker.replies.cost import settle
+from ..worker.replies.read_receipt import OUR_FAULT, READER, Cut, Reply, dialect_of, read_body, read_receipt
+from ..worker.replies.scrub import starts_like_json
+
+_WITHOUT_A_REPLY = (Result.TIMEOUT, Result.LOST, Result.UNREACHABLE, Result.UNSENT, Result.REFUSED)
+_COUNTS = [field.name for field in fields(Usage)]
+
+
+class Evidence(NamedTuple):
+    text: str
+    reply: bytes | None
+    request: bytes
+    reader: int  # the version of the rules by which the reply may have been read, at the earliest
+
+
+def fault_in(entry: EntryData, evidence: Evidence, model: ModelSpec) -> str | None:
+    text, body, request, reader = evidence
+    if body is None:
+        return _fault_with_no_reply(entry, text, model)
+    if reader > READER:
+        return "its reply was read by a newer gridledger, which is needed to check it"
+    if "status" not in entry:
+        # The first release's sample ledger has such an orphan, and must go on verifying.
+        return None if (reader, entry["kind"]) == (1, "orphan") else "it has a raw reply, but no status"
+    result = Result(entry["result"])
+    if result == Result.PROVIDER_ERROR and entry.get("error", "").startswith(OUR_FAULT):
+        return None if entry["line"] == MoneyLine.UNRESOLVED else "it settles a reply that it did not read"
+    cut = Cut(result, "") if result in FAILURES else None
+    reply = Reply(entry["status"], entry.get("rate_limits", {}), body, cut, request)
+    fault = _difference(entry, text, model, reply, reader)
+    if fault and reader == 1 and b"error:" in body and not starts_like_json(body):
+        # The first reader passed over these lines of a stream.
+        reply.body = b"".join(line for line in body.splitlines(keepends=True) if not line.startswith(b"error:"))
+        fault = _difference(entry, text, model, reply, reader)
+    return None if fault and MASK.encode() in body else fault  # it was read before the key was taken out
+
+
+def _fault_with_no_reply(entry: EntryData, text: str, model: ModelSpec) -> str | None:
+    if MASK not in text:
+        is_silence = entry["result"] in _WITHOUT_A_REPLY and not (text or "status" in entry or "cost_usd" in entry)
+        return None if is_silence else "it has no raw reply to bear it out"
+    # A reply that may hold a key in pieces is not kept, which leaves the receipt's own counts to go by.
+    if entry["kind"] != "receipt" or entry.get("cost_source") != "computed":
+        return None
+    return _fault_in_settled(entry, settle({}, _usage(entry), price_at(model.price, entry.get("served_tier"))))
+
+
+def _difference(entry: EntryData, text: str, model: ModelSpec, reply: Reply, reader: int) -> str | None:
+    read = read_receipt(model, reply, None)
+    if not _is_text_of(text, read.text or ""):
+        return "its text is not the one in its raw reply"
+    if entry["result"] not in _results_of(read) and not (reader == 1 and _first_reader_gave(entry, model, read)):
+        return f"its outcome is {entry['result']}, but its raw reply gives {read.result}"
+    if entry["kind"] != "receipt":
+        return None  # its price was another run's, or was lost with its request
+    if reader == 1:
+        return _fault_in_first_readers_money(entry, model, reply)
+    if _usage(entry) != read.usage or entry.get("served_tier") != read.served_tier:
+        return "its token counts or service tier are not those in its raw reply"
+    return _fault_in_money(entry, read.line, read.cost_usd, read.cost_source)
+
+
+def _is_text_of(stored: str, read: str) -> bool:
+    """A key that came in parts is taken out of the text, though not out of the reply."""
+    if MASK not in stored:
+        return stored == read
+    first, *middle, last = stored.split(MASK)
+    place = len(first)
+    for piece in middle:
+        if (found := read.find(piece, place)) < 0:
+            return False
+        place = found + len(piece)
+    return read.startswith(first) and read.endswith(last, place)
+
+
+def _results_of(read: Receipt) -> tuple[Result, ...]:
+    if read.about_setting:
+        return Result.REFUSED, Result.PROVIDER_ERROR  # as the lane had answers or not
+    if read.status == 429 and read.result == Result.RATE_LIMITED:
+        return Result.RATE_LIMITED, Result.REFUSED  # the header x-should-retry is not kept
+    return (read.result,)
+
+
+def _usage(entry: EntryData) -> Usage | None:
+    counts: dict[str, Any] = {name: entry.get(name) for name in _COUNTS}
+    return Usage(**counts) if "input_tokens" in entry else None
+
+
+def _fault_in_money(entry: EntryData, line: str, cost: Decimal | None, source: str | None) -> str | None:
+    booked = to_pico(entry["cost_usd"]) if "cost_usd" in entry else None
+    if (entry["line"], booked, entry.get("cost_source")) == (line, cost and to_pico(cost), source):
+        return None
+    stated = f"US$ {entry['cost_usd']} ({entry.get('cost_source')})" if booked is not None else entry["line"]
+    due = line if cost is None else f"US$ {cost.normalize():f} ({source})"
+    return f"its cost is {stated}, but its reply and the price in force give {due}"
+
+
+def _fault_in_settled(entry: EntryData, settled: tuple[Decimal, str] | None) -> str | None:
+    return _fault_in_money(entry, MoneyLine.KNOWN if settled else MoneyLine.UNRESOLVED, *(settled or (None, None)))
+
+
+def _first_reader_gave(entry: EntryData, model: ModelSpec, read: Receipt) -> bool:
+    """It told refusals from other 4xx by other words, and took some failures inside a 200 for answers."""
+    result, status = entry["result"], entry["status"]
+    if status >= 300:
+        is_refusal = 400 <= status < 500 and result in (Result.REFUSED, Result.PROVIDER_ERROR)
+        return is_refusal or (status, result) == (429, Result.RATE_LIMITED)
+    if read.finish_reason in (*anthropic.FAILED, *gemini.FAILED):
+        return result in ANSWERS
+    # It did not know OpenAI's regional hosts, and so doubted their word that an answer at the cap was whole.
+    is_at_cap = entry.get("output_tokens") == model.max_tokens
+    return is_at_cap and (result, read.result) == (Result.TRUNCATED, Result.ANSWERED)
+
+
+def _fault_in_first_readers_money(entry: EntryData, model: ModelSpec, reply: Reply) -> str | None:
+    """It knew fewer forms of counts and costs, believed more of them, and took every error to be without one."""
+    if reply.status >= 300:
+        is_free = 400 <= reply.status < 500 and reply.status != 408
+        return _fault_in_money(entry, MoneyLine.REJECTED if is_free else MoneyLine.UNRESOLVED, None, None)
+    if "cost_usd" not in entry and "input_tokens" not in entry and entry["line"] == MoneyLine.UNRESOLVED:
+        return None  # it counts against the cap
+    dialect, usage = dialect_of(model), _usage(entry)
+    reported = read_body(dialect, reply.body)[0].usage
+    if usage and not _could_have_counted(usage, dialect.tokens(reported)):
+        return "its token counts are not those in its raw reply"
+    known = reported | {"cost_in_usd_ticks": None}
+    if cost := as_object(known.get("cost")):
+        known["cost"] = cost | {"total_cost": None}
+    return _fault_in_settled(entry, settle(known, usage, model.price))
+
+
+def _could_have_counted(booked: Usage, read: Usage | None) -> bool:
+    """It missed thoughts that were counted apart and outnumbered the answer, and one name for cached tokens."""
+    if read is None:
+        return False
+    missed = read.output_tokens - booked.output_tokens
+    return (
+        (booked.input_tokens, booked.cache_write_tokens) == (read.input_tokens, read.cache_write_tokens)
+        and (missed == 0 or (missed == read.reasoning_tokens and missed > booked.output_tokens))
+        and booked.cached_tokens in (read.cached_tokens, None)
+    )
