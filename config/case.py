@@ -1,7 +1,7 @@
 """One case of a benchmark, and the prompt that is made from it."""
 
 from dataclasses import dataclass
-from typing import Any, Self, TypedDict
+from typing import Any, NotRequired, Self, TypedDict
 
 from ..common import exact_json
 
@@ -12,6 +12,7 @@ ROLES = (*SYSTEM_ROLES, "user", "assistant")
 class Message(TypedDict):
     role: str
     content: Any  # text, or a list of parts as the case file gave them
+    name: NotRequired[str]  # who speaks
 
 
 @dataclass(frozen=True, slots=True)

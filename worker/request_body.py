@@ -71,6 +71,9 @@ def check_prompt(model: ModelSpec, messages: list[Message]) -> str | None:
             conversation_began = True
         elif conversation_began and system_comes_first:
             return f"message {number} is a {role} message, which the {model.provider.api} API takes only first: move it"
+        if "name" in message and not DIALECTS[model.provider.api].MESSAGES_HAVE_NAMES:
+            fix = "move the name into the content, or use a provider with api: openai"
+            return f"message {number} has a name, for which the {model.provider.api} API has no field: {fix}"
         if not isinstance(message["content"], str) and (problem := _check_parts(model, message["content"])):
             return f"message {number}: {problem}"
     if not conversation_began and (system_comes_first or not messages):

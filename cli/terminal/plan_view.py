@@ -36,8 +36,9 @@ def _parts(plan: dict[str, Any]) -> Iterator[RenderableType]:
         yield Text()
         yield _line(f"The prompt for case {prompt['case']}:", "bold")
         for message in prompt["messages"]:
+            speaker = message["role"] + (f" ({message['name']})" if "name" in message else "")
             yield Padding(
-                Text.assemble((printable(message["role"]) + ": ", "cyan"), _content(message["content"])),
+                Text.assemble((printable(speaker) + ": ", "cyan"), _content(message["content"])),
                 (0, 2),
                 expand=False,
             )

@@ -47,9 +47,14 @@ def _message(item: Any, number: int) -> Message:
     if item["role"] not in ROLES:
         role = quoted(as_text(item["role"]))
         raise FieldError(f"message {number} has the role {role}. Use system, developer, user or assistant.")
-    if extra := [key for key, value in item.items() if key not in ("role", "content") and value is not None]:
+    if extra := [key for key, value in item.items() if key not in ("role", "content", "name") and value is not None]:
         raise FieldError(f"message {number} has {quoted(extra[0])}, which would not be sent. Remove it.")
     content = item["content"]
     if isinstance(content, dict) or (isinstance(content, list) and not all(isinstance(p, dict) for p in content)):
         raise FieldError(f"the content of message {number} must be text or a list of parts.")
-    return {"role": item["role"], "content": content if isinstance(content, list) else as_text(content)}
+    message: Message = {"role": item["role"], "content": content if isinstance(content, list) else as_text(content)}
+    if (name := item.get("name")) is not None:
+        if not isinstance(name, str) or not name.strip():
+            raise FieldError(f"the `name` of message {number} must be text that is not empty. Quote it, or remove it.")
+        message["name"] = name
+    return message

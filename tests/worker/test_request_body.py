@@ -222,6 +222,16 @@ def test_a_prompt_that_cannot_be_sent(api, messages, words):
     assert words in check_prompt(model_at(URL, api), messages)
 
 
+@pytest.mark.parametrize("api", APIS)
+def test_a_message_s_name_is_sent_or_refused(api):
+    model, messages = model_at(URL, api), [{"role": "user", "content": "Hi", "name": "al"}]
+    if api == "openai":
+        assert check_prompt(model, messages) is None
+        assert json.loads(build_body(model, messages))["messages"] == messages
+    else:
+        assert "message 1 has a name" in check_prompt(model, messages)
+
+
 def test_planning_loads_no_http_stack():
     code = (
         "import sys, gridledger.scheduler.planning.preview, gridledger.scheduler.runs.reconcile;"

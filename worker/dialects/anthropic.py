@@ -9,6 +9,7 @@ from ...ledger.receipt import Usage
 from .base import Reading, check_effort, given, split_system, total, unsupported
 
 SYSTEM_COMES_FIRST: bool = True
+MESSAGES_HAVE_NAMES: bool = False
 
 _VERSION = "2023-06-01"  # the later one refuses temperature and top_p for every model
 _LEAST_THINKING_TOKENS = 1024

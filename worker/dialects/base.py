@@ -44,6 +44,7 @@ class Dialect(Protocol):
     """One API. Each is a module, listed in `DIALECTS`."""
 
     SYSTEM_COMES_FIRST: bool  # it has one place for system text, ahead of the conversation
+    MESSAGES_HAVE_NAMES: bool
 
     def path(self, model: ModelSpec) -> str:
         """What follows the base URL."""

@@ -10,6 +10,7 @@ from ...ledger.receipt import Usage
 from .base import Reading, check_effort, check_one_reasoning_setting, given, split_system, texts, total
 
 SYSTEM_COMES_FIRST: bool = True
+MESSAGES_HAVE_NAMES: bool = False
 
 _CUT = ("MAX_TOKENS", "CONTINUATION")
 _BLOCKED = (

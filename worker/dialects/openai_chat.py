@@ -9,6 +9,7 @@ from ...ledger.receipt import Usage
 from .base import Reading, bearer, check_one_reasoning_setting, given, openai_tokens, unsupported
 
 SYSTEM_COMES_FIRST: bool = False
+MESSAGES_HAVE_NAMES: bool = True
 
 # Any other server gets `max_tokens`: one that does not know the newer name ignores it, and has no cap at all.
 _KNOW_MAX_COMPLETION_TOKENS = ("openai", "azure", "openrouter", "groq")

@@ -10,6 +10,7 @@ from . import openai_chat
 from .base import Reading, given, openai_tokens, texts, unsupported
 
 SYSTEM_COMES_FIRST: bool = False
+MESSAGES_HAVE_NAMES: bool = False
 
 headers = openai_chat.headers
 

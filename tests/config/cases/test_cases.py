@@ -6,7 +6,7 @@ from gridledger.config.case import Case
 from gridledger.config.grid.load import load_grid
 from support.inputs import case_refusal, grid_of, prompts_of, write
 
-CHAT = [{"role": "system", "content": "Be {{ kind }}."}, {"role": "user", "content": "Hi"}]
+CHAT = [{"role": "system", "content": "Be {{ kind }}."}, {"role": "user", "content": "Hi", "name": "al"}]
 
 
 def cases_of(grid):
@@ -135,7 +135,8 @@ def test_templates(template, prompt):
         ([{"input": " "}], {}, "the prompt is empty"),
         ([{"input": {"a": 1}}], {}, "the input is a mapping"),
         ([{"input": [{"role": "human", "content": "a"}]}], {}, "has the role `human`"),
-        ([{"input": [{"role": "user", "content": "a", "name": "b"}]}], {}, "would not be sent"),
+        ([{"input": [{"role": "user", "content": "a", "weight": 1}]}], {}, "would not be sent"),
+        ([{"input": [{"role": "user", "content": "a", "name": ["b"]}]}], {}, "the `name` of message 1 must be text"),
         ([{"id": 1, "input": "a"}, {"id": "1", "input": "b"}], {}, "the id `1` is already used at grid.cases[0]"),
         ([{"id": "", "input": "a"}], {}, "`id` is empty"),
         ([{"id": "a\x1b[2J", "input": "a"}], {}, "`a\\x1b[2J` holds a control character"),
