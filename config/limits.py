@@ -1,8 +1,18 @@
 """Limits on input, far above real use. docs/case-files.md states them."""
 
+from ..common.errors import fault
+
 MAX_GRID_BYTES = 4 * 2**20  # also a prompt, `vars` or .env file
 MAX_CASE_CHARS = 16 * 2**20  # a row of a file, or a rendered prompt
 MAX_WORKBOOK_BYTES = 256 * 2**20  # unpacked
+MAX_WORKBOOK_CELLS = 50_000_000
+MAX_WORKBOOK_STRINGS = 2_000_000
+MAX_SHEET_ROWS = 1_048_576  # as in Excel
+MAX_ROW_ELEMENTS = 200_000  # of a workbook's XML; Excel's widest row has 16,384 cells
+MAX_OTHER_ELEMENTS = 1_000_000  # styles, links, merged ranges and the like
+MAX_UNPACKED_BYTES = 256 * 2**20  # of a .gz or Parquet file
+MAX_REPEATED_CHARS = 1024 * 2**20  # of a workbook or Parquet file, which stores a repeated text once
+MAX_SWELLING = 100  # a .gz or Parquet file may pass those two limits, up to this many times its own size
 MAX_ROW_GROUP_BYTES = 1024 * 2**20  # of a Parquet file, unpacked
 MAX_NESTING = 64
 MAX_YAML_VALUES = 1_000_000  # in a grid or a case, with aliases expanded
@@ -19,6 +29,12 @@ MIN_TPM = 1
 
 def mebibytes(limit: int) -> str:
     return f"{limit // 2**20} MiB"
+
+
+def refuse_swelling(name: str, size: int, packed: int, limit: int, fix: str) -> None:
+    if size > max(limit, MAX_SWELLING * packed):
+        limits = f"{mebibytes(limit)} and {MAX_SWELLING} times its own size"
+        raise fault(name, f"unpacked, the file is over the limit of {limits}. {fix}")
 
 
 TOO_DEEP = f"values are nested over the limit of {MAX_NESTING} levels. Flatten them."

@@ -9,6 +9,7 @@ from typing import Any
 from ...common.errors import FieldError, fold, listing, note, quoted, suggestion
 from ..formats.header import Layout
 from ..limits import MAX_NAME_CHARS
+from .promptfoo import assertion_columns
 
 INPUT_NAMES = ("input", "messages", "question", "prompt")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -27,6 +28,11 @@ class Columns:
     variables: dict[str, str]  # a template's variable, to its field
     where: dict[str, str]
     kept: dict[str, str]  # each of the case's fields, to the name it is stored under
+    assertions: list[str]  # promptfoo's columns, if the expected answer is in one; that one comes first
+
+    @property
+    def used(self) -> list[str]:
+        return [name for name in (self.id, self.expected, self.input, *self.variables.values()) if name]
 
 
 @dataclass
@@ -73,7 +79,14 @@ class ColumnFinder:
             kept={
                 name: grouped.get(name, name) for name in names if name in grouped or name not in (case_id, expected)
             },
+            assertions=self._assertions(names, expected),
         )
+
+    def _assertions(self, names: tuple[str, ...], expected: str | None) -> list[str]:
+        columns = assertion_columns(names)
+        if expected is None or expected not in columns:
+            return []
+        return [expected] if self.expected else [expected, *(name for name in columns if name != expected)]
 
     def _usual_expected(self, names: tuple[str, ...]) -> str | None:
         if found := find_field(names, "expected"):
@@ -84,6 +97,7 @@ class ColumnFinder:
         # A field that a template shows to the model is not the answer key.
         shown = {fold(name) for name in self.variables}
         found = [*_found(names, [name for name in _OTHER_EXPECTED_NAMES if fold(name) not in shown]).values()]
+        found = found or assertion_columns(names)[:1]
         if len(found) > 1:
             fix = f"cases: {{path: ..., expected: {found[0]}}}"
             raise FieldError(f"the expected answer could be any of {listing(found)}. Name it: `{fix}`.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...common.errors import FieldError, Problems, listing, quoted
 from ..formats.encoding import shown_path
+from ..formats.error_cells import refuse_errors
 from ..formats.header import Layout
 from ..formats.read_rows import read_rows
 from ..grid.templates import as_text
@@ -59,6 +60,7 @@ def _answer(row: dict[str, Any], place: str) -> ImportedAnswer:
     if case is None or text is None:
         raise FieldError(f"an answer needs `case` and `text`, but this row has {listing(row)}.")
     reason = row.get(find_field(row, "finish_reason") or "")
+    refuse_errors((row[case], row[text], reason))
     return ImportedAnswer(
         case=id_text(row[case], case),
         text="" if row[text] is None else as_text(row[text]),

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ...common.errors import FieldError, Problems, fold, listing, note, quoted, suggestion
 from ..case import Case, Message
 from ..formats.encoding import shown_path
+from ..formats.error_cells import field_with_error, refuse_errors
 from ..formats.header import Row
-from ..formats.read_rows import NOT_A_ROW, as_row, read_rows
+from ..formats.read_rows import NOT_A_ROW, TABLES, as_row, format_of, read_rows
 from ..formats.yamlfile import KeyPath
 from ..grid.document import Document
 from ..grid.prompts import Prompt
@@ -19,6 +21,8 @@ from ..grid.templates import Runaway, Template, UnknownVariable, as_text
 from ..keys_in_input import Keys
 from ..limits import MAX_JOBS
 from .field_roles import ColumnFinder, Columns, id_text, no_such_field
+from .nested_field import dotted_names, lifted
+from .promptfoo import refuse_assertions
 
 _MOST_NAMES_KEPT = 200
 
@@ -42,6 +46,7 @@ class CaseSource:
     groupings: dict[str, KeyPath]  # the fields of `breakdown` and `cluster_by`, and where each is named
     jobs_per_case: int
     keys: Keys
+    own_graders: bool  # all are the user's own code, which may read an expected answer in any way
 
 
 class CaseReader:
@@ -50,6 +55,7 @@ class CaseReader:
     def __init__(self, source: CaseSource, notes: list[str], problems: Problems) -> None:
         self._source, self._notes, self._problems = source, notes, problems
         self._file = shown_path(source.path) if source.path else source.document.name
+        self._is_table = source.path is not None and format_of(source.path.name) in TABLES
         self._prompts = [prompt for prompt in source.prompts if prompt]
         self._where = {name: {as_text(v) for v in values} for name, values in source.entry.where.items()}
         self._finder = ColumnFinder(
@@ -62,7 +68,7 @@ class CaseReader:
             where=self._where,
             groupings=source.groupings,
         )
-        stated = source.entry.model_dump(include={"encoding", "delimiter", "header_row", "sheet"})
+        stated = source.entry.model_dump(include={"encoding", "delimiter", "header_row", "sheet", "columns"})
         self._layout = replace(self._finder.layout(), **stated)
         self._first_lines: dict[str, int] = {}
         self._names: dict[str, None] = {}  # every field seen, in order
@@ -71,7 +77,8 @@ class CaseReader:
         # Whether a lack is one row's fault or the grid's is known only at the end.
         self._lacking: dict[str | None, list[str]] = {}
         self._rows = 0
-        self._noted_blank = False
+        self._noted_blank = self._noted_error = False
+        self._nested_names: list[str] = []  # of the first row
 
     def cases(self) -> Iterator[GridCase]:
         rows, place_of = self._open()
@@ -79,6 +86,7 @@ class CaseReader:
         for line, row in rows:
             self._rows += 1
             try:
+                row = self._with_expected(row)
                 columns = self._finder.columns(tuple(row))
                 if columns is not last:
                     self._remember(row, last := columns)
@@ -86,6 +94,7 @@ class CaseReader:
                     continue
                 if self._source.path:  # rows in the grid were checked with it
                     self._source.keys.check_row(row)
+                self._check_values(row, columns, line, place_of)
                 case = self._case(row, columns, line, place_of)
             except FieldError as error:
                 self._problems.add(place_of(line), str(error))
@@ -115,6 +124,28 @@ class CaseReader:
             else:
                 yield index, row
 
+    def _with_expected(self, row: dict[str, Any]) -> dict[str, Any]:
+        name = self._source.entry.expected
+        if not name or "." not in name:
+            return row
+        if self._rows == 1:
+            self._nested_names = list(islice(dotted_names(row), _MOST_NAMES_KEPT))
+        return lifted(row, name)
+
+    def _check_values(self, row: dict[str, Any], columns: Columns, line: int, place_of: Callable[[int], str]) -> None:
+        if columns.assertions and not self._source.own_graders:
+            refuse_assertions(row, columns.assertions)
+        if self._rows == 1 and self._layout.columns and self._layout.familiarity(list(row.values()))[1]:
+            note(self._notes, f"{place_of(line)}: this case looks like a header. If it is, set `header_row: {line}`.")
+        if self._is_table and (name := field_with_error(row)):
+            refuse_errors(
+                row[each] for each in row if each in columns.used or columns.kept.get(each) in self._source.groupings
+            )
+            if not self._noted_error:
+                self._noted_error = True
+                what = f"{quoted(name)} holds {quoted(row[name])}, as a formula that failed does"
+                note(self._notes, f"{place_of(line)}: {what}. It was kept as text.")
+
     def _remember(self, row: dict[str, Any], columns: Columns) -> None:
         # A file whose every row has new names keeps only those that the grid asks about.
         has_room = len(self._names) < _MOST_NAMES_KEPT
@@ -125,6 +156,7 @@ class CaseReader:
             self._answer_names.add(columns.expected)
 
     def _is_chosen(self, row: dict[str, Any], columns: Columns) -> bool:
+        refuse_errors(row[field] for field in columns.where.values())
         chosen = len(columns.where) == len(self._where)
         for name, field in columns.where.items():
             value, wanted, present = row[field], self._where[name], self._values[name]
@@ -171,7 +203,8 @@ class CaseReader:
         if not self._rows:
             if not self._problems.count:
                 where = f"{self._file}:1" if self._source.path else place("cases")
-                self._problems.add(where, "there are no cases. Add at least one row (in a table, below a header).")
+                message = "there are no cases. Add at least one row (in a table, below a header)."
+                self._problems.add(where, message + self._no_header_hint())
             return
         if not self._names:
             return
@@ -180,11 +213,17 @@ class CaseReader:
         named = {self._source.entry.expected: ("cases", "expected"), **self._source.groupings}
         for name, path in named.items():
             if name and name != "served_by" and not self._has(name):
-                self._problems.add(place(*path), no_such_field(name, self._names))
+                present = [*self._names, *(self._nested_names if path == ("cases", "expected") else ())]
+                self._problems.add(place(*path), no_such_field(name, present) + self._no_header_hint())
         self._check_where()
         for prompt in self._prompts:
             if prompt.user and prompt.is_constant(self._names):
                 self._report_constant(prompt.user)
+
+    def _no_header_hint(self) -> str:
+        if not self._is_table or self._layout.columns or any(self._layout.familiarity(list(self._names))):
+            return ""
+        return " If the file has no header row, name its columns: `cases: {path: ..., columns: [question, answer]}`."
 
     def _report_constant(self, template: Template) -> None:
         if name := next(filter(self._has, re.findall(r"\{ *(\w+) *\}", template.source)), None):
@@ -205,12 +244,12 @@ class CaseReader:
             message = (
                 f"the cases have no `input`, so the grid needs a `prompt` template. The fields are {listing(names)}."
             )
-            self._problems.add(document.place("cases"), message)
+            self._problems.add(document.place("cases"), message + self._no_header_hint())
         elif field == self._source.entry.id and field and not self._has(field):
             self._problems.add(document.place("cases", "id"), no_such_field(field, names))
         elif field and (self._is_answer(field) or not self._has(field)):
             for template in (each for prompt in self._prompts for each in prompt.templates if field in each.variables):
-                self._problems.add(template.place, self._unknown_variable(field))
+                self._problems.add(template.place, self._unknown_variable(field) + self._no_header_hint())
         else:
             fix = f"Add it, or write {{{{ {field} | default('') }}}}." if field in self._finder.variables else "Add it."
             for place in places:

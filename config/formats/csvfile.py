@@ -12,6 +12,7 @@ from ..limits import MAX_CASE_CHARS, TOO_LARGE
 from .encoding import bounded_lines
 from .header import HEADER_SEARCH_ROWS, Layout, Record, Row, filled, find_header, table_rows
 
+_MOST_NOTED = 5
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
@@ -23,8 +24,11 @@ class _Dialect:
     quoted: bool = True
 
 
-def csv_rows(file: TextIO, name: str, layout: Layout, notes: list[str], problems: Problems) -> Iterator[Row]:
-    dialect, header = _find_dialect(file, name, layout)
+def csv_rows(
+    file: TextIO, name: str, delimiters: str, layout: Layout, notes: list[str], problems: Problems
+) -> Iterator[Row]:
+    """`delimiters` are those to try, the likeliest first."""
+    dialect, header = _find_dialect(file, name, delimiters, layout)
     if header is None:
         return
     if len(header[1]) > 1 and all(cell.startswith(" ") for cell in header[1][1:]):
@@ -34,16 +38,41 @@ def csv_rows(file: TextIO, name: str, layout: Layout, notes: list[str], problems
     if dialect.delimiter == "\t" and _has_bare_quotes(file, name, dialect, header):
         note(notes, f"{name}: its double quotes do not enclose cells, so they were read as part of the text.")
         dialect = replace(dialect, quoted=False)
-    yield from table_rows(_records(file, name, dialect, problems), header, name, notes, problems)
+    records = _noting_fused(_records(file, name, dialect, problems), dialect.delimiter, name, notes)
+    yield from table_rows(records, header, name, notes, problems)
 
 
-def _find_dialect(file: TextIO, name: str, layout: Layout) -> tuple[_Dialect, Record | None]:
+def _noting_fused(records: Iterator[Record], delimiter: str, name: str, notes: list[str]) -> Iterator[Record]:
+    """Two stray quotes make one valid cell of the rows between them. Each of its lines is then as wide as a row."""
+    noted = 0
+    for line, cells in records:
+        if noted < _MOST_NOTED and len(cells) > 1 and ("\n" in (text := delimiter.join(cells)) or "\r" in text):
+            lines = re.split(r"\r\n?|\n", text)
+            widths = [each.count(delimiter) + 1 for each in lines if each.strip()]
+            if len(widths) > 1 and set(widths) == {len(cells)}:
+                noted += 1
+                what = f"double quotes join lines {line} to {line + len(lines) - 1} into one row"
+                fix = 'If they are stray, enclose each such cell in "..." and double the " inside.'
+                note(notes, f"{name}:{line}: {what}, though each looks like a row. {fix}")
+        yield line, cells
+
+
+def _find_dialect(file: TextIO, name: str, delimiters: str, layout: Layout) -> tuple[_Dialect, Record | None]:
     declared = _SEP_LINE.fullmatch(file.readline(1000))
     stated = layout.delimiter or (declared[1] if declared else None)
-    delimiters = stated or ("\t,;|" if name.lower().endswith((".tsv", ".tab")) else ",;\t|")
-    dialects = [_Dialect(delimiter, bool(declared)) for delimiter in delimiters]
-    headers = {dialect: find_header(_sample(file, name, dialect), layout, name) for dialect in dialects}
+    dialects = [_Dialect(delimiter, bool(declared)) for delimiter in stated or delimiters]
+    samples = {dialect: _sample(file, name, dialect) for dialect in dialects}
+    if layout.columns:
+        dialect = max(dialects, key=lambda each: _fit(samples[each], len(layout.columns or ())))
+        return dialect, find_header(samples[dialect], layout, name)
+    headers = {dialect: find_header(sample, layout, name) for dialect, sample in samples.items()}
     return max(headers.items(), key=lambda guess: _plausibility(guess[1], layout))
+
+
+def _fit(sample: list[Record], columns: int) -> tuple[int, int]:
+    """How many rows have that many cells, and how many are split at all. One column tells nothing of the delimiter."""
+    widths = [len(cells) for _, cells in sample if columns > 1 and len(cells) > 1]
+    return widths.count(columns), len(widths)
 
 
 def _plausibility(header: Record | None, layout: Layout) -> tuple[int, ...]:

@@ -63,14 +63,9 @@ def read_text(path: Path, notes: list[str]) -> str:
     return decode(read_bytes(path), shown_path(path), notes)
 
 
-def open_text(path: Path, notes: list[str], encoding: str | None = None) -> TextIO:
-    """Open for streaming, line endings untouched. The whole file is known to decode."""
-    file = open_binary(path)
-    try:
-        return io.TextIOWrapper(file, _encoding_of(file, shown_path(path), notes, encoding), newline="")
-    except BaseException:
-        file.close()
-        raise
+def open_text(file: BinaryIO, name: str, notes: list[str], encoding: str | None) -> TextIO:
+    """For streaming, line endings untouched. The whole file is known to decode."""
+    return io.TextIOWrapper(file, _encoding_of(file, name, notes, encoding), newline="")
 
 
 def bounded_lines(file: TextIO, name: str) -> Iterator[str]:

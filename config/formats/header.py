@@ -22,6 +22,7 @@ class Layout:
     delimiter: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+    columns: Sequence[str] | None = None  # the names, where the file has none
 
     def familiarity(self, cells: Sequence[str]) -> tuple[int, int]:
         """How many of the cells are names that the grid uses, and how many are customary ones."""
@@ -34,11 +35,13 @@ def filled(cells: Iterable[str]) -> int:
 
 
 def find_header(sample: Sequence[Record], layout: Layout, name: str) -> Record | None:
-    """The row that names the columns. What stands above it is a title."""
+    """The row that names the columns. What stands above it is a title. Line 0 stands for a file with no header."""
+    if layout.columns and not layout.header_row:
+        return 0, list(layout.columns)
     rows = [record for record in sample if filled(record[1])]
     if layout.header_row:
         if stated := next((record for record in rows if record[0] == layout.header_row), None):
-            return stated
+            return (stated[0], list(layout.columns)) if layout.columns else stated
         message = f"no header starts here. Set `header_row` to the line of one of the first {HEADER_SEARCH_ROWS} rows."
         raise fault(f"{name}:{layout.header_row}", message)
     header, best = None, (0, 0)
@@ -68,14 +71,31 @@ def table_rows(
     unnamed = [index for index, column in enumerate(names) if not column and index]  # the first may be a row index
     below = _below(header_line, records, name, notes)
     widths = {len(names), len(header_cells)}  # they differ if the header ends with a delimiter
+    own_names = {*map(_as_name, names)} - {""}
     for line, cells in below if ends_early else _even(below, widths, header_line, name, problems):
         cells += [""] * (len(names) - len(cells))
         if (len(cells) > len(names) and filled(cells[len(names) :])) or (unnamed and filled(cells[i] for i in unnamed)):
-            problems.add(f"{name}:{line}", f"a value stands in a column with no name. Name it on line {header_line}.")
+            where = f"on line {header_line}" if header_line else "in `columns`"
+            problems.add(f"{name}:{line}", f"a value stands in a column with no name. Name it {where}.")
+        elif names and _as_name(cells[len(names) - 1]) in own_names and {*map(_as_name, cells)} - {""} == own_names:
+            problems.add(f"{name}:{line}", _header_again(header_line, line))
         else:
             row = dict(zip(names, cells, strict=False))
             row.pop("", None)
             yield line, row
+
+
+def _as_name(cell: str) -> str:
+    """Where files were joined, a byte-order mark may stand before the next header, and keep its quotes from closing."""
+    return cell[:1000].strip().strip('\ufeff"').casefold()
+
+
+def _header_again(header_line: int, line: int) -> str:
+    if header_line:
+        return f"this row repeats the header (line {header_line}). Remove it, or rename a column if it is a case."
+    return (
+        f"this row is a header, but `columns` is for a file with none. Remove `columns`, or set `header_row: {line}`."
+    )
 
 
 def _below(header_line: int, records: Iterator[Record], name: str, notes: list[str]) -> Iterator[Record]:
@@ -108,7 +128,8 @@ def _even(
 
 def _ragged(cells: int, columns: int, header_line: int) -> str:
     fix = "Add the missing cells" if cells < columns else "Put double quotes around a cell that holds the delimiter"
-    return f"this row has {cells} cell{'s' * (cells != 1)}, but the header (line {header_line}) has {columns}. {fix}."
+    header = f"the header (line {header_line})" if header_line else "`columns`"
+    return f"this row has {cells} cell{'s' * (cells != 1)}, but {header} has {columns}. {fix}."
 
 
 def refuse_repeated_headers(names: list[str], place: str) -> None:

@@ -4,54 +4,38 @@ import datetime
 import math
 from collections.abc import Iterator
 from decimal import Decimal
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import pyarrow
+import pyarrow.parquet
 
 from ...common.errors import FieldError, Problems, fault, quoted
 from ...common.exact_json import WrittenNumber
-from ..limits import MAX_CASE_CHARS, MAX_ROW_GROUP_BYTES, TOO_DEEP, TOO_LARGE, mebibytes
-from .encoding import open_binary, shown_path
+from ..limits import MAX_CASE_CHARS, TOO_DEEP, TOO_LARGE
 from .header import Row, refuse_repeated_headers
 from .jsonfile import is_too_deep
+from .parquet_size import safe_batch_rows
 
 
-def parquet_rows(path: Path, problems: Problems) -> Iterator[Row]:
-    name = shown_path(path)
+def parquet_rows(file: BinaryIO, name: str, problems: Problems) -> Iterator[Row]:
     try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise fault(name, "reading Parquet needs an extra: pip install 'gridledger[parquet]'.") from None
-    try:
-        with open_binary(path) as file:
-            table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
-            refuse_repeated_headers(table.schema_arrow.names, name)
-            for number, (row, is_large) in enumerate(_stored_rows(table, _batch_rows(table.metadata, name)), 1):
-                try:
-                    if is_large:
-                        raise fault(f"{name}:{number}", TOO_LARGE)
-                    yield number, {column: _cell(column, value) for column, value in row.items()}
-                except FieldError as error:
-                    problems.add(f"{name}:{number}", str(error))
+        table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+        refuse_repeated_headers(table.schema_arrow.names, name)
+        for number, (row, is_large) in enumerate(_stored_rows(table, safe_batch_rows(file, table.metadata, name)), 1):
+            try:
+                if is_large:
+                    raise fault(f"{name}:{number}", TOO_LARGE)
+                yield number, {column: _cell(column, value) for column, value in row.items()}
+            except FieldError as error:
+                problems.add(f"{name}:{number}", str(error))
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError):
         raise fault(
             name, "this is not a readable Parquet file. See whether it was cut short, or write it again."
         ) from None
 
 
-def _batch_rows(metadata: Any, name: str) -> int:
-    """How many rows are safe to unpack at once: one stored value may fill a cell in every row."""
-    largest = max((metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups)), default=0)
-    if largest > MAX_ROW_GROUP_BYTES:
-        limit = mebibytes(MAX_ROW_GROUP_BYTES)
-        raise fault(name, f"unpacked, a row group is over the limit of {limit}. Write smaller row groups.")
-    return min(256, max(1, MAX_ROW_GROUP_BYTES // 4 // (largest + 1)))
-
-
 def _stored_rows(table: Any, batch_rows: int) -> Iterator[tuple[dict[str, Any], bool]]:
     """Each row, and whether it is too large to convert."""
-    import pyarrow
-
     narrow = [field.name for field in table.schema_arrow if field.type == pyarrow.float32()]
     for batch in table.iter_batches(batch_rows, use_threads=False):
         for column in narrow:  # through text, so that 0.1 does not become 0.10000000149

@@ -1,13 +1,17 @@
 """One way to read rows, whatever the file's format."""
 
+import importlib
+import os
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from ...common.errors import Problems, fault, note, quoted
 from .csvfile import csv_rows
-from .encoding import open_text, shown_path
+from .encoding import open_binary, open_text, shown_path
+from .gzipfile import unpacked
 from .header import Layout, Row
 from .jsonfile import json_items
 from .yamlfile import yaml_items
@@ -15,8 +19,11 @@ from .yamlfile import yaml_items
 _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+_WORKBOOKS = (".xlsx", ".xlsm")
 _ROW_LISTS = ("cases", "examples", "tests")
 
+TABLES = (*_DELIMITED, *_WORKBOOKS)
+FORMATS = (*TABLES, *_JSON, *_YAML, ".parquet")
 NOT_A_ROW = 'a row must be a mapping of fields, such as {"input": "...", "expected": "..."}.'
 
 
@@ -42,29 +49,56 @@ def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and "role" in value and "content" in value
 
 
+def format_of(file_name: str) -> str:
+    """The extension that names the format, under any `.gz`."""
+    return os.path.splitext(file_name.lower().removesuffix(".gz"))[1]
+
+
 def _read(path: Path, layout: Layout, notes: list[str], problems: Problems) -> Iterator[Row]:
-    name, suffix = shown_path(path), path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
-        from .xlsxfile import xlsx_rows
-
-        yield from xlsx_rows(path, layout, notes, problems)
-    elif suffix == ".parquet":
-        from .parquetfile import parquet_rows
-
-        yield from parquet_rows(path, problems)
-    elif suffix in _DELIMITED + _JSON + _YAML:
-        with open_text(path, notes, layout.encoding) as file:
-            if re.fullmatch(r"```\w*\s*", file.readline(100)):
-                raise fault(f"{name}:1", "the file starts with a Markdown fence. Remove the ``` lines around the rows.")
-            file.seek(0)
-            if suffix in _DELIMITED:
-                yield from csv_rows(file, name, layout, notes, problems)
-            else:
-                items = (json_items if suffix in _JSON else yaml_items)(file, name, problems)
-                yield from _item_rows(items, name, layout, notes, problems)
-    else:
-        formats = ".csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet"
+    name, suffix = shown_path(path), format_of(path.name)
+    if suffix not in FORMATS:
+        formats = ".csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet, with or without .gz after it"
         raise fault(name, f"the extension names no format that can be read. Save the file as {formats}.")
+    if layout.columns and suffix not in TABLES:
+        raise fault(name, "`columns` is for CSV, TSV and xlsx, and this format names its own fields. Remove it.")
+    with ExitStack() as open_files:
+        file = open_files.enter_context(open_binary(path))
+        if path.suffix.lower() == ".gz":
+            file = open_files.enter_context(unpacked(file, name))
+        if suffix in _WORKBOOKS:
+            _require("openpyxl", "xlsx", name)
+            from .xlsxfile import xlsx_rows
+
+            yield from xlsx_rows(file, name, layout, notes, problems)
+        elif suffix == ".parquet":
+            _require("pyarrow", "parquet", name)
+            from .parquetfile import parquet_rows
+
+            yield from parquet_rows(file, name, problems)
+        else:
+            with open_text(file, name, notes, layout.encoding) as text:
+                yield from _text_rows(text, name, suffix, layout, notes, problems)
+
+
+def _require(module: str, extra: str, name: str) -> None:
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        message = f"reading .{extra} needs an extra: pip install 'gridledger[{extra}]'. Or save the rows as CSV."
+        raise fault(name, message) from None
+
+
+def _text_rows(
+    file: TextIO, name: str, suffix: str, layout: Layout, notes: list[str], problems: Problems
+) -> Iterator[Row]:
+    if re.fullmatch(r"```\w*\s*", file.readline(100)):
+        raise fault(f"{name}:1", "the file starts with a Markdown fence. Remove the ``` lines around the rows.")
+    file.seek(0)
+    if suffix in _DELIMITED:
+        yield from csv_rows(file, name, "\t,;|" if suffix in (".tsv", ".tab") else ",;\t|", layout, notes, problems)
+    else:
+        items = (json_items if suffix in _JSON else yaml_items)(file, name, problems)
+        yield from _item_rows(items, name, layout, notes, problems)
 
 
 def _item_rows(

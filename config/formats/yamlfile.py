@@ -5,6 +5,7 @@ Values are built from the parser's events, so no tag constructs an object and li
 
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -55,7 +56,18 @@ def load_yaml(text: str, name: str, problems: Problems) -> tuple[Any, dict[KeyPa
 
 def yaml_items(file: TextIO, name: str, problems: Problems) -> Iterator[tuple[int, Any, bool]]:
     """(line, value, whether it is a whole document) for each item of a list, one at a time."""
-    builder = _Builder(file, name, problems, lines=None)
+    builder, has_looked_ahead = _Builder(file, name, problems, lines=None), False
+    for item in _items(builder):
+        if builder.aliases_add_much and not has_looked_ahead:
+            # An alias costs nothing to count and much to use, so the limit is checked before more rows are used.
+            has_looked_ahead, position = True, file.tell()
+            file.seek(0)
+            deque(_items(_Builder(file, name, Problems(), lines=None)), maxlen=0)
+            file.seek(position)
+        yield item
+
+
+def _items(builder: "_Builder") -> Iterator[tuple[int, Any, bool]]:
     for start in builder.documents():
         is_list = isinstance(start, yaml.SequenceStartEvent)
         for event in builder.until(yaml.SequenceEndEvent) if is_list else [start]:
@@ -76,6 +88,10 @@ class _Builder:
         self._deepest = self._aliased_values = self._aliased_chars = 0
         self.lines = lines
         self.values = self.chars = 0
+
+    @property
+    def aliases_add_much(self) -> bool:
+        return self._aliased_values > MAX_ALIASED_VALUES // 200 or self._aliased_chars > MAX_ALIASED_CHARS // 200
 
     def fault(self, event: Any, message: str) -> InputError:
         return fault(f"{self._name}:{_line(event)}", message)

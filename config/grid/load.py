@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...common.errors import InputError, Problems, quoted, suggestion
-from ..cases.reader import CaseReader, CaseSource, GridCase, as_written
-from ..formats.encoding import read_text, shown_path
+from ..cases.file_names import first_file_name
+from ..cases.reader import CaseReader, CaseSource, GridCase
+from ..formats.encoding import shown_path
 from ..formats.yamlfile import Bare, KeyPath
 from ..keys_in_input import Keys
 from ..providers.built_in import resolve_provider
 from ..specs import GraderSpec, ModelSpec, Price, Provider, key_variables
 from . import schema
 from .document import Document, check_shape, read_document
+from .named_files import NamedFiles
 from .prompts import Prompt
 from .templates import Template
 
@@ -95,10 +97,9 @@ class _Loader:
     ) -> None:
         self._document, self._settings, self._env = document, settings, env
         self._faulty, self._notes, self._problems = faulty, notes, problems
-        self._folder = document.path.parent if document.path else Path.cwd()
+        self._files = NamedFiles(document, notes, problems)
         self._templates: dict[str, Template | None] = {}
         self._prompts: list[Prompt | None] = []
-        self._stored: dict[str, str | bytes] = {document.name: document.source}
 
     def grid(self) -> Grid:
         document, settings = self._document, self._settings
@@ -108,10 +109,10 @@ class _Loader:
         self._refuse_repeated_names(graders, "grader")
         keys = Keys(self._env, key_variables(model.spec for model in models))
         cases = self._case_source(keys)
-        self._refuse_stored_keys(keys)
+        self._files.refuse_keys(keys)
         return Grid(
             name=settings.name or (document.path.stem if document.path else "grid"),
-            folder=self._folder,
+            folder=self._files.folder,
             source=document.source,
             source_name=document.path.name if document.path else document.name,
             budget=settings.budget,
@@ -129,47 +130,34 @@ class _Loader:
     def _add(self, path: KeyPath, message: str) -> None:
         self._problems.add(self._document.place(*path), message)
 
-    def _file(self, written: str, path: KeyPath) -> Path | None:
-        # As it stands, as Windows writes it, and as a locale that is not UTF-8 sees the name.
-        for spelling in (written, written.replace("\\", "/"), os.fsdecode(written.encode(errors="replace"))):
-            file = self._folder / os.path.expanduser(spelling)
-            if os.path.exists(file):
-                return file
-        try:
-            near = suggestion(file.name, os.listdir(file.parent))
-        except (OSError, ValueError):
-            near = ""
-        base = "the grid file" if self._document.path else "the working folder"
-        self._add(path, f"there is no file {quoted(written)}.{near} Paths are relative to {base}.")
-        return None
-
-    def _text_of(self, file: Path | None) -> str | None:
-        with self._problems.collecting():
-            if file:
-                self._stored[shown_path(file)] = text = read_text(file, self._notes)
-                return text
-        return None
-
     def _case_source(self, keys: Keys) -> CaseSource:
         settings = self._settings
         groupings: dict[str, KeyPath] = {name: ("breakdown", i) for i, name in enumerate(settings.breakdown or [])}
         if settings.cluster_by:
             groupings[settings.cluster_by] = ("cluster_by",)
+        if isinstance(rows := self._document.values.get("cases"), list):
+            self._refuse_file_names(rows)
         return CaseSource(
             document=self._document,
             entry=settings.cases or schema.CasesEntry.model_construct(),
-            path=self._file(settings.cases.path, ("cases", "path")) if settings.cases else None,
+            path=self._files.find(settings.cases.path, ("cases", "path")) if settings.cases else None,
             prompts=self._prompts,
-            variables={name: self._variable(name, value) for name, value in (settings.vars or {}).items()},
+            variables={
+                name: self._files.variable(value, ("vars", name)) for name, value in (settings.vars or {}).items()
+            },
             groupings=groupings,
             jobs_per_case=len(settings.models) * settings.repeats,
             keys=keys,
+            own_graders={entry.type for entry in settings.graders or []} == {"python"},
         )
 
-    def _variable(self, name: str, value: Any) -> Any:
-        if isinstance(value, dict) and value.keys() == {"file"}:
-            return self._text_of(self._file(str(value["file"]), ("vars", name)))
-        return as_written(value)
+    def _refuse_file_names(self, rows: list[Any]) -> None:
+        if (index := first_file_name(rows, self._files.folder)) is not None:
+            self._add(
+                ("cases", index),
+                f"{quoted(rows[index])} is a file's name, but a list under `cases` holds the cases themselves. "
+                "Put all the rows in one file, and write `cases: FILE`. If this is a prompt, write `{input: ...}`.",
+            )
 
     def _model(self, entry: schema.ModelEntry, path: KeyPath) -> GridModel:
         place = self._document.place(*path)
@@ -180,7 +168,7 @@ class _Loader:
                 self._add((*path, unused[0]), f"imported answers make no calls, so remove {quoted(unused[0])}.")
             spec = ModelSpec(name=entry.name or Path(entry.answers).stem, retired=bool(entry.retired))
             return GridModel(
-                spec, place, self._prompt_index(entry, path), self._file(entry.answers, (*path, "answers"))
+                spec, place, self._prompt_index(entry, path), self._files.find(entry.answers, (*path, "answers"))
             )
         merged = {
             key: getattr(section, key)
@@ -188,6 +176,9 @@ class _Loader:
             if section
             for key in section.model_fields_set - _TEMPLATE_KEYS - {"model", "name", "answers"}
         }
+        if "file" in (merged.get("json_schema") or {}):
+            owner = path if "json_schema" in entry.model_fields_set else ("defaults",)
+            merged["json_schema"] = self._files.json_schema(merged["json_schema"], (*owner, "json_schema"))
         if merged.get("price"):
             merged["price"] = Price(**merged["price"].model_dump())
         provider, _, model = (entry.model or "").partition("/")
@@ -235,8 +226,8 @@ class _Loader:
         else:
             if section.prompt is not None:
                 self._add((*path, "prompt_file"), "both `prompt` and `prompt_file` are set. Keep one.")
-            file = self._file(section.prompt_file, (*path, "prompt_file"))
-            place, text, is_file = shown_path(file) if file else "", self._text_of(file), True
+            file = self._files.find(section.prompt_file, (*path, "prompt_file"))
+            place, text, is_file = shown_path(file) if file else "", self._files.text_of(file), True
         if text is not None and not text.strip():
             self._problems.add(place, "the prompt is empty. Write one, or leave it out to send each case's `input`.")
         return self._template(text, place, is_file)
@@ -256,6 +247,8 @@ class _Loader:
                 options[key] = _SWITCHES[value.lower()] if is_switch else schema.as_setting(value)
             except ValueError as error:
                 self._add((*path, key), f"{quoted(key)} {error}.")
+        if entry.type == "json" and "schema" in options:
+            options["schema"] = self._files.grader_schema(options["schema"], (*path, "schema"))
         common = entry.model_dump(include={"extract", "grade_truncated", "timeout", "thinking"}, exclude_none=True)
         spec = GraderSpec(name=entry.name or entry.type, type=entry.type, options=options, **common)
         key_places = {key: self._document.place(*path, key) for key in (*entry.model_fields_set, *options)}
@@ -268,9 +261,3 @@ class _Loader:
                 message = f"the {kind} at {places[name]} is also called {quoted(name)}. Give one of them a `name`."
                 self._problems.add(entry.place, message)
             places.setdefault(name, entry.place)
-
-    def _refuse_stored_keys(self, keys: Keys) -> None:
-        """A key pasted anywhere, even in a comment, would be stored with the grid or its prompts."""
-        for name, content in self._stored.items():
-            with self._problems.collecting():
-                keys.check_file(name, content)

@@ -65,6 +65,12 @@ def _name(value: str) -> str:
     return value
 
 
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("holds a name twice. Give each column its own")
+    return names
+
+
 def _base_url(value: str) -> str:
     if any(mark in value for mark in "@?#"):
         raise ValueError(
@@ -215,9 +221,12 @@ class GraderEntry(Section):
 
 
 class CasesEntry(Section):
-    path: FilePath = _about("A CSV, TSV, JSON, JSONL, YAML, xlsx or Parquet file.", ...)
+    path: FilePath = _about("A CSV, TSV, JSON, JSONL, YAML, xlsx or Parquet file, which may be gzipped.", ...)
     id: Name | None = _about("The field that holds the id.")
-    expected: Name | None = _about("The field that holds the expected answer.")
+    expected: Name | None = _about("The field that holds the expected answer; answers.text is a nested one.")
+    columns: Annotated[list[Name], Field(min_length=1), AfterValidator(_distinct)] | None = _about(
+        "The columns' names, for a table with no header row."
+    )
     where: dict[str, Annotated[list[Any], Field(min_length=1), _one_or_many(str | float | bool | None)]] = _about(
         "Keep the cases whose fields have one of these values.", {}
     )

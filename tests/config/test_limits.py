@@ -105,7 +105,7 @@ def test_a_parquet_value_that_swells_in_every_row():
         store_schema=False,
         dictionary_pagesize_limit=64 * MIB,
     )
-    assert "c.parquet:1: this row is over the limit" in read_capped("cases: c.parquet", 2048)
+    assert "c.parquet: unpacked, the file is over the limit" in read_capped("cases: c.parquet", 2048)
 
 
 def test_a_dotenv_that_doubles_itself():

@@ -20,6 +20,10 @@ def load(env, **settings):
     [
         ("p.txt", f"{{{{ input }}}}\n{KEY}", {"prompt_file": "p.txt"}),
         ("v.txt", f"\n{KEY}".encode("utf-16"), {"vars": {"v": {"file": "v.txt"}}}),
+        ("v.txt", f"\n{KEY}", {"vars": {"v": [{"w": {"file": "v.txt"}}]}}),
+        ("s.json", f'{{\n"title": "{KEY}"}}', {"defaults": {"json_schema": {"file": "s.json"}}}),
+        ("s.json", f'{{\n"title": "{KEY}"}}', {"graders": [{"type": "json", "schema": {"file": "s.json"}}]}),
+        ("s.json", f'{{\n"title": "{KEY}"}}', {"graders": [{"type": "json", "schema": "s.json"}]}),
         ("c.csv", f"input,note\na,use {KEY}\n", {"cases": "c.csv"}),
         ("c.jsonl", '"a"\n' + json.dumps({"input": "b", "n": [{"k": KEY}]}).replace("/", "\\/"), {"cases": "c.jsonl"}),
     ],

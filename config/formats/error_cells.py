@@ -1,0 +1,34 @@
+"""A spreadsheet's errors, such as #REF!, which are neither prompts nor answers."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from ...common.errors import FieldError, quoted
+
+_ERRORS = frozenset({"#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A", "#SPILL!", "#CALC!"})
+
+
+class ErrorCell(str):
+    """What a workbook marks as an error. Only its reader knows whether the cell is used."""
+
+    coordinate: str
+
+    @classmethod
+    def at(cls, coordinate: str, text: str) -> Self:
+        cell = cls(text)
+        cell.coordinate = coordinate
+        return cell
+
+
+def refuse_errors(values: Iterable[Any]) -> None:
+    for value in values:
+        if isinstance(value, ErrorCell):
+            raise FieldError(f"cell {value.coordinate} holds the error {quoted(value)}. Mend it, or remove the row.")
+
+
+def field_with_error(row: dict[str, Any]) -> str | None:
+    """Also as text, which is how a sheet saved as CSV keeps an error."""
+    for name, value in row.items():
+        if isinstance(value, ErrorCell) or (isinstance(value, str) and len(value) < 8 and value in _ERRORS):
+            return name
+    return None

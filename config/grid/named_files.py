@@ -1,0 +1,114 @@
+"""The files that a grid names: finding them, reading `{file: path}`, and keeping keys out of what is stored."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ...common.errors import FieldError, Problems, fault, quoted, suggestion
+from ..formats.encoding import read_text, shown_path
+from ..formats.jsonfile import explain, parse_json
+from ..formats.yamlfile import KeyPath, load_yaml
+from ..keys_in_input import Keys
+from ..limits import MAX_CASE_CHARS, mebibytes
+from .document import Document
+from .schema import as_setting
+
+
+class NamedFiles:
+    def __init__(self, document: Document, notes: list[str], problems: Problems) -> None:
+        self._document, self._notes, self._problems = document, notes, problems
+        self.folder = document.path.parent if document.path else Path.cwd()
+        self._texts: dict[Path, str] = {}
+        self._schemas: dict[Path, dict[str, Any]] = {}
+        self._nested_chars = 0
+
+    def find(self, written: str, path: KeyPath) -> Path | None:
+        # As it stands, as Windows writes it, and as a locale that is not UTF-8 sees the name.
+        for spelling in (written, written.replace("\\", "/"), os.fsdecode(written.encode(errors="replace"))):
+            file = self.folder / os.path.expanduser(spelling)
+            if os.path.exists(file):
+                return file
+        try:
+            near = suggestion(file.name, os.listdir(file.parent))
+        except (OSError, ValueError):
+            near = ""
+        base = "the grid file" if self._document.path else "the working folder"
+        self._add(path, f"there is no file {quoted(written)}.{near} Paths are relative to {base}.")
+        return None
+
+    def text_of(self, file: Path | None) -> str | None:
+        if file and file not in self._texts:
+            with self._problems.collecting():
+                self._texts[file] = read_text(file, self._notes)
+        return self._texts.get(file) if file else None
+
+    def variable(self, value: Any, path: KeyPath) -> Any:
+        """A `vars` entry as a case file would give it, with each `{file: path}` as that file's text."""
+        if isinstance(value, list):
+            return [self.variable(item, (*path, index)) for index, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return str(value) if isinstance(value, str) else value
+        is_nested = len(path) > 2
+        if value.keys() != {"file"} or (is_nested and not isinstance(value["file"], str)):
+            return {key: self.variable(item, (*path, key)) for key, item in value.items()}
+        if self._nested_chars > MAX_CASE_CHARS:
+            return None  # refused already
+        text = self.text_of(self.find(str(value["file"]), path))
+        if text and is_nested:
+            self._nested_chars += len(text)
+            if self._nested_chars > MAX_CASE_CHARS:
+                limit = mebibytes(MAX_CASE_CHARS)
+                self._add(path, f"the files nested in `vars` are over the limit of {limit} in all. Name fewer.")
+        return text
+
+    def json_schema(self, value: dict[str, Any], path: KeyPath) -> dict[str, Any] | None:
+        """The schema that `{file: path}` stands for."""
+        file = self._schema_file(value, path)
+        if file and file not in self._schemas and (text := self.text_of(file)) is not None:
+            with self._problems.collecting():
+                self._schemas[file] = self._parsed(text, file)
+        return self._schemas.get(file) if file else None
+
+    def grader_schema(self, value: Any, path: KeyPath) -> Any:
+        """`{file: path}` as the path that the grader takes. It is read here too, for the checks on stored files."""
+        if isinstance(value, dict) and "file" in value:
+            file = self._schema_file(value, path)
+            self.text_of(file)
+            return str(file)
+        if isinstance(value, str) and os.path.isfile(self.folder / value):
+            self.text_of(self.folder / value)
+        return value
+
+    def refuse_keys(self, keys: Keys) -> None:
+        """A key pasted anywhere, even in a comment, would be stored with the grid or its prompts."""
+        with self._problems.collecting():
+            keys.check_file(self._document.name, self._document.source)
+        for file, text in self._texts.items():
+            try:
+                with self._problems.collecting():
+                    keys.check_file(shown_path(file), text)
+                    keys.check_row(self._schemas.get(file))  # an escape may hide it in the text
+            except FieldError as error:
+                self._problems.add(shown_path(file), str(error))
+
+    def _schema_file(self, value: dict[str, Any], path: KeyPath) -> Path | None:
+        if len(value) == 1 and isinstance(value["file"], str):
+            return self.find(value["file"], path)
+        self._add(path, "`file` takes a path and stands alone, as in `{file: schema.json}`. Put the rest in that file.")
+        return None
+
+    def _parsed(self, text: str, file: Path) -> dict[str, Any]:
+        name, is_yaml = shown_path(file), file.suffix.lower() in (".yaml", ".yml")
+        try:
+            schema = load_yaml(text, name, self._problems)[0] if is_yaml else parse_json(text)
+        except (ValueError, RecursionError) as error:
+            raise fault(f"{name}:{getattr(error, 'lineno', 1)}", explain(error)) from None
+        if not isinstance(schema, dict):
+            raise fault(f"{name}:1", 'a schema is a mapping. Write one, such as {"type": "object"}.')
+        try:
+            return as_setting(schema)
+        except ValueError as error:
+            raise fault(name, f"the schema {error}.") from None
+
+    def _add(self, path: KeyPath, message: str) -> None:
+        self._problems.add(self._document.place(*path), message)
