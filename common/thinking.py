@@ -13,11 +13,12 @@ _CLOSES = (
     r"|(?:<\|end\|>\s{0,9})?(?:<\|start\|>assistant)?<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>"
 )
 # An answer may speak of these marks, in code or in quotes.
-_QUOTED = r"""^```\w*\n(?s:.*?)\n```$|`[^`\n]*`|"(?:[^"\\\n]|\\.){0,2000}"|(?<!\w)r?'[^'\n]{0,200}'(?!\w)"""
+_FENCED = r"(?<![^\n>])```\w*\n(?:(?!```).*\n)*+```$"
+_QUOTED = r"""`[^`\n]*`|"(?:[^"\\\n]|\\.){0,2000}"|(?<!\w)r?'[^'\n]{0,200}'(?!\w)"""
 _NAMED_AS_A_PAIR = re.compile(r"\s{0,2}(?:and|or|to|,|/|…|\.\.\.)\s{0,2}")
 
 _any_mark = re.compile(f"{_OPENS}|{_CLOSES}", re.IGNORECASE).search
-_next_mark = re.compile(f"{_QUOTED}|(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})", re.IGNORECASE | re.MULTILINE).search
+_next_mark = re.compile(f"(?im){_FENCED}|{_QUOTED}|(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})").search
 _CLOSING = re.compile(_CLOSES, re.IGNORECASE)
 _ANSWER_FRAME = re.compile(r"<\|(?:return|end|(?:START|END)_RESPONSE|(?:begin|end)_of_solution)\|>")
 _BARE_CHANNELS = re.compile(r"analysis(?!\s)(.*?)assistantfinal(.*)", re.DOTALL)  # gpt-oss, less its special tokens

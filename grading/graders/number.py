@@ -1,88 +1,69 @@
 """The `number` grader."""
 
-import re
-from collections import deque
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, InvalidOperation
+from contextlib import suppress
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, InvalidOperation
+from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
+from ...common import exact_json
 from ...config.case import Case
-from ..base import RIGHT, WRONG, Grader, InvalidAnswer, OptionError
+from ..base import Grader, InvalidAnswer, OptionError, right_or_wrong
+from ..reading.final_number import NumberReader
+from ..reading.numerals import Value
 from ..types import Answer, Grade
 
-_THIN_SPACES = "\u00a0\u2009\u202f"
-_LATEX_SEPARATORS = {"{,}": ",", ",\\!": ",", "\\,": "\u2009"}
 _BOUNDS = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
-
-# (decimal mark, group separators): the languages and regions that write so. A region beats its language.
-_NOTATIONS = {
-    (".", ","): "en he hi ja ko ms th zh es-gt es-mx es-pe es-us",
-    (",", ". "): "ca da de el es hr id it nl pt ro sl sr tr vi",
-    (",", " "): "bg cs et fi fr hu lt lv nb no pl ru sk sv uk",
-    (".", "'\u2019"): "de-ch it-ch",
-}
-_LOCALES = {locale: notation for notation, locales in _NOTATIONS.items() for locale in locales.split()}
+_EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
+_MOST_ZEROS_WRITTEN = 30
 
 
 class Number(Grader):
     def __init__(self, tolerance: Any = 0, locale: str = "en") -> None:
         self.tolerance = _tolerance(tolerance)
-        self.pattern = _number_pattern(*_notation(locale))
+        self._reader = NumberReader(locale)
+        self._read_key = lru_cache(maxsize=1024)(self._reader.key)
 
     def check_case(self, case: Case) -> str | None:
         if problem := super().check_case(case):
             return problem
         try:
-            self._expected(case.expected)
+            self._accepted(case.expected)
         except (InvalidAnswer, InvalidOperation):
-            return f"its expected answer, {str(case.expected)[:60]!r}, is not a number. Write it in digits"
+            return (
+                f"its expected answer, {str(case.expected)[:60]!r}, is not a number. "
+                "Write one in digits, or use `type: math` for expressions"
+            )
         return None
 
     def grade(self, case: Case, answer: Answer) -> Grade:
-        got, expected = self._last_number(answer.text), self._expected(case.expected)
-        # Comparing is exact and cheap at any size; arithmetic on the answer's number would be neither.
-        near = _BOUNDS.subtract(expected, self.tolerance) <= got <= _BOUNDS.add(expected, self.tolerance)
-        return RIGHT if got == expected or (self.tolerance and near) else WRONG
+        got = self._reader.answer(answer.text)
+        return right_or_wrong(any(self._is_near(got, each) for each in self._accepted(case.expected)), _written(got))
 
-    def _expected(self, expected: Any) -> Decimal:
-        return self._last_number(expected) if isinstance(expected, str) else Decimal(str(expected))
+    def _is_near(self, got: Value, expected: Value) -> bool:
+        """Comparing is exact and cheap at any size; arithmetic on the answer's number would be neither."""
+        if got == expected or not self.tolerance:
+            return got == expected
+        if isinstance(expected, Fraction):
+            expected = _BOUNDS.divide(expected.numerator, expected.denominator)
+        return _BOUNDS.subtract(expected, self.tolerance) <= got <= _BOUNDS.add(expected, self.tolerance)
 
-    def _last_number(self, text: str) -> Decimal:
-        for latex, plain in _LATEX_SEPARATORS.items():
-            text = text.replace(latex, plain)
-        matches = deque(self.pattern.finditer(text), maxlen=1)
-        if not matches:
-            raise InvalidAnswer("no number")
-        part = matches[0].groupdict("")
-        sign, whole = "-" if part["minus"] else "", re.sub(r"\D", "", part["whole"])
-        try:
-            return Decimal(f"{sign}{whole}.{part['fraction']}{part['exponent']}".replace("\u2212", "-"))
-        except InvalidOperation:
-            raise InvalidAnswer("number out of range") from None
+    def _accepted(self, expected: Any) -> list[Value]:
+        if isinstance(expected, str) and expected.lstrip().startswith("["):
+            with suppress(ValueError, RecursionError):  # a CSV cell can hold a list only as JSON text
+                expected = exact_json.loads(expected)
+        listed = expected if isinstance(expected, list) and expected else [expected]
+        return [self._read_key(each) if isinstance(each, str) else Decimal(str(each)) for each in listed]
 
 
-def _number_pattern(decimal_mark: str, separators: str) -> re.Pattern[str]:
-    group = f"[{separators}{_THIN_SPACES}]"
-    lakhs = r"(?:,\d\d){0,8}" if "," in separators else ""
-    return re.compile(
-        rf"""
-        (?P<minus> (?<![\w)\]%-]) [-\u2212\u2013] (?:(?:[A-Z]{{0,3}}\\?\$|[€£¥₹])\ ?)? )?  # not the dash of 3-5
-        (?P<whole> [1-9]\d{{0,2}} {lakhs} (?:{group}\d{{3}})+ (?!\d) | \d+ | (?<![\w.)])(?=\.\d) )
-        (?: [.{decimal_mark}] (?P<fraction>\d+) )?  # a point that groups nothing is a decimal point anywhere
-        (?P<exponent> [eE][-+\u2212]?\d+ )?
-        """,
-        re.VERBOSE,
-    )
-
-
-def _notation(locale: Any) -> tuple[str, str]:
-    tag = str(locale).lower().replace("_", "-")
-    if notation := _LOCALES.get(tag) or _LOCALES.get(tag.partition("-")[0]):
-        return notation
-    raise OptionError(
-        "locale",
-        f"{locale!r} is not known. Use one that writes numbers the same way: "
-        "en (1,234.5), pt-BR or de (1.234,5), fr (1 234,5), de-CH (1'234.5)",
-    )
+def _written(value: Value) -> str:
+    """One spelling for each value, so that equal answers look equal."""
+    try:
+        exact = _EXACT.divide(value.numerator, value.denominator) if isinstance(value, Fraction) else value
+        exact = _EXACT.plus(exact).normalize(_EXACT)
+    except Inexact:
+        return str(value)
+    return f"{exact:f}" if abs(exact.adjusted()) < _MOST_ZEROS_WRITTEN else str(exact)
 
 
 def _tolerance(value: Any) -> Decimal:

@@ -6,11 +6,12 @@ from typing import Any
 from ...common import exact_json
 from ...config.case import Case
 from .. import safe_regex
-from ..base import NO_EXPECTED, RIGHT, WRONG, Grader, flag, is_absent
+from ..base import NO_EXPECTED, RIGHT, WRONG, Grader, OptionError, flag, is_absent, right_or_wrong
+from ..reading.normal_text import STEPS, normalized
 from ..types import Answer, Grade
 
 
-class _TextGrader(Grader):
+class TextGrader(Grader):
     def __init__(self, ignore_case: bool = False) -> None:
         self.ignore_case = flag("ignore_case", ignore_case)
 
@@ -22,23 +23,34 @@ class _TextGrader(Grader):
             return "its expected answer is not text or a list of texts. To compare JSON, use `type: json`"
         return None
 
+
+class _Comparing(TextGrader):
+    def __init__(self, ignore_case: bool = False, normalize: list[str] | str | None = None) -> None:
+        super().__init__(ignore_case)
+        self.steps = [normalize] if isinstance(normalize, str) else normalize or []
+        if not isinstance(self.steps, list) or not all(isinstance(each, str) and each in STEPS for each in self.steps):
+            raise OptionError("normalize", f"must be a list of some of {', '.join(STEPS)}, not {normalize!r}")
+
     def fold(self, text: str) -> str:
+        text = normalized(text, self.steps) if self.steps else text
         return text.casefold() if self.ignore_case else text
 
 
-class Exact(_TextGrader):
+class Exact(_Comparing):
     def grade(self, case: Case, answer: Answer) -> Grade:
         text = self.fold(answer.text.strip())
-        return RIGHT if any(self.fold(each.strip()) == text for each in _accepted(case.expected)) else WRONG
+        is_right = any(self.fold(each.strip()) == text for each in accepted(case.expected))
+        return right_or_wrong(is_right, text if self.steps else answer.text.strip())
 
 
-class Contains(_TextGrader):
+class Contains(_Comparing):
     def grade(self, case: Case, answer: Answer) -> Grade:
         text = self.fold(answer.text)
-        return RIGHT if any(self.fold(each) in text for each in _accepted(case.expected)) else WRONG
+        is_right = any(self.fold(each) in text for each in accepted(case.expected))
+        return right_or_wrong(is_right, text if self.steps else answer.text.strip())
 
 
-class Regex(_TextGrader):
+class Regex(TextGrader):
     def check_case(self, case: Case) -> str | None:
         if problem := super().check_case(case):
             return problem
@@ -59,7 +71,7 @@ def _texts(expected: Any) -> list[str]:
     return [each if isinstance(each, str) else exact_json.dumps(each) for each in listed if not is_absent(each)]
 
 
-def _accepted(expected: Any) -> list[str]:
+def accepted(expected: Any) -> list[str]:
     """The right answers. A CSV cell can hold a list only as JSON text, so that counts both ways."""
     if isinstance(expected, str) and expected.lstrip().startswith("["):
         try:

@@ -14,7 +14,24 @@ from gridledger.grading.check_graders import prepare_view
 from gridledger.grading.sandbox.parent import Sandbox, Work
 from gridledger.suites.catalog import suite_files
 
-_PIECES = ["[", '{"a":', "9", "1,", "11,", "111 ", " ", "\n", "`", "-", "answer: ", "A ", "(", "\0", "\ud800"]
+_PIECES = [
+    "[",
+    '{"a":',
+    "9",
+    "1,",
+    "11,",
+    "111 ",
+    " ",
+    "\n",
+    "`",
+    "-",
+    "answer: ",
+    "A ",
+    "(",
+    "a<think>",
+    "\0",
+    "\ud800",
+]
 AWKWARD_ANSWERS = [
     "",
     *(piece * 50_000 for piece in _PIECES),
@@ -31,7 +48,9 @@ AWKWARD_ANSWERS = [
 
 
 def view_of(type, folder=Path(), **keys):
-    common = {key: keys.pop(key) for key in ("name", "extract", "grade_truncated", "timeout", "thinking") if key in keys}
+    common = {
+        key: keys.pop(key) for key in ("name", "extract", "grade_truncated", "timeout", "thinking") if key in keys
+    }
     spec = GraderSpec(**{"name": type, **common}, type=type, options=keys)
     return prepare_view(
         spec, folder, "grid.yaml:5", {key: f"grid.yaml:{key}" for key in [*common, *keys]}, without_secrets(os.environ)

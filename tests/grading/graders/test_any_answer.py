@@ -19,7 +19,8 @@ SCHEMA = {"items": {"$ref": "#"}, "uniqueItems": True, "multipleOf": 0.1, "maxim
 VIEWS = [
     ("exact", "x", {"ignore_case": True}),
     ("exact", "x", {"extract": r"Answer: (\w+)"}),
-    ("contains", "x", {}),
+    ("contains", "x", {"normalize": ["unicode", "markdown", "case", "punctuation", "articles"]}),
+    ("f1", "x", {}),
     ("regex", r"x\d+", {}),
     ("number", 5, {"tolerance": 0.5}),
     ("number", 5, {"locale": "fr"}),

@@ -1,6 +1,7 @@
 import pytest
 
 from gridledger.common.exact_json import WrittenNumber
+from gridledger.config.case import Case
 from support.grading import detail_of, view_of, work_for
 
 
@@ -125,3 +126,96 @@ def test_extract_grades_group_one_of_the_last_match(grade):
 def test_a_truncated_answer_is_graded_only_on_request(sandbox):
     views = [view_of("exact"), view_of("exact", grade_truncated=True)]
     assert [each.score for each in sandbox.grade([work_for(view, "x", truncated=True) for view in views])] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("type", "expected", "text", "steps", "score"),
+    [
+        ("exact", "Beatles", "**The beatles.**", ["case", "markdown", "punctuation", "articles"], 1),
+        ("exact", "Beatles", "**Beatles.**", ["markdown"], 0),
+        ("exact", "snake_case * 2", "`snake_case * 2`", ["markdown"], 1),
+        ("exact", "北京", "“北京”。", ["punctuation"], 1),
+        ("exact", "5", "-5", ["punctuation"], 0),
+        ("exact", "15", "1.5", ["punctuation"], 0),
+        ("exact", "1500", "1,500.", ["punctuation"], 1),
+        ("exact", "A", "the", ["articles", "case"], 0),
+        ("exact", "caf\u00e9's 12", "cafe\u0301’s\u00a0１２", ["unicode"], 1),
+        ("contains", "?", "no mark", ["punctuation"], 0),
+        ("contains", "St. Louis", "It is in ST  LOUIS!", ["case", "punctuation"], 1),
+    ],
+)
+def test_normalize(grade, type, expected, text, steps, score):
+    assert grade(type, expected, text, normalize=steps).score == score
+
+
+@pytest.mark.parametrize(
+    ("expected", "text", "score"),
+    [
+        ("the red barn", "A red barn!", 1),
+        (["stable", "old red barn"], "red barn door door", 4 / 7),
+        ("barn", "stable", 0),
+        ("the", "a", 1),
+    ],
+)
+def test_f1(grade, expected, text, score):
+    assert grade("f1", expected, text).score == pytest.approx(score)
+
+
+@pytest.mark.parametrize(("expected", "index_from"), [(2, 0), ("3", 1), (WrittenNumber("2.0"), 0), ("C", 1)])
+def test_the_right_choice_may_be_an_index(grade, expected, index_from):
+    assert [grade("choice", expected, text, index_from=index_from).score for text in "BCD"] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("expected", [[12, "1/4"], '["12", 0.25]'])
+def test_any_listed_number_is_right(grade, expected):
+    assert [grade("number", expected, text).score for text in ("12", "0.25", "4")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("type", "options", "expected", "fix"),
+    [
+        ("number", {}, r"2\sqrt{7}", "type: math"),
+        ("number", {}, [3, "x"], "type: math"),
+        ("number", {}, [], "type: math"),
+        ("choice", {}, 2, "index_from: 0"),
+        ("choice", {"index_from": 1}, 0, "from 1 to 26"),
+    ],
+)
+def test_a_key_that_cannot_be_graded_is_refused_with_the_fix(type, options, expected, fix):
+    assert fix in view_of(type, **options).check_case(Case("1", expected, {}))
+
+
+@pytest.mark.parametrize(
+    ("type", "expected", "final", "extracted"),
+    [
+        ("exact", "Oslo", "Oslo", "Oslo"),
+        ("contains", "Oslo", "It is Oslo.", "It is Oslo."),
+        ("regex", "^Oslo", "Oslo", "Oslo"),
+        ("f1", "Oslo", "Oslo!", "oslo"),
+        ("number", "0.5", "It is 2/4.", "0.5"),
+        ("number", "1/3", "2/6", "1/3"),
+        ("number", 1200, "1,200.00", "1200"),
+        ("choice", "B", "b) Oslo", "B"),
+        ("json", [1], "[1]", "[1]"),
+    ],
+)
+def test_a_grader_reads_only_the_final_answer_and_says_what_it_read(grade, type, expected, final, extracted):
+    verdict = grade(type, expected, f"<think>The answer is C, or 9.</think>\n{final}")
+    assert (verdict.score, verdict.extracted) == (1, extracted)
+    verdict = grade(type, expected, f"<think>{final}")
+    assert (verdict.score, verdict.valid, verdict.reason, verdict.extracted) == (0, False, "only thinking", None)
+
+
+def test_thinking_is_read_only_on_request(grade):
+    text = "<think>Answer: Bern</think>Zurich"
+    for keys in ({}, {"extract": r"Answer: (\w+)"}):
+        assert [grade("contains", "Bern", text, thinking=each, **keys).score for each in ("drop", "keep")] == [0, 1]
+
+
+def test_the_users_own_code_gets_the_whole_text_and_its_parts(grade, tmp_path):
+    (tmp_path / "g.py").write_text(
+        "from gridledger import Grade\n"
+        "def g(case, answer): return Grade(1, extracted='|'.join([answer.text, answer.final, answer.thinking]))"
+    )
+    verdict = grade("python", "x", "<think>a</think>b", folder=tmp_path, function="g.py:g")
+    assert verdict.extracted == "<think>a</think>b|b|a"
