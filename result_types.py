@@ -143,6 +143,8 @@ class View(TypedDict):
     post_hoc: bool
     change: str | None
     note: str | None
+    rules: int
+    outdated: bool
     models: list[ModelScores]
     pooled: GraderDetails
 
@@ -215,3 +217,6 @@ class Row(TypedDict):
     valid: dict[str, bool | None]
     reasons: dict[str, str | None]
     metrics: dict[str, dict[str, float | None]]
+    extracted: dict[str, str | None]
+    thinking: str | None
+    sent_at: str | None

@@ -29,8 +29,8 @@ class Calls:
 
     def check(self, entry: EntryData) -> None:
         kind, books = entry["kind"], self._books
-        if kind == "plan" and entry["format"] > 1:
-            self._earliest_reader = 2  # so that a forger gains nothing by naming the first
+        if kind == "plan":
+            self._earliest_reader = int(entry.get("reader", 1))  # so that a forger gains nothing by naming the first
         if kind in ("plan", "amend"):
             self._note_plan(orjson.loads(self._read(entry["plan_sha256"])), entry["seq"])
         elif kind == "request":
@@ -79,13 +79,17 @@ class Calls:
         is_planned = sent == planned or what_it_asks(sent) == what_it_asks(planned)
         require(is_planned, "its request's body does not hold the planned model, settings and prompt")
 
+    def _text(self, entry: EntryData, field: str) -> str | None:
+        return exact_json.decode_text(self._read(entry[field])) if field in entry else None
+
     def _check_receipt(self, entry: EntryData, models: list[ModelSpec], request: Callable[[], bytes]) -> None:
         evidence = Evidence(
-            text=exact_json.decode_text(self._read(entry["text_sha256"])) if "text_sha256" in entry else "",
+            text=self._text(entry, "text_sha256") or "",
+            thinking=self._text(entry, "thinking_sha256"),
             reply=self._read(entry["reply_sha256"]) if "reply_sha256" in entry else None,
             request=request() if entry.get("status", 0) >= 300 else b"",  # only an error is read beside it
             # A reused answer may come from a run of any format.
-            reader=1 if entry["kind"] == "adopt" else max(entry.get("reader", 1), self._earliest_reader),
+            reader=1 if entry["kind"] == "adopt" else max(int(entry.get("reader", 1)), self._earliest_reader),
         )
         if fault := fault_in(entry, evidence, models[0]):
             require(not all(fault_in(entry, evidence, model) for model in models[1:]), fault)

@@ -9,7 +9,7 @@ import orjson
 from ..common import exact_json
 from ..config.case import Case
 from ..config.specs import GraderSpec, ModelSpec
-from ..grading.registry import BUILT_IN
+from ..grading.registry import reads_fields, rules_of
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
 from ..ledger.job_numbers import case_of, job_number
@@ -134,16 +134,23 @@ def _check_views(books: Books, views: list[PlannedView], in_cases: set[str]) -> 
         name, spec = view["name"], GraderSpec.model_validate_json(books.blob(view["spec_sha256"]))
         is_its_own = (spec.name, spec.code_sha256) == (name, view["source_sha256"])
         require(is_its_own, f"the settings or code that it gives the view {name!r} are another view's")
+        require(spec.rules <= rules_of(spec.type, spec.extract), f"the view {name!r} needs a newer gridledger's rules")
         old = in_force.get(name)
         changes = _view_changes(books, old, spec, in_cases) if old else ["added"]
         if old and is_late and not changes and position == 0 and old.position != 0:
             changes = ["primary"]
-        if view["number"] not in used:
+        rules = books.grader(old).rules if old else spec.rules
+        is_corrected = spec.rules > rules and not changes
+        require(spec.rules >= rules or changes, f"it takes the view {name!r} back to older rules")
+        if view["number"] not in used and not is_corrected:
             require(view["post_hoc"] == is_late, f"it misstates whether the view {name!r} is post hoc")
             is_told = not is_late or all(change in (view["change"] or "") for change in changes)
             require(is_told, f"it does not say what changed in the view {name!r}: {', '.join(changes)}")
             continue
-        require(old and old.number == view["number"], f"it gives the view {name!r} the grades of another")
+        if is_corrected:
+            require(view["number"] not in used, f"it mixes two versions of the rules in the view {name!r}")
+        else:
+            require(old and old.number == view["number"], f"it gives the view {name!r} the grades of another")
         require(not changes, f"it passes off the view {name!r} as unchanged, despite: {', '.join(changes)}")
         history = old and (bool(old.post_hoc), old.change, old.note)
         is_kept = history == (view["post_hoc"], view["change"], view["note"])
@@ -152,11 +159,11 @@ def _check_views(books: Books, views: list[PlannedView], in_cases: set[str]) -> 
 
 def _view_changes(books: Books, old: ViewRow, spec: GraderSpec, in_cases: set[str]) -> list[str]:
     """All that could give a stored answer another grade, in the words that a view's `change` uses."""
-    was, now = (each.model_dump(exclude={"code_path", "code_sha256", "timeout"}) for each in (books.grader(old), spec))
+    was = books.grader(old)
     differs = {
-        "settings": was != now,
-        "code": old.source != spec.code_sha256,
+        "settings": was.settings() != spec.settings(),
+        "code": (old.source, was.code_imports) != (spec.code_sha256, spec.code_imports),
         _KEY: _KEY in in_cases,
-        _FIELDS: in_cases == {_FIELDS} and spec.type not in BUILT_IN,
+        _FIELDS: in_cases == {_FIELDS} and reads_fields(spec.type),
     }
     return [change for change, holds in differs.items() if holds]

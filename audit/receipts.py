@@ -10,10 +10,10 @@ from ..config.providers.reply_json import as_object
 from ..config.providers.service_tiers import price_at
 from ..config.specs import ModelSpec
 from ..ledger.chain import EntryData
-from ..ledger.receipt import ANSWERS, FAILURES, MoneyLine, Receipt, Result, Usage
+from ..ledger.receipt import ANSWERS, FAILURES, READER, MoneyLine, Receipt, Result, Usage
 from ..worker.dialects import anthropic, gemini
 from ..worker.replies.cost import settle
-from ..worker.replies.read_receipt import OUR_FAULT, READER, Cut, Reply, dialect_of, read_body, read_receipt
+from ..worker.replies.read_receipt import OUR_FAULT, Cut, Reply, dialect_of, read_body, read_receipt
 from ..worker.replies.scrub import starts_like_json
 
 _WITHOUT_A_REPLY = (Result.TIMEOUT, Result.LOST, Result.UNREACHABLE, Result.UNSENT, Result.REFUSED)
@@ -22,15 +22,16 @@ _COUNTS = [field.name for field in fields(Usage)]
 
 class Evidence(NamedTuple):
     text: str
+    thinking: str | None
     reply: bytes | None
     request: bytes
     reader: int  # the version of the rules by which the reply may have been read, at the earliest
 
 
 def fault_in(entry: EntryData, evidence: Evidence, model: ModelSpec) -> str | None:
-    text, body, request, reader = evidence
+    text, thinking, body, request, reader = evidence
     if body is None:
-        return _fault_with_no_reply(entry, text, model)
+        return _fault_with_no_reply(entry, text + (thinking or ""), model)
     if reader > READER:
         return "its reply was read by a newer gridledger, which is needed to check it"
     if "status" not in entry:
@@ -41,11 +42,11 @@ def fault_in(entry: EntryData, evidence: Evidence, model: ModelSpec) -> str | No
         return None if entry["line"] == MoneyLine.UNRESOLVED else "it settles a reply that it did not read"
     cut = Cut(result, "") if result in FAILURES else None
     reply = Reply(entry["status"], entry.get("rate_limits", {}), body, cut, request)
-    fault = _difference(entry, text, model, reply, reader)
+    fault = _difference(entry, evidence, model, reply)
     if fault and reader == 1 and b"error:" in body and not starts_like_json(body):
         # The first reader passed over these lines of a stream.
         reply.body = b"".join(line for line in body.splitlines(keepends=True) if not line.startswith(b"error:"))
-        fault = _difference(entry, text, model, reply, reader)
+        fault = _difference(entry, evidence, model, reply)
     return None if fault and MASK.encode() in body else fault  # it was read before the key was taken out
 
 
@@ -59,9 +60,11 @@ def _fault_with_no_reply(entry: EntryData, text: str, model: ModelSpec) -> str |
     return _fault_in_settled(entry, settle({}, _usage(entry), price_at(model.price, entry.get("served_tier"))))
 
 
-def _difference(entry: EntryData, text: str, model: ModelSpec, reply: Reply, reader: int) -> str | None:
-    read = read_receipt(model, reply, None)
-    if not _is_text_of(text, read.text or ""):
+def _difference(entry: EntryData, evidence: Evidence, model: ModelSpec, reply: Reply) -> str | None:
+    read, reader = read_receipt(model, reply, None), evidence.reader
+    if evidence.thinking is not None and not _is_text_of(evidence.thinking, read.thinking or ""):
+        return "its thinking is not that in its raw reply"
+    if not _is_text_of(evidence.text, read.text or ""):
         return "its text is not the one in its raw reply"
     if entry["result"] not in _results_of(read) and not (reader == 1 and _first_reader_gave(entry, model, read)):
         return f"its outcome is {entry['result']}, but its raw reply gives {read.result}"

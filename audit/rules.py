@@ -19,7 +19,7 @@ from .plans import check_plan
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
-_WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis", "reader"}
+_WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis"}
 _FLAGS = ("simulated", "fits_job", "valid", "scrubbed", "final")
 _OTHER_TYPES = {**dict.fromkeys(_FLAGS, bool), "rate_limits": dict, "from": dict}
 _LISTS = {"changes", "outcomes", "jobs", "grades"}

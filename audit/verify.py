@@ -26,6 +26,7 @@ class Verification:
     problem: str | None = None  # names the first bad place
     entry: int | None = None  # its number, when that place is an entry
     entries_after_checkpoint: int | None = None  # those that the given checkpoint does not vouch for, when it is sound
+    changed_by_rules: int | None = None  # after a fresh grading: honest grades that today's rules would change
 
     def __bool__(self) -> bool:
         return self.ok

@@ -114,6 +114,11 @@ class GraderSpec(Frozen):
     thinking: Literal["drop", "keep"] = added("drop")
     rules: int = added(1)  # the version of gridledger's own rules for this view: see `grading.registry.rules_of`
 
+    def settings(self) -> dict[str, Any]:
+        """The user's choices that decide a grade. Only to `code` is the time limit one of them."""
+        apart = {"code_path", "code_sha256", "code_imports", "rules"}
+        return self.model_dump(exclude=apart if self.type == "code" else apart | {"timeout"})
+
 
 def key_variables(models: Iterable[ModelSpec]) -> list[str]:
     return [model.provider.api_key_env for model in models if model.provider and model.provider.api_key_env]

@@ -55,3 +55,8 @@ class Plan(TypedDict):
 def in_pilot(index: int, cases: int, pilot: int | None) -> bool:
     """Whether the case at this index is one of `pilot` cases spread evenly over the file, from its first."""
     return pilot is None or index * pilot % cases < pilot
+
+
+def rules_corrected(view: str) -> str:
+    """How an amendment's `changes` say that a view is graded again under newer rules, and is otherwise the same."""
+    return f"view {view}: graded afresh under corrected rules"

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum
 
+# Raise it when a reply comes to be read differently, and tell audit/receipts.py how the earlier readers differed.
+READER = 2
+
 
 class Result(StrEnum):
     # An answer exists, so the job is never asked again.
@@ -61,6 +64,7 @@ class Receipt:
     usage: Usage | None = None
 
     text: str | None = None  # the answer apart from any thoughts; what had streamed in, for a failure
+    thinking: str | None = None  # where the provider sent it apart
     reply: bytes | None = None  # the body as it came
     status: int | None = None
     finish_reason: str | None = None
@@ -116,4 +120,5 @@ RECEIPT_FIELDS = (
     "error",
     "served_tier",
     "scrubbed",
+    "thinking_sha256",
 )

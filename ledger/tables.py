@@ -190,6 +190,7 @@ class Attempt(Row, table=True):
     error: str | None = _text(None)
     served_tier: str | None = _text(None)
     scrubbed: bool | None = None
+    thinking_sha256: str | None = _text(None)
 
 
 class ViewRow(Row, table=True):

@@ -6,6 +6,7 @@ from statistics import stdev
 from typing import Any, TypeVar
 
 from ..common.usd import usd_text
+from ..grading.registry import rules_of
 from ..ledger.books import Books
 from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow
@@ -95,16 +96,18 @@ class _Results:
         }
 
     def view(self, view: ViewRow) -> View:
-        pooled = DetailTally()
+        pooled, spec = DetailTally(), self._books.grader(view)
         for model in self._totals.models.values():
             pooled.merge(model.views[self._index[view.number]].details)
         return {
             "name": view.name,
-            "type": self._books.grader(view).type,
+            "type": spec.type,
             "primary": view.position == 0,
             "post_hoc": bool(view.post_hoc),
             "change": view.change,
             "note": view.note,
+            "rules": spec.rules,
+            "outdated": spec.rules < rules_of(spec.type, spec.extract),
             "models": [self._scored_model(lane, self._index[view.number]) for lane in self._books.lanes.values()],
             "pooled": pooled.summary(),
         }

@@ -119,6 +119,12 @@ def _views(report: Report) -> Notices:
         if view["post_hoc"]:
             note = f" Note: {view['note']}" if view["note"] else ""
             yield "post_hoc", f"The view {view['name']} dates from after the first answer: {view['change']}.{note}"
+    if outdated := [view["name"] for view in report["views"] if view["outdated"]]:
+        yield (
+            "old_rules",
+            f"Graded under rules that have since been corrected: {listed(outdated)}. They took thinking for the "
+            "answer, and misread some numbers and choices. gridledger regrade scores afresh, and asks no model.",
+        )
     if removed := [view["name"] for view in report["earlier_views"] if view["change"] == "removed"]:
         yield "post_hoc", f"Views removed after they had given scores: {listed(removed)}."
     for late in report["late_settings"]:

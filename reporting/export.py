@@ -94,6 +94,9 @@ def _columns(books: Books) -> list[_Column]:
         *(_Column(key, view.name, kind) for view in books.views for key, kind in _KINDS_BY_VIEW.items()),
         _Column("expected", None, _shared(expected)),
         *(by_field if len(fields) <= _MOST_FIELDS else [_Column("fields", None, str)]),
+        # Last, so that the columns of the first release keep their places.
+        *(_Column("extracted", view.name, str) for view in books.views),
+        *(_Column(key, None, str) for key in ("thinking", "sent_at")),
     ]
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..common import exact_json
+from ..common.thinking import part_thinking
 from ..common.usd import usd_text
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
@@ -60,6 +61,7 @@ def _grade(books: Books, record: JobRecord, view: ViewRow) -> dict[str, Any]:
         "valid": None if found.score is None else found.valid,
         "reason": found.reason or None,
         "error": found.error,
+        "extracted": found.extracted,
         **read_detail(_stored(books, found.detail_sha256)),
     }
 
@@ -75,8 +77,11 @@ def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
     ]
     if job["expected"] is not None:
         blocks.append(Passage("Expected", exact_json.as_text(job["expected"])))
-    blocks.append(Passage("Answer", job["text"]) if job["text"] and job["text"].strip() else "There is no answer.")
+    final = part_thinking(job["text"] or "").final
+    blocks.append(Passage("Answer", final) if final.strip() else "There is no answer.")
     sections = [Section(title, blocks)]
+    if job["thinking"]:
+        sections.append(Section("Thinking", [Passage("Not part of the answer", job["thinking"])]))
     if job["grades"]:
         sections.append(Section("Grades", [block for grade in job["grades"] for block in _grade_blocks(grade)]))
     sections += [
@@ -106,7 +111,14 @@ def _given(*pairs: tuple[str, Any]) -> list[tuple[str, str]]:
 def _grade_blocks(grade: dict[str, Any]) -> list[Block]:
     verdict = "none yet" if grade["score"] is None else score(grade["score"]) + ", invalid" * (not grade["valid"])
     metrics = ", ".join(f"{name}: {number(value)}" for name, value in grade["metrics"].items())
-    pairs = _given(("Score", verdict), ("Reason", grade["reason"]), ("Error", grade["error"]), ("Metrics", metrics))
+    read = grade["extracted"] or ""
+    pairs = _given(
+        ("Score", verdict),
+        ("Extracted", "" if "\n" in read else read),
+        ("Reason", grade["reason"]),
+        ("Error", grade["error"]),
+        ("Metrics", metrics),
+    )
     title = grade["view"] + " (replaced)" * grade["replaced"] + " (post hoc)" * grade["post_hoc"]
     wrong = [
         [str(index), item["expected"], NOTHING if item["got"] is None else item["got"], ", ".join(failed)]
@@ -114,8 +126,9 @@ def _grade_blocks(grade: dict[str, Any]) -> list[Block]:
         if (failed := [name for name, passed in item["checks"].items() if not passed])
         or item["got"] != item["expected"]
     ]
+    lines = [Passage("Extracted", read)] * ("\n" in read)
     columns = ["Item", "Expected", "Got", "Failed checks"]
-    return [Facts(pairs, title), *[Table("", columns, wrong, prose=[1, 2, 3])] * bool(wrong)]
+    return [Facts(pairs, title), *lines, *[Table("", columns, wrong, prose=[1, 2, 3])] * bool(wrong)]
 
 
 def _attempt_blocks(attempt: dict[str, Any], raw: bool) -> list[Block]:

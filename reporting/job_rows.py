@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from ..common.exact_json import decode_text
+from ..common.thinking import part_thinking
 from ..common.usd import usd_text
 from ..ledger.books import Books
 from ..ledger.queries.job_records import JobRecord, all_cases, pages_by_case
@@ -29,12 +30,13 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
     cases = {row.number: case for row, case in read_cases(books, distinct.values())}
     attempts = [record.attempt or _NO_ATTEMPT for record in records]
     scores = [{view.name: score_job(books, record, view) for view in books.views} for record in records]
-    texts = books.read_blobs(attempt.text_sha256 for attempt in attempts)
+    texts = books.read_blobs(sha256 for each in attempts for sha256 in (each.text_sha256, each.thinking_sha256))
     details = books.read_blobs(score.detail_sha256 for by_view in scores for score in by_view.values())
     metrics = {sha256: read_detail(stored)["metrics"] for sha256, stored in details.items()}
     for record, attempt, by_view in zip(records, attempts, scores, strict=True):
         job, case, cost = record.job, cases[record.case.number], job_cost(record)
         known_usd = usd_text(cost.known_pico)
+        text, apart = (each and decode_text(texts[each]) for each in (attempt.text_sha256, attempt.thinking_sha256))
         yield {
             "model": record.lane.name,
             "case": case.id,
@@ -42,7 +44,7 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
             "outcome": job.outcome,
             "attempts": job.attempts,
             "reasked": job.reasked,
-            "text": decode_text(texts[attempt.text_sha256]) if attempt.text_sha256 else None,
+            "text": text,
             "finish_reason": attempt.finish_reason,
             "error": attempt.error,
             "generation_id": attempt.generation_id,
@@ -64,4 +66,7 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
             "valid": {name: None if score.score is None else score.valid for name, score in by_view.items()},
             "reasons": {name: score.reason or None for name, score in by_view.items()},
             "metrics": {name: dict(metrics.get(score.detail_sha256 or "", ())) for name, score in by_view.items()},
+            "extracted": {name: score.extracted for name, score in by_view.items()},
+            "thinking": apart or part_thinking(text or "").thinking,
+            "sent_at": attempt.sent_at if attempt.origin == "asked" else None,
         }

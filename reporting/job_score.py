@@ -15,6 +15,7 @@ class Score(NamedTuple):
     reason: str = ""  # the grader's, or the outcome where the view does not grade it
     detail_sha256: str | None = None
     error: str | None = None  # why the grader failed
+    extracted: str | None = None
 
     @property
     def perfect(self) -> bool:
@@ -37,7 +38,7 @@ def score_job(books: Books, record: JobRecord, view: ViewRow) -> Score:
 def score_ending(books: Books, record: JobRecord, view: ViewRow, outcome: str) -> Score:
     """With the outcome that the job had while this view was in force."""
     if (grade := record.grades.get(view.number)) is not None:
-        return Score(grade.score, bool(grade.valid), grade.reason, grade.detail_sha256, grade.error)
+        return Score(grade.score, bool(grade.valid), grade.reason, grade.detail_sha256, grade.error, grade.extracted)
     return Score(0.0, reason=outcome) if outcome in books.scores_zero(view) else _NO_SCORE
 
 

@@ -37,7 +37,12 @@ def verify(
         show(f"FAILED at {found.problem}")
     else:
         show(f"{found.run} verifies: every link, blob and admission, and the totals. Checkpoint {found.checkpoint}")
-        if regrade:
+        if changed := found.changed_by_rules:
+            show(
+                f"The rules that it was graded under give the recorded scores. They have since been corrected, which "
+                f"changes {counted(changed, 'grade')}: see `gridledger regrade {regrade}`."
+            )
+        elif regrade:
             show(f"Grading every answer afresh with {regrade} gives the recorded scores.")
         if after := found.entries_after_checkpoint:
             later = counted(after, "later entry", "later entries")

@@ -8,14 +8,15 @@ from ..books import Books
 from ..chain import FORMAT, Checkpoint, EntryData, canonical, storable
 from ..job_numbers import repeat_of
 from ..plan_format import Plan
-from ..receipt import RECEIPT_FIELDS, Result
+from ..receipt import READER, RECEIPT_FIELDS, Result
 from ..tables import Attempt, Run
 from .run_control import set_budget
 
 
 def append_plan(books: Books, plan: Plan, budget_pico: int) -> None:
     """A run's first entry. Applying it creates the lanes, views, cases and jobs: see apply_plan.py."""
-    append(books, "plan", _plan_data(books, plan, budget_pico) | {"run": books.run.name, "format": FORMAT})
+    first = {"run": books.run.name, "format": FORMAT, "reader": str(READER)}
+    append(books, "plan", first | _plan_data(books, plan, budget_pico))
 
 
 def amend(books: Books, plan: Plan, budget_pico: int, changes: list[str]) -> list[str]:

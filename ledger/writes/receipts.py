@@ -77,11 +77,12 @@ def _receipt_data(books: Books, ticket: Ticket, receipt: Receipt) -> dict[str, A
         "first_byte_millis": _millis(receipt.first_byte_seconds),
         "wait_millis": _millis(receipt.wait_seconds),
         "text_sha256": None if receipt.text is None else books.put_blob(encode_text(receipt.text)),
+        "thinking_sha256": receipt.thinking and books.put_blob(encode_text(receipt.thinking)),
         "reply_sha256": None if receipt.reply is None else books.put_blob(receipt.reply),
         "rate_limits": _storable_headers(receipt) or None,
         "simulated": receipt.simulated or None,
         "scrubbed": receipt.scrubbed or None,
-        "reader": receipt.reader,
+        "reader": receipt.reader and str(receipt.reader),  # as text, which the first release's audit lets pass
     }
     for name in ("finish_reason", "generation_id", "served_model", "served_by", "served_tier", "error"):
         if (text := getattr(receipt, name)) is not None:

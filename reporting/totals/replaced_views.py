@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 import orjson
 
 from ...ledger.books import Books
-from ...ledger.plan_format import PlannedView
+from ...ledger.chain import EntryData
+from ...ledger.plan_format import PlannedView, rules_corrected
 from ...ledger.queries.job_records import JobRecord, all_lines, all_views
 from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.tables import ViewRow
@@ -15,8 +16,11 @@ from .calls_and_scores import ScoreTally
 
 
 class ReplacedView:
-    def __init__(self, books: Books, view: ViewRow, ended_seq: int, successor: PlannedView | None) -> None:
-        self._books, self._view, self._ended_seq, self._successor = books, view, ended_seq, successor
+    def __init__(self, books: Books, view: ViewRow, amendment: EntryData, successor: PlannedView | None) -> None:
+        self._books, self._view, self._ended_seq = books, view, amendment["seq"]
+        self._change, self._note = (successor["change"], successor["note"]) if successor else ("removed", None)
+        if rules_corrected(view.name) in amendment["changes"]:
+            self._change, self._note = "rules corrected", None
         self._jobs: Counter[int] = Counter()
         self._scores: defaultdict[int, ScoreTally] = defaultdict(ScoreTally)
 
@@ -34,8 +38,8 @@ class ReplacedView:
     def summary(self) -> EarlierView:
         return {
             "name": self._view.name,
-            "change": self._successor["change"] if self._successor else "removed",
-            "note": self._successor["note"] if self._successor else None,
+            "change": self._change,
+            "note": self._note,
             "models": [self._model(lane) for lane in self._books.lanes if self._scores[lane].sample.count],
         }
 
@@ -66,6 +70,6 @@ def earlier_views(books: Books) -> list[ReplacedView]:
             planned = {view["name"]: view for view in plan["views"]}
             numbers = {view["number"] for view in plan["views"]}
             gone = [view for view in waiting if view.seq < entry["seq"] and view.number not in numbers]
-            found += [ReplacedView(books, view, entry["seq"], planned.get(view.name)) for view in gone]
+            found += [ReplacedView(books, view, entry, planned.get(view.name)) for view in gone]
             waiting = [view for view in waiting if view not in gone]
     return found

@@ -28,7 +28,8 @@ from ...ledger.writes import grades, plans, run_control
 from ..planning.compare_with_run import Differences, missing_cases
 from ..planning.draft import Draft, Page
 from ..planning.read_grid import GridSource
-from ..planning.write_plan import plan_views, store_page
+from ..planning.views import correct_rules, plan_views
+from ..planning.write_plan import store_page
 from .lock_and_recover import Notify, lock_and_recover
 
 _ANSWERS_A_STEP = 200
@@ -52,7 +53,7 @@ def regrade_run(db: str, source: GridSource, name: str | None, note: str | None,
         with lock_and_recover(ledger, name, "embedded", env, notify):
             with ledger.write(name, patient=True) as books:
                 note = note and storable(note)
-                changes = _amend_grading(books, draft, note)
+                changes = _amend_grading(books, draft, note) + correct_rules(books)
                 grades.retry_failed(books, note)
                 due = books.answers_to_grade()
             for change in changes:
@@ -82,7 +83,7 @@ def _amend_grading(books: Books, draft: Draft, note: str | None) -> list[str]:
     plan.update(
         pages=pages,
         dataset_sha256=digest(bytes(dataset)),
-        views=plan_views(books, draft.views, found, note),
+        views=plan_views(books, draft.views, found, note, is_regrade=True),
         breakdown=grid.breakdown,
         cluster_by=grid.cluster_by,
         on_failure=grid.on_failure,

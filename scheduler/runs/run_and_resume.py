@@ -27,6 +27,7 @@ from ..planning.import_answers import import_answers
 from ..planning.pricing import model_warnings, reprice
 from ..planning.read_grid import GridOptions, GridSource, read_grid
 from ..planning.reuse_answers import reuse_answers
+from ..planning.views import correct_rules
 from ..planning.write_plan import write_plan
 from ..processes.engine_handle import EngineProcess
 from .follow import Watcher, follow_embedded, follow_on_cluster
@@ -196,7 +197,7 @@ def _start(locked: LockedRun, books: Books, notes: list[str]) -> bool:
         return False
     if locked.driver == "embedded":
         _check_keys(books, locked.env)
-    notes += (f"Amended: {change}." for change in reprice(books, locked.env))
+    notes += (f"Amended: {change}." for change in reprice(books, locked.env) + correct_rules(books))
     notes += (
         each for lane in books.lanes.values() if has_jobs_to_ask(lane) for each in model_warnings(books.model(lane))
     )

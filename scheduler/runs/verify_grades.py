@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
 
 from ...audit.open_run_or_bundle import read_source
 from ...audit.verify import Verification, verify
@@ -18,7 +20,11 @@ from ..planning.draft import Draft
 from ..planning.read_grid import GridSource
 from .regrade import graders_of
 
-Disagreement = tuple[str, int | None]  # what it is, and its entry
+
+class Disagreement(NamedTuple):
+    problem: str
+    entry: int | None = None
+    is_correction: bool = False  # the view's own rules give the recorded grade, and today's give another
 
 
 def audit(db: str, target: str | None, checkpoint: str | None, grid: GridSource | None) -> Verification:
@@ -27,15 +33,18 @@ def audit(db: str, target: str | None, checkpoint: str | None, grid: GridSource 
     if grid is None or not found.ok:
         return found
     with graders_of(grid) as (draft, env), read_source(db, target) as (_, books), closing(Sandbox(env)) as sandbox:
-        for problem, entry in _disagreements(books, draft, sandbox):
-            return Verification(False, found.run, problem=problem, entry=entry)
-    return found
+        corrected = 0
+        for each in _disagreements(books, draft, sandbox):
+            if not each.is_correction:
+                return Verification(False, found.run, problem=each.problem, entry=each.entry)
+            corrected += 1
+    return replace(found, changed_by_rules=corrected)
 
 
 def _disagreements(books: Books, draft: Draft, sandbox: Sandbox) -> Iterator[Disagreement]:
     specs = {view.spec.name: view.spec for view in draft.views}
     for name in sorted(specs.keys() ^ {view.name for view in books.views}):
-        yield f"the view {name!r}: it is in the {'grid' if name in specs else 'run'} alone.", None
+        yield Disagreement(f"the view {name!r}: it is in the {'grid' if name in specs else 'run'} alone.")
     known = 0
     for page in draft.pages():
         cases = {case["id"]: page.blobs[case["case_sha256"]] for case in page.cases}
@@ -46,9 +55,12 @@ def _disagreements(books: Books, draft: Draft, sandbox: Sandbox) -> Iterator[Dis
             texts = books.read_blobs(map(_text_sha256, graded))
             answers = [(each, cases[each.case.id], decode_text(texts[_text_sha256(each)])) for each in graded]
             for view in books.views:
-                yield from _in_view(sandbox, view, specs[view.name], answers)
+                spec, rules = specs[view.name], books.grader(view).rules
+                yield from _in_view(sandbox, view, spec.model_copy(update={"rules": rules}), answers)
+                if rules < spec.rules:
+                    yield from (each._replace(is_correction=True) for each in _in_view(sandbox, view, spec, answers))
     if known < books.plan()["cases"]:
-        yield f"the grid's cases: they lack {missing_cases(books, draft)}.", None
+        yield Disagreement(f"the grid's cases: they lack {missing_cases(books, draft)}.")
 
 
 def _in_view(
@@ -60,10 +72,14 @@ def _in_view(
         if (grade := record.grades.get(view.number)) and grade.score is not None
     ]
     for (record, grade, _), verdict in zip(scored, sandbox.grade([work for *_, work in scored]), strict=True):
-        if (verdict.score, verdict.valid) != (grade.score, grade.valid):
+        was, now = _verdict(grade.score, grade.valid), verdict.error or _verdict(verdict.score, verdict.valid)
+        if was == now and grade.extracted not in (None, verdict.extracted):
+            was, now = f"the reading {grade.extracted!r:.60}", f"another, {verdict.extracted!r:.60}"
+        if was != now:
             job = f"{record.lane.name}, case {record.case.id}, in the view {view.name!r}"
-            was, now = _verdict(grade.score, grade.valid), verdict.error or _verdict(verdict.score, verdict.valid)
-            yield f"entry {grade.seq}: it records {was} for {job}, but grading afresh gives {now}.", grade.seq
+            yield Disagreement(
+                f"entry {grade.seq}: it records {was} for {job}, but grading afresh gives {now}.", grade.seq
+            )
 
 
 def _text_sha256(record: JobRecord) -> str:

@@ -107,6 +107,7 @@ ANOTHER_ANSWER = [
     ({"text_sha256": b"OK"}, "its text is not"),
     ({"text_sha256": f"OK{MASK}".encode()}, "its text is not"),
     ({"text_sha256": None}, "its text is not"),
+    ({"thinking_sha256": b"Hm."}, "its thinking is not"),
     ({"result": "answered"}, "its outcome is answered, but its raw reply gives truncated"),
     ({"reply_sha256": None}, "no raw reply"),
     ({"reply_sha256": None, "status": None}, "no raw reply"),
@@ -120,7 +121,7 @@ ANOTHER_COST = [
     ({"result": "timeout"}, "its outcome is timeout"),
     ({"result": "rate_limited"}, "its outcome is rate_limited"),
     ({"reply_sha256": None, "text_sha256": MASK.encode(), "cost_usd": "0"}, "the price in force"),
-    ({"reader": 99}, "a newer gridledger"),
+    ({"reader": "99"}, "a newer gridledger"),
 ]
 
 
@@ -129,7 +130,7 @@ ANOTHER_COST = [
 def test_a_receipt_that_its_reply_does_not_bear_out_fails(bundle, fields, fault, as_first_release):
     plan, start, request, receipt = bundle.entries[: RECEIPT + 1]
     if as_first_release:
-        plan, receipt = plan | {"format": 1}, changed(bundle, receipt, {"reader": None})
+        plan, receipt = changed(bundle, plan, {"reader": None}), changed(bundle, receipt, {"reader": None})
     assert fault in problem_with(bundle, plan, start, request, changed(bundle, receipt, fields))
 
 
@@ -146,11 +147,11 @@ def test_a_price_that_is_no_longer_in_force_fails(bundle):
     )
 
 
-def test_only_a_chain_of_the_first_format_may_plead_the_first_reader(bundle):
+def test_only_a_chain_that_the_first_release_began_may_plead_the_first_reader(bundle):
     plan, start, request, receipt = bundle.entries[: RECEIPT + 1]
     reply = json.dumps(REPLY | {"usage": USAGE | {"cost": {"total_cost": 5}}}).encode()
     receipt = changed(bundle, receipt, {"reader": None, "reply_sha256": reply})
-    assert problem_with(bundle, plan | {"format": 1}, start, request, receipt) == ""
+    assert problem_with(bundle, changed(bundle, plan, {"reader": None}), start, request, receipt) == ""
     assert "give US$ 5 (reported)" in problem_with(bundle, plan, start, request, receipt)
 
 

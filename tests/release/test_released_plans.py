@@ -53,11 +53,15 @@ def test_an_old_grid_on_its_finished_run_changes_nothing(folder, run, checkpoint
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
 @pytest.mark.slow
-def test_an_old_grid_finishes_its_stopped_run_with_no_amendment(folder, project, provider):
+def test_an_old_grid_finishes_its_stopped_run_amending_only_the_grading_rules(folder, project, provider):
     report = project.json("run", "unfinished.yaml", "--budget", "1")
     assert report["state"] == "complete"
     assert len(provider.calls) == report["jobs"]["total"] == 3
-    assert project.entries("amend", run="unfinished") == []
+    (amendment,) = project.entries("amend", run="unfinished")
+    assert amendment["changes"] == [
+        f"view {view['name']}: graded afresh under corrected rules" for view in report["views"]
+    ]
+    assert [(view["post_hoc"], view["outdated"]) for view in report["views"]] == [(False, False)]
     assert gridledger.verify("unfinished", db=project.db)
 
 

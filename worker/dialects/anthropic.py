@@ -69,12 +69,15 @@ def read_reply(reply: dict[str, Any], reading: Reading) -> None:
     reading.recognised |= isinstance(reply.get("content"), list) or bool(reading.finish_reason)
     blocks = as_objects(reply.get("content"))
     reading.pieces += [as_text(block.get("text")) for block in blocks if block.get("type") == "text"]
+    reading.thoughts += [as_text(block.get("thinking")) for block in blocks]
 
 
 def read_event(event: dict[str, Any], reading: Reading) -> None:
     kind, delta = event.get("type"), as_object(event.get("delta"))
     if kind == "content_block_delta" and delta.get("type") == "text_delta":
         reading.pieces.append(as_text(delta.get("text")))
+    elif kind == "content_block_delta":
+        reading.thoughts.append(as_text(delta.get("thinking")))
     elif kind == "content_block_start" and (block := as_object(event.get("content_block"))).get("type") == "text":
         reading.pieces.append(as_text(block.get("text")))
     elif kind == "message_start":

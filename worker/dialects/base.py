@@ -14,6 +14,7 @@ class Reading:
     """What a reply, or a stream so far, has said."""
 
     pieces: list[str] = field(default_factory=list)  # of the answer, without thoughts
+    thoughts: list[str] = field(default_factory=list)  # those that came apart from it
     recognised: bool = False  # it has the shape of this API's replies
     finish_reason: str = ""
     truncated: bool = False

@@ -87,6 +87,7 @@ def read_reply(reply: dict[str, Any], reading: Reading) -> None:
     for candidate in candidates[:1]:
         parts = as_objects(as_object(candidate.get("content")).get("parts"))
         reading.pieces += [as_text(part.get("text")) for part in parts if not part.get("thought")]
+        reading.thoughts += [as_text(part.get("text")) for part in parts if part.get("thought")]
         if candidate.get("finishReason") != "FINISH_REASON_UNSPECIFIED":
             reading.finish(candidate.get("finishReason"), _CUT, _BLOCKED, FAILED)
 

@@ -85,8 +85,11 @@ def _read_choice(choice: dict[str, Any], holder: str, reading: Reading) -> None:
     message = as_object(choice.get(holder))
     content = message.get("content")
     reading.refusal += as_text(message.get("refusal"))
+    if thought := message.get("reasoning") or message.get("reasoning_content"):
+        reading.thoughts.append(as_text(thought))
     if isinstance(content, list):
         parts = as_objects(content)
+        reading.thoughts += [as_text(each.get("text")) for part in parts for each in as_objects(part.get("thinking"))]
         reading.pieces += [as_text(part.get("text")) for part in parts if part.get("type") == "text"]
         reading.refusal += "".join(as_text(part.get("refusal")) for part in parts)
     elif type(content) is str:

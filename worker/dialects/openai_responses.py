@@ -81,6 +81,8 @@ def _read_output(items: list[dict[str, Any]], reading: Reading) -> None:
     """The finished messages replace what was streamed, which may have included commentary."""
     messages = [item for item in items if item.get("type") == "message"]
     parts = [part for each in messages if each.get("phase") != "commentary" for part in as_objects(each.get("content"))]
+    thoughts = [item.get("content") or item.get("summary") for item in items if item.get("type") == "reasoning"]
+    reading.thoughts = [as_text(part.get("text")) + "\n\n" for each in thoughts for part in as_objects(each)]
     if messages:
         reading.pieces = [as_text(part.get("text")) for part in parts if part.get("type") == "output_text"]
     for part in parts:

@@ -6,7 +6,7 @@ from ...config.providers.built_in import vendor_of
 from ...config.providers.reply_json import as_object, parse
 from ...config.providers.service_tiers import choices_in, other_tier, price_at
 from ...config.specs import ModelSpec
-from ...ledger.receipt import MoneyLine, Receipt, Result, Usage
+from ...ledger.receipt import READER, MoneyLine, Receipt, Result, Usage
 from ..dialects import DIALECTS
 from ..dialects.base import Dialect, Reading
 from ..dialects.gemini import ACCOUNT_DISABLED
@@ -16,8 +16,6 @@ from .error_replies import read_rejection
 from .scrub import made_safe, starts_like_json
 from .sse import split_events
 
-# Raise it when a reply comes to be read differently, and tell audit/receipts.py how the earlier readers differed.
-READER = 2
 OUR_FAULT = "the reply is stored, but a fault in gridledger kept it from being read"
 
 _MOST_LIMIT_HEADERS = 32
@@ -73,6 +71,7 @@ def read_body(dialect: Dialect, body: bytes) -> tuple[Reading, bool]:
 def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
     reading, ended = read_body(dialect_of(model), reply.body)
     receipt = _outcome(reading, "".join(reading.pieces), ended, reply.cut)
+    receipt.thinking = "".join(reading.thoughts).strip() or None
     receipt.finish_reason = reading.finish_reason
     receipt.generation_id = reading.generation_id
     receipt.served_model = reading.served_model

@@ -31,8 +31,9 @@ def made_safe(receipt: Receipt, key: str | None) -> Receipt:
     receipt.rate_limits = {line(name) or "": line(value) or "" for name, value in receipt.rate_limits.items()}
     if key and receipt.reply:
         receipt.reply = clean(receipt.reply.decode("latin-1")).encode("latin-1")
-    if key and receipt.text and (text := clean(receipt.text)) != receipt.text:
-        receipt.text, receipt.scrubbed = text, True
+    text, thinking = (each and clean(each) for each in (receipt.text, receipt.thinking))
+    if (text, thinking) != (receipt.text, receipt.thinking):
+        receipt.text, receipt.thinking, receipt.scrubbed = text, thinking, text != receipt.text
         if not starts_like_json(receipt.reply or b""):
             receipt.reply = None  # a stream may hold the key in pieces, which no search would find
     return receipt

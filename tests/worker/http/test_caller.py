@@ -345,3 +345,14 @@ def test_a_short_key_is_trimmed_and_leaves_answers_alone(provider):
     provider.configure({"api_key": "a", "default": {"reply": "a banana"}})
     with caller_process(TEST_KEY=" a\n") as caller:
         assert [caller.ask(model_at(provider.url, api)).text for api in APIS] == ["a banana"] * 4
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_thinking_that_comes_apart_from_the_answer_is_kept_without_the_key(api):
+    script = {"Hello": {"text": "Oslo", "thoughts": "Hm."}, "Key?": {"text": "No", "thoughts": f"It is {KEY}."}}
+    with Simulator({"default": {"script": script}}) as simulator, caller_process() as caller:
+        for stream in (False, True):
+            model = model_at(simulator.url, api, stream=stream)
+            receipt = caller.ask(model)
+            assert (receipt.text, receipt.thinking) == ("Oslo", "Hm.")
+            assert caller.ask(model, "Key?").thinking == "It is [key removed]."

@@ -1,0 +1,78 @@
+"""A plan's views. One keeps its number, and so its grades, until something that decides them changes."""
+
+from ...config.specs import GraderSpec
+from ...grading import registry
+from ...grading.check_graders import View
+from ...ledger.books import Books
+from ...ledger.lane_counts import count_jobs
+from ...ledger.plan_format import PlannedView, rules_corrected
+from ...ledger.queries.job_records import all_views
+from ...ledger.receipt import ANSWERS
+from ...ledger.tables import ViewRow
+from ...ledger.writes import plans
+from .compare_with_run import Differences
+
+
+def plan_views(
+    books: Books, views: list[View], found: Differences, note: str | None = None, *, is_regrade: bool = False
+) -> list[PlannedView]:
+    """An unchanged view keeps its rules too: see `correct_rules`."""
+    is_post_hoc = any(count_jobs(lane, ANSWERS) for lane in books.lanes.values())
+    current = {view.name: view for view in books.views}
+    last_number = _last_number(books)
+    planned = []
+    for position, view in enumerate(views):
+        old, spec = current.pop(view.spec.name, None), view.spec
+        change = "added" if old is None else _view_change(books.grader(old), spec, found, is_regrade)
+        if old is not None and not change and position == 0 and old.position != 0 and is_post_hoc:
+            change = "made the primary view"
+        if old is None or change:
+            last_number += 1
+            old = ViewRow(number=last_number, post_hoc=is_post_hoc, change=change if is_post_hoc else None, note=note)
+            if books.run.size:
+                found.changes.append(f"view {spec.name}: {change}{' (post hoc)' * is_post_hoc}")
+        else:
+            was = books.grader(old)
+            spec = spec.model_copy(update={"rules": was.rules, "code_imports": was.code_imports})
+        planned.append(
+            PlannedView(
+                number=old.number,
+                name=spec.name,
+                spec_sha256=books.put_blob(spec.model_dump_json().encode()),
+                source_sha256=None if view.source is None else books.put_blob(view.source),
+                post_hoc=bool(old.post_hoc),
+                change=old.change,
+                note=old.note,
+            )
+        )
+    found.changes += [f"view {name}: removed" for name in current]
+    return planned
+
+
+def correct_rules(books: Books) -> list[str]:
+    """Before more is graded, a view under older rules starts afresh. The user chose nothing, so it is not post hoc."""
+    plan, changes = books.plan(), []
+    for planned, view in zip(plan["views"], books.views, strict=True):
+        spec = books.grader(view)
+        if spec.rules < (rules := registry.rules_of(spec.type, spec.extract)):
+            changes.append(rules_corrected(view.name))
+            planned["number"] = _last_number(books) + len(changes)
+            planned["spec_sha256"] = books.put_blob(spec.model_copy(update={"rules": rules}).model_dump_json().encode())
+    return plans.amend(books, plan, books.run.budget_pico, changes) if changes else []
+
+
+def _last_number(books: Books) -> int:
+    return max((view.number for view in all_views(books)), default=0)
+
+
+def _view_change(old: GraderSpec, new: GraderSpec, found: Differences, is_regrade: bool) -> str:
+    # The first release hashed no imports. They may have changed since, which `regrade` supposes and `run` does not.
+    are_imports_compared = bool(old.code_imports) or is_regrade
+    changed = {
+        "settings": old.settings() != new.settings(),
+        "code": old.code_sha256 != new.code_sha256 or (are_imports_compared and old.code_imports != new.code_imports),
+        "answer key": found.key_changed,
+        "case fields": found.fields_changed and not found.key_changed and registry.reads_fields(new.type),
+    }
+    what = " and ".join(name for name, differs in changed.items() if differs)
+    return what and f"{what} changed"
