@@ -9,7 +9,7 @@ from ..ledger.chain import EntryData
 from ..ledger.plan_format import Plan, PlannedCase
 
 # A request also names its case, expected answer and prompt, but those are the plan's.
-_FIELDS = ("request_sha256", "reply_sha256", "text_sha256", "thinking_sha256")
+_FIELDS = ("request_sha256", "reply_sha256", "text_sha256", "thinking_sha256", "message_sha256", "data_sha256")
 
 
 def named_by(entry: EntryData) -> list[str]:

@@ -9,10 +9,23 @@ SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant")
 
 
+class ToolCall(TypedDict):
+    id: str
+    name: str
+    arguments: Any  # an object, or the text that the model wrote if that is not one
+
+
 class Message(TypedDict):
+    """A prompt is a list of these, whatever the API. A tool's result has the role "tool"."""
+
     role: str
     content: Any  # text, or a list of parts as the case file gave them
     name: NotRequired[str]  # who speaks
+    later: NotRequired[bool]  # a scripted turn that is not sent yet
+    tool_calls: NotRequired[list[ToolCall]]
+    native: NotRequired[Any]  # an assistant's message as its API gave it, which is sent back unchanged
+    tool_call_id: NotRequired[str]
+    is_error: NotRequired[bool]
 
 
 @dataclass(frozen=True, slots=True)

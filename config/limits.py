@@ -21,6 +21,7 @@ MAX_ALIASED_CHARS = 1024 * 2**20
 MAX_NAME_CHARS = 200  # a run, model, grader or case id
 MAX_MODELS = 1_000
 MAX_REPEATS = 10_000
+MAX_TURNS = 200  # calls in one job
 MAX_JOBS = 10_000_000
 MAX_TEMPLATE_MEBIBYTES = 1024  # of memory, on one case
 MIN_RPM = 0.0001  # about one call a week

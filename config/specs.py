@@ -10,7 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Api = Literal["openai", "openai-responses", "anthropic", "gemini"]
 # These hold for the calls still to come, and change nothing about what was asked.
-AMENDABLE = ("price", "concurrency", "rpm", "tpm", "timeout", "route", "retired", "allowance", "retry_overloaded")
+AMENDABLE = (
+    *("price", "concurrency", "rpm", "tpm", "timeout", "route", "retired"),
+    *("allowance", "retry_overloaded", "tool_timeout"),
+)
 
 
 class Frozen(BaseModel):
@@ -59,6 +62,16 @@ class Provider(Frozen):
     simulated: bool = False
 
 
+class ToolSpec(Frozen):
+    name: str = ""  # with the next two, planning reads it from the function
+    description: str = ""
+    parameters: dict[str, Any] = {}
+    function: str | None = None  # a built-in tool, or FILE:NAME. None if it is only declared: a call is then the answer
+    code_path: str | None = None
+    code_sha256: str | None = None
+    code_imports: dict[str, str] = {}
+
+
 class ModelSpec(Frozen):
     """One `models` entry. Answers made elsewhere have no provider and no price."""
 
@@ -87,6 +100,21 @@ class ModelSpec(Frozen):
     allowance: Decimal | None = added(None)  # US$ reserved for what a call may cost beyond its token cap
     retry_overloaded: bool = added(False)
 
+    turns: int = added(0)  # how many scripted turns follow the first message. Their text is in each case's prompt
+    tools: tuple[ToolSpec, ...] = added(())
+    max_turns: int = added(8)
+    max_tool_bytes: int = added(16_000)  # of all the results of one turn
+    tool_timeout: float = added(30.0)
+
+    @property
+    def runs_tools(self) -> bool:
+        return any(tool.function for tool in self.tools)
+
+    @property
+    def max_steps(self) -> int:
+        """The most answered calls that one job may have."""
+        return self.max_turns if self.runs_tools else 1 + self.turns
+
     def source(self) -> dict[str, Any]:
         """Who answers. A local server may come back on another port, but another host may be serving anything."""
         if (provider := self.provider) is None:
@@ -96,7 +124,8 @@ class ModelSpec(Frozen):
 
     def what_is_asked(self) -> dict[str, Any]:
         """All that an answer depends on, but for the prompt."""
-        return self.source() | self.model_dump(mode="json", exclude={"name", "provider", "model", *AMENDABLE})
+        apart: dict[str, Any] = dict.fromkeys(("name", "provider", "model", *AMENDABLE), True)
+        return self.source() | self.model_dump(mode="json", exclude=apart | {"tools": {"__all__": {"code_path"}}})
 
 
 class GraderSpec(Frozen):

@@ -14,6 +14,8 @@ class Result(StrEnum):
     TRUNCATED = "truncated"
     EMPTY = "empty"
     FILTERED = "filtered"
+    # An answer to its step, which is never asked again, but no ending: tools are run, and the job goes on.
+    TOOL_CALL = "tool_call"
     # The job ends with no answer. Only `resume --reask` asks again.
     PROVIDER_ERROR = "provider_error"
     TIMEOUT = "timeout"
@@ -26,6 +28,7 @@ class Result(StrEnum):
 
 
 ANSWERS = (Result.ANSWERED, Result.TRUNCATED, Result.EMPTY, Result.FILTERED)
+STEP_ANSWERS = (*ANSWERS, Result.TOOL_CALL)
 FAILURES = (Result.PROVIDER_ERROR, Result.TIMEOUT, Result.LOST)
 
 
@@ -65,6 +68,8 @@ class Receipt:
 
     text: str | None = None  # the answer apart from any thoughts; what had streamed in, for a failure
     thinking: str | None = None  # where the provider sent it apart
+    message: str | None = None  # JSON with `tool_calls` and `native` (see `Message`), for a model with tools or turns
+    data: str | None = None  # JSON that a function or an HTTP service gave beside its text
     reply: bytes | None = None  # the body as it came
     status: int | None = None
     finish_reason: str | None = None
@@ -121,4 +126,6 @@ RECEIPT_FIELDS = (
     "served_tier",
     "scrubbed",
     "thinking_sha256",
+    "message_sha256",
+    "data_sha256",
 )

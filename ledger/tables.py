@@ -191,6 +191,8 @@ class Attempt(Row, table=True):
     served_tier: str | None = _text(None)
     scrubbed: bool | None = None
     thinking_sha256: str | None = _text(None)
+    message_sha256: str | None = _text(None)
+    data_sha256: str | None = _text(None)
 
 
 class ViewRow(Row, table=True):

@@ -31,7 +31,7 @@ _LONG_CACHE = "a long-lived cache is dearer to write: remove its ttl, or give th
 
 def build_body(model: ModelSpec, messages: list[Message]) -> bytes:
     """The same bytes for the same model and prompt. On OpenRouter they include the price, as `max_price`."""
-    body = _settings_body(model, messages)
+    body = _settings_body(model, [each for each in messages if "later" not in each] if model.turns else messages)
     return exact_json.dump_bytes(_merged(body, model.extra_body) if model.extra_body else body)
 
 

@@ -27,6 +27,8 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "defaults": schema.ModelSettings,
     "models": schema.ModelEntry,
     "graders": schema.GraderEntry,
+    "model": schema.ModelEntry,
+    "tools": schema.ToolEntry,
     "price": schema.PriceEntry,
     "tiers": schema.TierEntry,
 }
@@ -127,9 +129,20 @@ def check_shape(document: Document, problems: Problems) -> tuple[schema.GridFile
     return schema.GridFile.model_validate({"cases": [], "budget": 0, "models": [{}]} | sound), faulty
 
 
+def judge_entry(document: Document, value: Any, path: KeyPath, problems: Problems) -> schema.ModelEntry | None:
+    """It is checked apart from the grid's shape, since a plug-in may have an option of the same name."""
+    try:
+        return schema.ModelEntry.model_validate({"model": value} if isinstance(value, str) else value)
+    except ValidationError as error:
+        for detail in error.errors(include_url=False, include_input=False)[:_MOST_EXPLAINED]:
+            detail["loc"] = (*path, *detail["loc"])
+            problems.add(document.place(*detail["loc"]), _message(detail))
+        return None
+
+
 def _secret_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
     """Settings that hold a key. Cases, variables and schemas are data, where any word may be a name."""
-    if path in (("cases",), ("vars",)) or path[-1:] in (("json_schema",), ("schema",)):
+    if path in (("cases",), ("vars",)) or path[-1:] in (("json_schema",), ("schema",), ("parameters",)):
         return
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         if isinstance(key, str) and fold(key) in _SECRET_KEYS:

@@ -17,14 +17,17 @@ from ..formats.yamlfile import Bare, KeyPath
 from ..keys_in_input import Keys
 from ..providers.built_in import resolve_provider
 from ..specs import GraderSpec, ModelSpec, Price, Provider, key_variables
-from . import schema
-from .document import Document, check_shape, read_document
+from . import conversation, schema
+from .document import Document, check_shape, judge_entry, read_document
 from .named_files import NamedFiles
 from .prompts import Prompt
 from .templates import Template
 
 _CASES_LOOKED_AT = 5000
 _TEMPLATE_KEYS = {"system", "prompt", "prompt_file"}
+# How the models under test are to answer is no concern of a judge's, so it takes only these from `defaults`.
+_JUDGE_DEFAULTS = {"price", "concurrency", "rpm", "tpm", "timeout", "retry_overloaded", "stream"}
+_NOT_FOR_A_JUDGE = {*_TEMPLATE_KEYS, "answers", "tools", "turns", "max_turns", "retired"}
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -41,6 +44,7 @@ class GridGrader:
     spec: GraderSpec
     place: str
     key_places: dict[str, str]
+    judge: ModelSpec | None = None
 
 
 @dataclass
@@ -60,9 +64,16 @@ class Grid:
     keys: Keys = field(repr=False)  # which no file that is stored may hold
     _cases: CaseSource = field(repr=False)
 
+    def key_variables(self) -> list[str]:
+        return _key_variables(self.models, self.graders)
+
     def cases(self) -> Iterator[GridCase]:
         """Stream the good cases, then raise one InputError for all that was wrong. Each call reads the file anew."""
         return CaseReader(self._cases, self.notes, Problems()).cases()
+
+
+def _key_variables(models: list[GridModel], graders: list[GridGrader]) -> list[str]:
+    return key_variables([*(model.spec for model in models), *(each.judge for each in graders if each.judge)])
 
 
 def load_grid(source: str | os.PathLike[str] | Mapping[str, Any], env: Mapping[str, str]) -> Grid:
@@ -107,7 +118,7 @@ class _Loader:
         graders = [self._grader(entry, ("graders", index)) for index, entry in enumerate(settings.graders or [])]
         self._refuse_repeated_names(models, "model")
         self._refuse_repeated_names(graders, "grader")
-        keys = Keys(self._env, key_variables(model.spec for model in models))
+        keys = Keys(self._env, _key_variables(models, graders))
         cases = self._case_source(keys)
         self._files.refuse_keys(keys)
         return Grid(
@@ -170,12 +181,14 @@ class _Loader:
             return GridModel(
                 spec, place, self._prompt_index(entry, path), self._files.find(entry.answers, (*path, "answers"))
             )
-        merged = {
-            key: getattr(section, key)
-            for section in (self._settings.defaults, entry)
-            if section
-            for key in section.model_fields_set - _TEMPLATE_KEYS - {"model", "name", "answers"}
-        }
+        return GridModel(self._spec(entry, path), place, self._prompt_index(entry, path), None)
+
+    def _spec(self, entry: schema.ModelEntry, path: KeyPath, inherited: set[str] | None = None) -> ModelSpec:
+        defaults = self._settings.defaults or schema.ModelSettings()
+        merged = {key: getattr(defaults, key) for key in defaults.model_fields_set if key in (inherited or {key})}
+        merged |= {key: getattr(entry, key) for key in entry.model_fields_set}
+        merged = {key: merged[key] for key in merged.keys() - _TEMPLATE_KEYS - {"model", "name", "answers"}}
+        merged |= conversation.spec_fields(merged)
         if "file" in (merged.get("json_schema") or {}):
             owner = path if "json_schema" in entry.model_fields_set else ("defaults",)
             merged["json_schema"] = self._files.json_schema(merged["json_schema"], (*owner, "json_schema"))
@@ -187,12 +200,26 @@ class _Loader:
                 (*path, "model"), f"{quoted(entry.model)} needs its provider: write provider/model, as in openai/MODEL."
             )
         spec = ModelSpec(
-            name=entry.name or entry.model or place,
+            name=entry.name or entry.model or self._document.place(*path),
             provider=self._provider(provider, path) if provider and model and "providers" not in self._faulty else None,
             model=model,
             **{key: value for key, value in merged.items() if value is not None},
         )
-        return GridModel(spec, place, self._prompt_index(entry, path), None)
+        for setting, message in conversation.faults(spec):
+            self._add((*path, setting) if setting in entry.model_fields_set else ("defaults", setting), message)
+        return spec
+
+    def _judge(self, value: Any, path: KeyPath) -> ModelSpec | None:
+        if value is None:
+            self._add(path, "a judge needs a `model`, as in `model: openai/MODEL`. No model judges by default.")
+        elif entry := judge_entry(self._document, value, path, self._problems):
+            if unused := sorted(entry.model_fields_set & _NOT_FOR_A_JUDGE):
+                self._add((*path, unused[0]), f"a judge is asked once, by its `rubric`, so remove {quoted(unused[0])}.")
+            elif entry.model is None:
+                self._add(path, "a judge needs `model: provider/id`.")
+            else:
+                return self._spec(entry, path, _JUDGE_DEFAULTS)
+        return None
 
     def _provider(self, name: str, path: KeyPath) -> Provider | None:
         entries = self._settings.providers or {}
@@ -211,7 +238,9 @@ class _Loader:
         sections = [(entry, path), (self._settings.defaults, ("defaults",)), (self._settings, ())]
         system = next(((s, p) for s, p in sections if s and "system" in s.model_fields_set), None)
         user = next(((s, p) for s, p in sections if s and {"prompt", "prompt_file"} & s.model_fields_set), None)
+        turns = next(((s, p) for s, p in sections[:2] if s and "turns" in s.model_fields_set), None)
         prompt = Prompt(
+            turns=self._turns(*turns) if turns and entry.answers is None else (),
             system=self._template(system[0].system, self._document.place(*system[1], "system")) if system else None,
             user=self._user_template(*user) if user else None,
         )
@@ -219,6 +248,13 @@ class _Loader:
         if chosen not in self._prompts:
             self._prompts.append(chosen)
         return self._prompts.index(chosen)
+
+    def _turns(self, section: Any, path: KeyPath) -> tuple[Template, ...]:
+        places = [(text, self._document.place(*path, "turns", index)) for index, text in enumerate(section.turns or ())]
+        for text, place in places:
+            if not text.strip():
+                self._problems.add(place, "this turn is empty. Write it, or remove it.")
+        return tuple(filter(None, (self._template(*each) for each in places)))
 
     def _user_template(self, section: schema.ModelSettings | schema.GridFile, path: KeyPath) -> Template | None:
         if section.prompt_file is None:
@@ -240,8 +276,11 @@ class _Loader:
         return self._templates[text] if text else None
 
     def _grader(self, entry: schema.GraderEntry, path: KeyPath) -> GridGrader:
-        options = {}
-        for key, value in (entry.model_extra or {}).items():
+        options, written = {}, dict(entry.model_extra or {})
+        judge = self._judge(written.pop("model", None), (*path, "model")) if entry.type == "judge" else None
+        if entry.type == "judge" and isinstance(written.get("rubric"), dict):
+            written["rubric"] = self._files.variable(written["rubric"], (*path, "rubric")) or " "
+        for key, value in written.items():
             try:
                 is_switch = isinstance(value, Bare) and value.lower() in _SWITCHES
                 options[key] = _SWITCHES[value.lower()] if is_switch else schema.as_setting(value)
@@ -252,7 +291,7 @@ class _Loader:
         common = entry.model_dump(include={"extract", "grade_truncated", "timeout", "thinking"}, exclude_none=True)
         spec = GraderSpec(name=entry.name or entry.type, type=entry.type, options=options, **common)
         key_places = {key: self._document.place(*path, key) for key in (*entry.model_fields_set, *options)}
-        return GridGrader(spec, self._document.place(*path), key_places)
+        return GridGrader(spec, self._document.place(*path), key_places, judge)
 
     def _refuse_repeated_names(self, entries: list[GridModel] | list[GridGrader], kind: str) -> None:
         places: dict[str, str] = {}

@@ -13,13 +13,16 @@ from .templates import Template, as_text
 class Prompt:
     system: Template | None
     user: Template | None  # without one, the case's own input is sent
+    turns: tuple[Template, ...] = ()
 
     @property
     def templates(self) -> list[Template]:
-        return [template for template in (self.system, self.user) if template]
+        return [template for template in (self.system, self.user, *self.turns) if template]
 
     def messages(self, values: Mapping[str, Any], case_input: Any) -> list[Message]:
         messages = _input_messages(self.user.render(values) if self.user else case_input)
+        for turn in self.turns:
+            messages.append({**_input_messages(turn.render(values))[0], "later": True})
         if self.system and (system := self.system.render(values)):
             return [{"role": "system", "content": system}, *messages]
         return messages

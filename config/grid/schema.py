@@ -5,13 +5,13 @@ import re
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, WrapValidator
 
 from ...common.exact_json import WrittenNumber
 from ...common.usd import MAX_BUDGET_USD
 from ..cases.field_roles import CONTROL_CHARACTER
 from ..formats.yamlfile import Bare
-from ..limits import MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS, MIN_RPM, MIN_TPM
+from ..limits import MAX_CASE_CHARS, MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS, MAX_TURNS, MIN_RPM, MIN_TPM
 from ..specs import Api
 
 _LOOSE_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3}){1,5}|[0-9]*\.[0-9]+|[0-9]+\.)|\+[0-9]{1,18}")
@@ -158,6 +158,17 @@ class PriceEntry(RatesEntry):
     tiers: list[TierEntry] = _about("Rates for long inputs.", [])
 
 
+class ToolEntry(Section):
+    name: Name = _about("What the model calls it.", ...)
+    description: Text = _about("What it is for.", "")
+    parameters: Object = _about("A JSON Schema of its arguments.", {"type": "object", "properties": {}})
+
+
+def _tool(value: Any, _either: Any) -> str | ToolEntry:
+    """So that an error is about the one form that was meant."""
+    return str(value) if isinstance(value, str) else ToolEntry.model_validate(value)
+
+
 class ModelSettings(Section):
     max_tokens: Count | None = _about("The cap on output tokens. Default: 8192.")
     temperature: Annotated[float, Field(ge=0), BeforeValidator(_number)] | None = _about("Sampling temperature.")
@@ -192,6 +203,17 @@ class ModelSettings(Section):
     timeout: Seconds | None = _about("Seconds for the whole call. Default: 600.")
     allowance: Usd | None = _about("US$ to reserve for what a call may cost beyond max_tokens, such as a search fee.")
     retry_overloaded: bool | None = _about("Retry an overload reply as if it were a 429. Default: false.")
+    turns: Annotated[list[Text], _one_or_many(Text)] | None = _about("Templates of further user messages.")
+    tools: list[Annotated[Text | ToolEntry, WrapValidator(_tool)]] | None = _about(
+        "Built-in tools, Python functions as FILE:NAME, or declarations."
+    )
+    max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS), BeforeValidator(_number)] | None = _about(
+        "The most calls in one job with tools. Default: 8."
+    )
+    max_tool_bytes: Annotated[int, Field(ge=200, le=MAX_CASE_CHARS), BeforeValidator(_number)] | None = _about(
+        "The most bytes of tools' results in one turn. Default: 16,000."
+    )
+    tool_timeout: Seconds | None = _about("Seconds for one call of a tool. Default: 30.")
 
 
 class ModelEntry(ModelSettings):
@@ -212,7 +234,7 @@ class GraderEntry(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    type: Name = _about("exact, contains, regex, f1, number, math, choice, json, code, python, or a plug-in's.", ...)
+    type: Name = _about("A built-in type, such as exact, number, choice or judge; python; or a plug-in's.", ...)
     name: Name | None = _about("The view's name. Default: `type`.")
     extract: Text | None = _about("A regular expression; group 1 of its last match is graded.")
     grade_truncated: bool | None = _about("Grade answers that were cut at the token cap. Default: false.")

@@ -78,6 +78,8 @@ def _receipt_data(books: Books, ticket: Ticket, receipt: Receipt) -> dict[str, A
         "wait_millis": _millis(receipt.wait_seconds),
         "text_sha256": None if receipt.text is None else books.put_blob(encode_text(receipt.text)),
         "thinking_sha256": receipt.thinking and books.put_blob(encode_text(receipt.thinking)),
+        "message_sha256": receipt.message and books.put_blob(encode_text(receipt.message)),
+        "data_sha256": receipt.data and books.put_blob(encode_text(receipt.data)),
         "reply_sha256": None if receipt.reply is None else books.put_blob(receipt.reply),
         "rate_limits": _storable_headers(receipt) or None,
         "simulated": receipt.simulated or None,

@@ -15,7 +15,7 @@ from ...config.case import Message
 from ...config.cases.imported_answers import read_answers
 from ...config.cases.reader import GridCase
 from ...config.grid.load import Grid, GridModel
-from ...config.specs import ModelSpec, key_variables
+from ...config.specs import ModelSpec
 from ...grading.check_graders import View, prepare_view
 from ...ledger.chain import digest
 from ...ledger.plan_format import PlannedCase, PlannedPrompt
@@ -151,7 +151,7 @@ class Draft:
 
 
 def _check_views(grid: Grid, env: Mapping[str, str], problems: Problems) -> list[View]:
-    env = without_secrets(env, key_variables(model.spec for model in grid.models))
+    env = without_secrets(env, grid.key_variables())
     views = []
     for grader in grid.graders:
         with problems.collecting():

@@ -12,7 +12,6 @@ from ...common.secrets import without_secrets
 from ...config.case import Case
 from ...config.grid.load import load_grid
 from ...config.settings import read_environment
-from ...config.specs import key_variables
 from ...grading.grade_task import Grading
 from ...ledger.books import Books
 from ...ledger.chain import digest, storable
@@ -41,9 +40,8 @@ def graders_of(source: GridSource) -> Iterator[tuple[Draft, dict[str, str]]]:
     grid = load_grid(source, env)
     if not grid.graders:
         raise InputError(f"{grid.source_name} has no `graders`. Add one to grade the answers with.")
-    variables = key_variables(model.spec for model in grid.models)
     with Draft(grid, env, {}, asks=False) as draft:
-        yield draft, without_secrets(env, variables)
+        yield draft, without_secrets(env, grid.key_variables())
 
 
 def regrade_run(db: str, source: GridSource, name: str | None, note: str | None, notify: Notify) -> str:

@@ -10,6 +10,7 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("attempts", sa.Column("served_tier", sa.Text(), nullable=True))
     op.add_column("attempts", sa.Column("scrubbed", sa.Boolean(), nullable=True))
-    op.add_column("attempts", sa.Column("thinking_sha256", sa.Text(), nullable=True))
+    for name in ("thinking_sha256", "message_sha256", "data_sha256"):
+        op.add_column("attempts", sa.Column(name, sa.Text(), nullable=True))
     op.add_column("grades", sa.Column("extracted", sa.Text(), nullable=True))
     op.add_column("runs", sa.Column("billed_final", sa.Boolean(), nullable=False, server_default=sa.false()))
