@@ -16,9 +16,11 @@ from ..config.case import Case
 from ..config.specs import GraderSpec
 from . import registry, safe_regex
 from .base import CannotGrade, Grader, OptionError
+from .graders.python_imports import imported_files
 from .sandbox.parent import Sandbox
 
 _COMMON_KEYS = ("name", "type", "extract", "grade_truncated", "thinking", "timeout")
+_CODE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,6 @@ class View:
     def check_case(self, case: Case) -> str | None:
         """Why this case cannot be graded, with the fix."""
         return self._grader.check_case(case) if self._grader else None
-
-
-def reads_fields(spec: GraderSpec) -> bool:
-    """Whether a grade can depend on more of a case than its expected answer."""
-    return spec.type not in registry.BUILT_IN
 
 
 def prepare_view(
@@ -65,7 +62,9 @@ def _extract_errors(extract: str | None) -> list[OptionError]:
 
 
 def _option_names(type_name: str) -> list[str]:
-    return ["function"] if type_name == registry.PYTHON else list(inspect.signature(_class(type_name)).parameters)
+    if type_name == registry.PYTHON:
+        return ["function", "options"]
+    return list(inspect.signature(_class(type_name)).parameters)
 
 
 def _class(type_name: str) -> type[Grader]:
@@ -80,14 +79,16 @@ def _class(type_name: str) -> type[Grader]:
 
 
 def _unknown_option(key: str, type_name: str, known: list[str]) -> OptionError:
-    keys = [*known, *_COMMON_KEYS]
-    return OptionError(
-        key, f"is an unknown key for type {type_name}.{suggestion(key, keys)} It takes {', '.join(keys)}"
-    )
+    keys = list(dict.fromkeys([*known, *_COMMON_KEYS]))
+    hint = suggestion(key, keys) or " A function's own arguments go under `options`." * (type_name == registry.PYTHON)
+    return OptionError(key, f"is an unknown key for type {type_name}.{hint} It takes {', '.join(keys)}")
 
 
 def _class_view(spec: GraderSpec, folder: Path) -> View:
     grader_class = _class(spec.type)
+    if spec.type == registry.CODE:  # its time limit decides scores, so it counts among the view's settings
+        seconds = spec.timeout if "timeout" in spec.model_fields_set else _CODE_SECONDS
+        spec = spec.model_copy(update={"timeout": seconds, "options": {**spec.options, "timeout": seconds}})
     for name, parameter in inspect.signature(grader_class).parameters.items():
         if parameter.default is parameter.empty and name not in spec.options:
             raise OptionError(name, f"is required for type {spec.type}")
@@ -100,7 +101,9 @@ def _class_view(spec: GraderSpec, folder: Path) -> View:
 def _frozen_option(type_name: str, key: str, value: Any, folder: Path) -> Any:
     """The option as the ledger keeps it. What must stay exact is kept as text, which canonical JSON cannot round."""
     if (type_name, key) == ("json", "schema") and isinstance(value, str):
-        return value if value.lstrip().startswith("{") else _schema_file(folder / value)
+        return value if value.lstrip().startswith("{") else _text_file(key, folder / value)
+    if (type_name, key) == (registry.CODE, "program") and isinstance(value, dict) and list(value) == ["file"]:
+        return _text_file(key, folder / str(value["file"]))
     try:
         text = exact_json.dumps(value)
     except (TypeError, ValueError):
@@ -112,12 +115,12 @@ def _frozen_option(type_name: str, key: str, value: Any, folder: Path) -> Any:
     return text if (type_name, key) == ("json", "schema") and value is not None else json.loads(text)
 
 
-def _schema_file(path: Path) -> str:
-    data = _read("schema", path)
+def _text_file(option: str, path: Path) -> str:
+    data = _read(option, path)
     try:
         return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
     except UnicodeDecodeError:
-        raise OptionError("schema", f"names {path}, which is not Unicode text. Save it as UTF-8") from None
+        raise OptionError(option, f"names {path}, which is not Unicode text. Save it as UTF-8") from None
 
 
 def _python_view(spec: GraderSpec, folder: Path, env: Mapping[str, str]) -> View:
@@ -126,11 +129,20 @@ def _python_view(spec: GraderSpec, folder: Path, env: Mapping[str, str]) -> View
         raise OptionError("function", "must name a file and a function in it, as in `function: grade.py:grade`")
     path = Path(os.path.abspath(folder / file))
     source = _read("function", path)
-    spec = spec.model_copy(update={"code_path": str(path), "code_sha256": _sha256(source)})
+    imports = {name: _sha256(data) for name, data in imported_files(path, source).items()}
+    code = {"code_path": str(path), "code_sha256": _sha256(source), "code_imports": imports}
+    spec = spec.model_copy(update={**code, "options": _python_options(spec, folder)})
     with closing(Sandbox(env)) as sandbox:
         if error := sandbox.load_error(spec.model_copy(update={"extract": None})):
             raise OptionError("function", f"cannot be used: {error}")
     return View(spec, source)
+
+
+def _python_options(spec: GraderSpec, folder: Path) -> dict[str, Any]:
+    keywords = _frozen_option(spec.type, "options", spec.options.get("options"), folder)
+    if not isinstance(keywords, dict | None):
+        raise OptionError("options", "must map the function's keyword arguments to values, as in `{strict: true}`")
+    return {"function": spec.options["function"], **({"options": keywords} if keywords else {})}
 
 
 def _read(option: str, path: Path) -> bytes:

@@ -10,13 +10,17 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 PYTHON = "python"
+CODE = "code"
 BUILT_IN = {
     "exact": (".graders.text", "Exact"),
     "contains": (".graders.text", "Contains"),
     "regex": (".graders.text", "Regex"),
+    "f1": (".graders.f1", "F1"),
     "number": (".graders.number", "Number"),
+    "math": (".graders.math_answer", "Math"),
     "choice": (".graders.choice", "Choice"),
     "json": (".graders.json_answer", "Json"),
+    CODE: (".graders.code_answer", "Code"),
 }
 _REPLACED = {("choice", 1): (".graders.rules_1", "Choice"), ("number", 1): (".graders.rules_1", "Number")}
 RULES = 2  # raise it when a stored answer could get another grade. 2: thinking, and `choice` and `number` mended
@@ -27,6 +31,11 @@ def is_ours(name: str) -> bool:
     if name in BUILT_IN or name == PYTHON:
         return name != PYTHON
     return any(each.name == name and each.module.startswith("gridledger.") for each in _plug_ins())
+
+
+def reads_fields(name: str) -> bool:
+    """Whether a grade of this type can depend on more of a case than its expected answer."""
+    return name == CODE or name not in BUILT_IN
 
 
 def rules_of(name: str, extract: str | None) -> int:

@@ -4,33 +4,38 @@ import hashlib
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, ClassVar
 
+from ...common.errors import listing, suggestion
 from ...config.case import Case
 from ..base import CannotGrade, Grader
 from ..types import Answer
 
 
 class UserFunction(Grader):
-    def __init__(self, path: Path, name: str, sha256: str) -> None:
-        source = _recorded_source(path, sha256)
-        self._siblings = _Siblings(path.parent)
+    def __init__(self, path: Path, name: str, sha256: str, imports: Mapping[str, str], options: dict[str, Any]) -> None:
+        files = {path: sha256, **{path.parent / each: imports[each] for each in imports}}
+        sources = {str(file): _recorded_source(file, files[file]) for file in files}
+        self._options = options
+        self._siblings = _Siblings(path.parent, sources)
         self._siblings.activate()
         module = ModuleType(f"gridledger_grader_{sha256[:12]}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # dataclasses and pickle look their module up
-        exec(compile(source, path, "exec"), module.__dict__)  # the very bytes that were hashed
+        exec(compile(sources[str(path)], path, "exec"), module.__dict__)  # the very bytes that were hashed
         self._function = _function(module, name, path)
+        _check_arguments(self._function, f"`{name}` in {path.name}", name, options)
 
     def check_case(self, case: Case) -> None:
         """The function decides what it needs: it may well grade without an expected answer."""
 
     def grade(self, case: Case, answer: Answer) -> Any:
         self._siblings.activate()
-        result = self._function(case, answer)
+        result = self._function(case, answer, **self._options)
         if inspect.iscoroutine(result):
             import asyncio
 
@@ -50,16 +55,37 @@ def _recorded_source(path: Path, sha256: str) -> bytes:
     return source
 
 
-def _function(module: ModuleType, name: str, path: Path) -> Callable[[Case, Answer], Any]:
+def _function(module: ModuleType, name: str, path: Path) -> Callable[..., Any]:
     function = getattr(module, name, None)
     if not callable(function):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise CannotGrade(f"{path.name} has no function `{name}`. It defines: {', '.join(own) or 'nothing'}")
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError:
-        raise CannotGrade(f"`{name}` in {path.name} must take two arguments: `def {name}(case, answer)`") from None
     return function
+
+
+def _check_arguments(function: Callable[..., Any], title: str, name: str, options: dict[str, Any]) -> None:
+    signature = inspect.signature(function)
+    try:
+        given = signature.bind_partial(None, None).arguments
+    except TypeError:
+        raise CannotGrade(f"{title} must take two arguments: `def {name}(case, answer)`") from None
+    try:
+        signature.bind(None, None, **options)
+    except TypeError as error:
+        known = [each for each in signature.parameters if each not in given]
+        hint = "".join(suggestion(each, known) for each in options if each not in known)
+        raise CannotGrade(f"`options` does not fit {title}: {error}.{hint} Its options: {listing(known)}") from None
+
+
+class _RecordedLoader(SourceFileLoader):
+    """Runs the very bytes that were hashed: neither a later edit nor a stale .pyc."""
+
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self._source, self.path, "exec")
 
 
 class _Siblings:
@@ -67,8 +93,9 @@ class _Siblings:
 
     _active: ClassVar["_Siblings | None"] = None
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sources: Mapping[str, bytes]) -> None:
         self._folder = str(folder)
+        self._sources = sources
         self._modules: dict[str, ModuleType] = {}
         self._before: set[str] = set()
         importlib.invalidate_caches()
@@ -81,11 +108,19 @@ class _Siblings:
         _Siblings._active = self
         self._before = set(sys.modules)
         sys.path.insert(0, self._folder)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         sys.modules.update(self._modules)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and spec.origin and spec.origin in self._sources and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _RecordedLoader(name, spec.origin, self._sources[spec.origin])
+        return spec
 
     def _put_away(self) -> None:
         own = [name for name in sys.modules.keys() - self._before if self._holds(name.partition(".")[0])]
         self._modules = {name: sys.modules.pop(name) for name in own}
+        sys.meta_path.remove(self)
         if self._folder in sys.path:
             sys.path.remove(self._folder)
 

@@ -42,7 +42,10 @@ class _View:
             from ..graders.python_function import UserFunction
 
             name = spec["options"]["function"].rpartition(":")[2]
-            self.grader = UserFunction(Path(spec["code_path"]), name, spec["code_sha256"])
+            keywords = spec["options"].get("options", {})
+            self.grader = UserFunction(
+                Path(spec["code_path"]), name, spec["code_sha256"], spec["code_imports"], keywords
+            )
         else:
             self.grader = registry.grader_class(spec["type"], spec["rules"])(**spec["options"])
         if self.extract is not None:

@@ -20,9 +20,11 @@ from functools import lru_cache
 
 from ...config.specs import GraderSpec
 from ...ledger.writes.grades import Verdict
+from .. import registry
 from . import messages
 
 LOAD_SECONDS = 120  # imports can be slow, and are not charged to an answer's time limit
+_PROGRAM_GRACE_SECONDS = 30  # `code` times its program itself, and must live to score a hang
 _READ_BYTES = 1 << 16
 _LONGEST_POLL_SECONDS = 60
 
@@ -96,6 +98,7 @@ class Sandbox:
 
     def _grade_view(self, work: list[Work]) -> list[Verdict]:
         spec = work[0].spec
+        seconds = spec.timeout + _PROGRAM_GRACE_SECONDS * (spec.type == registry.CODE)
         verdicts: list[Verdict] = []
         while rest := work[len(verdicts) :]:
             if error := self._send(spec, rest):
@@ -104,7 +107,7 @@ class Sandbox:
                 child = self._child
                 assert child is not None
                 for _ in rest:
-                    verdicts.append(child.receive(spec.timeout))
+                    verdicts.append(child.receive(seconds))
             except _ChildLost as lost:
                 verdicts.append(_failure(self._give_up(lost)))
         return verdicts
