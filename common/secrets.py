@@ -3,28 +3,46 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from urllib.parse import unquote
 
 MASK = "[key removed]"
 
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _URLS_WITH_PASSWORDS = ("GRIDLEDGER_DB", "GRIDLEDGER_BROKER")
 _LONGEST_SPELLING = len(r"\\u0041")  # of one character
-_SETTINGS = ("GRIDLEDGER_KEY_HOSTS",)  # it names keys, but holds none
+_KEY_HOSTS = "GRIDLEDGER_KEY_HOSTS"  # it names keys, but holds none
+_SCHEME = re.compile(r"^(?:bearer|basic|token|(?:api-?)?key) +", re.IGNORECASE)
+_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&]password=([^&]+)")
 
 
 def _is_secret(name: str, key_variables: set[str]) -> bool:
     words = name.upper().split("_")
-    return name in key_variables or (name not in _SETTINGS and any(word.endswith(_SECRET_WORDS) for word in words))
+    return name in key_variables or (name != _KEY_HOSTS and any(word.endswith(_SECRET_WORDS) for word in words))
+
+
+def _listed_keys(env: Mapping[str, str]) -> list[str]:
+    """A cluster's service starts before any grid names a key, which may be called anything."""
+    return re.findall(r"(\w+)=http", env.get(_KEY_HOSTS, ""))
 
 
 def without_secrets(env: Mapping[str, str], key_variables: Iterable[str] = ()) -> dict[str, str]:
-    named = {*key_variables, *_URLS_WITH_PASSWORDS}
+    named = {*key_variables, *_listed_keys(env), *_URLS_WITH_PASSWORDS}
     return {name: value for name, value in env.items() if not _is_secret(name, named)}
 
 
 def secret_values(env: Mapping[str, str], key_variables: Iterable[str] = ()) -> list[str]:
-    named = set(key_variables)
+    named = {*key_variables, *_listed_keys(env)}
     return [value for name, value in env.items() if _is_secret(name, named)]
+
+
+def passwords_in(*urls: str) -> list[str]:
+    written = [found[1] or found[2] for url in urls for found in _PASSWORD.finditer(url)]
+    return [*written, *map(unquote, written)]
+
+
+def bare_key(value: str) -> str:
+    """A header's variable may hold "Bearer KEY", of which a server echoes only the key."""
+    return _SCHEME.sub("", value.strip())
 
 
 def scrub(text: str, keys: Iterable[str], shortest: int = 8) -> str:
@@ -33,7 +51,7 @@ def scrub(text: str, keys: Iterable[str], shortest: int = 8) -> str:
     One shorter than `shortest` is taken for a placeholder, such as "x" or "EMPTY", whose removal would damage the text.
     """
     # Longest first, so that a key which begins another leaves no tail of it behind.
-    for key in sorted(map(str.strip, keys), key=len, reverse=True):
+    for key in sorted(map(bare_key, keys), key=len, reverse=True):
         if len(key) >= shortest:
             text = _spellings(key).sub(MASK, text)
     return text

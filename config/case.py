@@ -7,6 +7,9 @@ from ..common import exact_json
 
 SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant")
+# The last message of a prompt for the user's own system holds JSON text.
+CASE_ROLE = "case"  # the id and fields that a function is given
+REQUEST_ROLE = "request"  # the body that a service is sent
 
 
 class ToolCall(TypedDict):

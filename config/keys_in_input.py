@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..common.errors import FieldError, fault
+from ..common.secrets import bare_key
 from .providers.built_in import BUILT_IN
 
 _SHORTEST_KEY = 16  # a shorter value is a placeholder, which ordinary text may hold
@@ -15,7 +16,7 @@ class Keys:
 
     def __init__(self, env: Mapping[str, str], variables: Iterable[str] = ()) -> None:
         names = sorted({*variables, "GOOGLE_API_KEY", *(each["api_key_env"] or "" for each in BUILT_IN.values())})
-        self._variables = {key: name for name in names if len(key := env.get(name, "").strip()) >= _SHORTEST_KEY}
+        self._variables = {key: name for name in names if len(key := bare_key(env.get(name, ""))) >= _SHORTEST_KEY}
 
     def check_file(self, name: str, content: str | bytes | None) -> None:
         if not self._variables or not content:

@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field
 
 Api = Literal["openai", "openai-responses", "anthropic", "gemini"]
+OwnApi = Literal["function", "http"]  # the user's own system
 # These hold for the calls still to come, and change nothing about what was asked.
 AMENDABLE = (
     *("price", "concurrency", "rpm", "tpm", "timeout", "route", "retired"),
-    *("allowance", "retry_overloaded", "tool_timeout"),
+    *("allowance", "retry_overloaded", "tool_timeout", "key_headers"),
 )
 
 
@@ -56,8 +57,8 @@ class Price(Rates):
 
 class Provider(Frozen):
     name: str
-    api: Api
-    base_url: str  # with the version, and no trailing slash
+    api: Api | OwnApi
+    base_url: str  # with the version, and no trailing slash. For `http` the whole URL, and for `function` empty
     api_key_env: str | None = None
     simulated: bool = False
 
@@ -72,12 +73,32 @@ class ToolSpec(Frozen):
     code_imports: dict[str, str] = {}
 
 
+class KeyHeader(Frozen):
+    env: str
+    prefix: str = ""
+
+
+class ReplyPaths(Frozen):
+    """Where an HTTP service's reply holds the answer, in JMESPath."""
+
+    text: str
+    data: str | dict[str, str] | None = None
+
+
+class Code(Frozen):
+    """The file of a `function`. Planning adds the hashes."""
+
+    path: str
+    sha256: str = ""
+    imports: dict[str, str] = {}  # the hash of each file beside it that it imports, by relative path
+
+
 class ModelSpec(Frozen):
     """One `models` entry. Answers made elsewhere have no provider and no price."""
 
     name: str
     provider: Provider | None = None
-    model: str = ""  # the provider's own id for it
+    model: str = ""  # the provider's own id for it, a function's FILE:NAME, or a service's host and path
     price: Price | None = None
 
     max_tokens: int = 8192
@@ -106,6 +127,29 @@ class ModelSpec(Frozen):
     max_tool_bytes: int = added(16_000)  # of all the results of one turn
     tool_timeout: float = added(30.0)
 
+    headers: dict[str, str] = added({})
+    key_headers: dict[str, KeyHeader] = added({})
+    reply_paths: ReplyPaths | None = added(None)  # its body is in each case's prompt
+    code: Code | None = added(None)
+
+    @property
+    def is_own_system(self) -> bool:
+        return self.code is not None or self.reply_paths is not None
+
+    @property
+    def needs_format_2(self) -> bool:
+        """Whether the last release would misunderstand it."""
+        return bool(self.is_own_system or self.headers or self.key_headers or self.tools or self.turns)
+
+    @property
+    def token_cap(self) -> int | None:
+        return None if self.provider is None or self.is_own_system else self.max_tokens
+
+    @property
+    def key_variables(self) -> list[str]:
+        names = [self.provider and self.provider.api_key_env, *(each.env for each in self.key_headers.values())]
+        return [name for name in dict.fromkeys(names) if name]
+
     @property
     def runs_tools(self) -> bool:
         return any(tool.function for tool in self.tools)
@@ -119,13 +163,25 @@ class ModelSpec(Frozen):
         """Who answers. A local server may come back on another port, but another host may be serving anything."""
         if (provider := self.provider) is None:
             return {"provider": "imported answers"}
-        host = urlsplit(provider.base_url).hostname
-        return {"provider": provider.name, "api": provider.api, "the provider's host": host, "model": self.model}
+        address = urlsplit(provider.base_url)
+        who = {"provider": provider.name, "api": provider.api, "the provider's host": address.hostname}
+        source: dict[str, Any] = who | {"model": self.model}
+        if self.headers:  # one may choose a tenant, a deployment or a beta
+            source["headers"] = {name.lower(): text for name, text in self.headers.items()}
+        if self.reply_paths:
+            source |= {"port": address.port, "query": address.query, **self.reply_paths.model_dump()}
+        if code := self.code:
+            hashes = {self.model.rpartition(":")[0]: code.sha256, **code.imports}
+            source |= {f"the hash of {file}": sha256 for file, sha256 in hashes.items()}
+        return source
 
     def what_is_asked(self) -> dict[str, Any]:
         """All that an answer depends on, but for the prompt."""
-        apart: dict[str, Any] = dict.fromkeys(("name", "provider", "model", *AMENDABLE), True)
-        return self.source() | self.model_dump(mode="json", exclude=apart | {"tools": {"__all__": {"code_path"}}})
+        source = self.source()
+        source.pop("port", None)  # the same entry may move, though to `--reuse` two ports are two services
+        in_source = ("provider", "model", "headers", "reply_paths", "code")
+        apart: dict[str, Any] = dict.fromkeys(("name", *in_source, *AMENDABLE), True)
+        return source | self.model_dump(mode="json", exclude=apart | {"tools": {"__all__": {"code_path"}}})
 
 
 class GraderSpec(Frozen):
@@ -150,4 +206,4 @@ class GraderSpec(Frozen):
 
 
 def key_variables(models: Iterable[ModelSpec]) -> list[str]:
-    return [model.provider.api_key_env for model in models if model.provider and model.provider.api_key_env]
+    return [variable for model in models for variable in model.key_variables]

@@ -57,13 +57,15 @@ class CaseReader:
         self._file = shown_path(source.path) if source.path else source.document.name
         self._is_table = source.path is not None and format_of(source.path.name) in TABLES
         self._prompts = [prompt for prompt in source.prompts if prompt]
+        self._needs_input = any(prompt.takes_input and not prompt.holds_case for prompt in self._prompts)
+        self._shows_cases = any(prompt.holds_case for prompt in self._prompts)
         self._where = {name: {as_text(v) for v in values} for name, values in source.entry.where.items()}
         self._finder = ColumnFinder(
             file=self._file,
             notes=notes,
             id=source.entry.id,
             expected=source.entry.expected,
-            needs_input=any(prompt.user is None for prompt in self._prompts),
+            needs_input=any(prompt.takes_input for prompt in self._prompts),
             variables={name for prompt in self._prompts for each in prompt.templates for name in each.variables},
             where=self._where,
             groupings=source.groupings,
@@ -176,7 +178,7 @@ class CaseReader:
             first = place_of(self._first_lines[case_id])
             raise FieldError(f"the id {quoted(case_id)} is already used at {first}. Give each case its own id.")
         self._first_lines[case_id] = line
-        if self._finder.needs_input and columns.input is None:
+        if self._needs_input and columns.input is None:
             return self._lacks(None, place)
         try:
             prompts = self._render(row, columns, case_id)
@@ -192,7 +194,8 @@ class CaseReader:
         for name, field in columns.variables.items():
             values[name] = row[field]
         case_input = row[columns.input] if columns.input else None
-        return [prompt.messages(values, case_input) if prompt else [] for prompt in self._source.prompts]
+        case = {"id": case_id, "fields": _without_answers(row, columns)} if self._shows_cases else None
+        return [prompt.messages(values, case_input, case) if prompt else [] for prompt in self._source.prompts]
 
     def _lacks(self, field: str | None, place: str) -> None:
         """Note a row without this field; None stands for its input."""
@@ -217,8 +220,9 @@ class CaseReader:
                 self._problems.add(place(*path), no_such_field(name, present) + self._no_header_hint())
         self._check_where()
         for prompt in self._prompts:
-            if prompt.user and prompt.is_constant(self._names):
-                self._report_constant(prompt.user)
+            if prompt.is_constant(self._names):
+                for template in [prompt.user] if prompt.user else prompt.templates:
+                    self._report_constant(template)
 
     def _no_header_hint(self) -> str:
         if not self._is_table or self._layout.columns or any(self._layout.familiarity(list(self._names))):
@@ -282,6 +286,11 @@ def _split(row: dict[str, Any], columns: Columns, case_id: str) -> Case:
     return Case(
         case_id, None if _is_blank(expected) else expected, {to: row[name] for name, to in columns.kept.items()}
     )
+
+
+def _without_answers(row: dict[str, Any], columns: Columns) -> dict[str, Any]:
+    """A case's own fields hold its expected answer too, if the grid tabulates by that."""
+    return {to: row[name] for name, to in columns.kept.items() if name not in (columns.expected, *columns.assertions)}
 
 
 def _is_blank(value: Any) -> bool:

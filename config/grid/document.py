@@ -29,6 +29,8 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "graders": schema.GraderEntry,
     "model": schema.ModelEntry,
     "tools": schema.ToolEntry,
+    "http": schema.HttpEntry,
+    "headers": schema.KeyHeaderEntry,
     "price": schema.PriceEntry,
     "tiers": schema.TierEntry,
 }
@@ -144,6 +146,9 @@ def _secret_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
     """Settings that hold a key. Cases, variables and schemas are data, where any word may be a name."""
     if path in (("cases",), ("vars",)) or path[-1:] in (("json_schema",), ("schema",), ("parameters",)):
         return
+    match path:
+        case ("defaults", "headers") | ("providers" | "models", _, "headers") | ("graders", _, "model", "headers"):
+            return  # headers.py has a stricter rule for these
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         if isinstance(key, str) and fold(key) in _SECRET_KEYS:
             yield (*path, key)
@@ -153,7 +158,7 @@ def _secret_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
 
 def _section_keys(path: KeyPath) -> dict[str, str]:
     """The keys that may stand beside this one, with what each is for."""
-    steps = [str(step) for step in (path[:1] if path[0] == "providers" and len(path) > 1 else path[:-1])]
+    steps = [str(step) for step in (path[:1] if path[0] == "providers" and 1 < len(path) < 4 else path[:-1])]
     section = next((_SECTIONS[step] for step in reversed(steps) if step in _SECTIONS), schema.GridFile)
     return {field.alias or name: field.description or "" for name, field in section.model_fields.items()}
 

@@ -17,7 +17,7 @@ from ..formats.yamlfile import Bare, KeyPath
 from ..keys_in_input import Keys
 from ..providers.built_in import resolve_provider
 from ..specs import GraderSpec, ModelSpec, Price, Provider, key_variables
-from . import conversation, schema
+from . import conversation, headers, own_system, schema
 from .document import Document, check_shape, judge_entry, read_document
 from .named_files import NamedFiles
 from .prompts import Prompt
@@ -26,8 +26,9 @@ from .templates import Template
 _CASES_LOOKED_AT = 5000
 _TEMPLATE_KEYS = {"system", "prompt", "prompt_file"}
 # How the models under test are to answer is no concern of a judge's, so it takes only these from `defaults`.
-_JUDGE_DEFAULTS = {"price", "concurrency", "rpm", "tpm", "timeout", "retry_overloaded", "stream"}
+_JUDGE_DEFAULTS = {"price", "concurrency", "rpm", "tpm", "timeout", "retry_overloaded", "stream", "headers"}
 _NOT_FOR_A_JUDGE = {*_TEMPLATE_KEYS, "answers", "tools", "turns", "max_turns", "retired"}
+_KINDS = ("model", "answers", "function", "http")
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -114,6 +115,9 @@ class _Loader:
 
     def grid(self) -> Grid:
         document, settings = self._document, self._settings
+        self._check_headers(settings.defaults, ("defaults",))
+        for name, provider in (settings.providers or {}).items():
+            self._check_headers(provider, ("providers", name))
         models = [self._model(entry, ("models", index)) for index, entry in enumerate(settings.models)]
         graders = [self._grader(entry, ("graders", index)) for index, entry in enumerate(settings.graders or [])]
         self._refuse_repeated_names(models, "model")
@@ -140,6 +144,10 @@ class _Loader:
 
     def _add(self, path: KeyPath, message: str) -> None:
         self._problems.add(self._document.place(*path), message)
+
+    def _check_headers(self, section: schema.ModelSettings | schema.ProviderEntry | None, path: KeyPath) -> None:
+        for name, message in headers.faults(section.headers if section else None):
+            self._add((*path, "headers", name), message)
 
     def _case_source(self, keys: Keys) -> CaseSource:
         settings = self._settings
@@ -172,8 +180,12 @@ class _Loader:
 
     def _model(self, entry: schema.ModelEntry, path: KeyPath) -> GridModel:
         place = self._document.place(*path)
-        if (entry.model is None) == (entry.answers is None) and "models" not in self._faulty:
-            self._add(path, "a `models` entry needs either `model: provider/id` or `answers: FILE`.")
+        if sum(getattr(entry, kind) is not None for kind in _KINDS) != 1 and "models" not in self._faulty:
+            self._add(
+                path, "a `models` entry needs either `model: provider/id`, `function`, `http` or `answers: FILE`."
+            )
+        if kind := own_system.kind_of(entry):
+            return GridModel(self._own_spec(entry, path, kind), place, self._prompt_index(entry, path), None)
         if entry.answers is not None:
             if unused := sorted(entry.model_fields_set - _TEMPLATE_KEYS - {"name", "answers", "retired", "model"}):
                 self._add((*path, unused[0]), f"imported answers make no calls, so remove {quoted(unused[0])}.")
@@ -183,18 +195,41 @@ class _Loader:
             )
         return GridModel(self._spec(entry, path), place, self._prompt_index(entry, path), None)
 
-    def _spec(self, entry: schema.ModelEntry, path: KeyPath, inherited: set[str] | None = None) -> ModelSpec:
+    def _merged(self, entry: schema.ModelEntry, path: KeyPath, inherited: set[str] | None) -> dict[str, Any]:
+        """The entry's settings over those of `defaults`."""
+        self._check_headers(entry, path)
         defaults = self._settings.defaults or schema.ModelSettings()
         merged = {key: getattr(defaults, key) for key in defaults.model_fields_set if key in (inherited or {key})}
         merged |= {key: getattr(entry, key) for key in entry.model_fields_set}
-        merged = {key: merged[key] for key in merged.keys() - _TEMPLATE_KEYS - {"model", "name", "answers"}}
+        return {key: merged[key] for key in merged.keys() - _TEMPLATE_KEYS - {"name", *_KINDS}}
+
+    def _own_spec(self, entry: schema.ModelEntry, path: KeyPath, kind: str) -> ModelSpec:
+        taken = own_system.settings_of(kind)
+        merged = {key: value for key, value in self._merged(entry, path, taken).items() if key in taken}
+        for setting, message in own_system.faults(entry, kind, merged.get("price")):
+            if setting != "price" or "defaults" not in self._faulty:
+                self._add((*path, setting), message)
+        merged |= headers.spec_fields(merged.get("headers"))
+        merged |= own_system.spec_fields(entry, merged.get("price"), self._files.folder)
+        return ModelSpec(name=entry.name or merged["model"], **{k: v for k, v in merged.items() if v is not None})
+
+    def _spec(self, entry: schema.ModelEntry, path: KeyPath, inherited: set[str] | None = None) -> ModelSpec:
+        merged = self._merged(entry, path, inherited)
         merged |= conversation.spec_fields(merged)
         if "file" in (merged.get("json_schema") or {}):
             owner = path if "json_schema" in entry.model_fields_set else ("defaults",)
             merged["json_schema"] = self._files.json_schema(merged["json_schema"], (*owner, "json_schema"))
-        if merged.get("price"):
-            merged["price"] = Price(**merged["price"].model_dump())
+        if isinstance(price := merged.pop("price", None), schema.CallPriceEntry):
+            self._add(
+                (*path, "price") if entry.price else ("defaults", "price"),
+                "`per_request` alone prices only a `function` or `http` entry. For a provider's model, add `input` and "
+                "`output`, in US$ per million tokens.",
+            )
+        elif price:
+            merged["price"] = Price(**price.model_dump())
         provider, _, model = (entry.model or "").partition("/")
+        endpoint = (self._settings.providers or {}).get(provider)
+        merged |= headers.spec_fields(endpoint.headers if endpoint else None, merged.get("headers"))
         if entry.model and not (provider and model):
             self._add(
                 (*path, "model"), f"{quoted(entry.model)} needs its provider: write provider/model, as in openai/MODEL."
@@ -215,8 +250,8 @@ class _Loader:
         elif entry := judge_entry(self._document, value, path, self._problems):
             if unused := sorted(entry.model_fields_set & _NOT_FOR_A_JUDGE):
                 self._add((*path, unused[0]), f"a judge is asked once, by its `rubric`, so remove {quoted(unused[0])}.")
-            elif entry.model is None:
-                self._add(path, "a judge needs `model: provider/id`.")
+            elif entry.model is None or own_system.kind_of(entry):
+                self._add(path, "a judge needs `model: provider/id`, and cannot be a `function` or `http`.")
             else:
                 return self._spec(entry, path, _JUDGE_DEFAULTS)
         return None
@@ -235,19 +270,37 @@ class _Loader:
             return None
 
     def _prompt_index(self, entry: schema.ModelEntry, path: KeyPath) -> int:
+        if entry.http:
+            chosen = Prompt(None, None, body=self._body(entry.http.body, (*path, "http", "body")))
+            if not chosen.templates:
+                fix = 'Put a field in it, as in {q: "{{ question }}"}.'
+                self._add((*path, "http", "body"), f"every case would be sent the same body. {fix}")
+        else:
+            chosen = self._prompt(entry, path)
+        if chosen not in self._prompts:
+            self._prompts.append(chosen)
+        return self._prompts.index(chosen)
+
+    def _body(self, value: Any, path: KeyPath) -> Any:
+        if isinstance(value, dict):
+            return {key: self._body(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._body(item, (*path, index)) for index, item in enumerate(value)]
+        is_template = isinstance(value, str) and "{" in value
+        return self._template(value, self._document.place(*path)) if is_template else value
+
+    def _prompt(self, entry: schema.ModelEntry, path: KeyPath) -> Prompt | None:
         sections = [(entry, path), (self._settings.defaults, ("defaults",)), (self._settings, ())]
         system = next(((s, p) for s, p in sections if s and "system" in s.model_fields_set), None)
         user = next(((s, p) for s, p in sections if s and {"prompt", "prompt_file"} & s.model_fields_set), None)
         turns = next(((s, p) for s, p in sections[:2] if s and "turns" in s.model_fields_set), None)
         prompt = Prompt(
-            turns=self._turns(*turns) if turns and entry.answers is None else (),
+            turns=self._turns(*turns) if turns and entry.model else (),
             system=self._template(system[0].system, self._document.place(*system[1], "system")) if system else None,
             user=self._user_template(*user) if user else None,
+            holds_case=entry.function is not None,
         )
-        chosen = None if entry.answers is not None and not user else prompt
-        if chosen not in self._prompts:
-            self._prompts.append(chosen)
-        return self._prompts.index(chosen)
+        return None if entry.answers is not None and not user else prompt
 
     def _turns(self, section: Any, path: KeyPath) -> tuple[Template, ...]:
         places = [(text, self._document.place(*path, "turns", index)) for index, text in enumerate(section.turns or ())]

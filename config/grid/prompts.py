@@ -1,11 +1,12 @@
 """Making a case's messages from a system template and a prompt template."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...common import exact_json
 from ...common.errors import FieldError, fold, quoted
-from ..case import ROLES, Message
+from ..case import CASE_ROLE, REQUEST_ROLE, ROLES, Message
 from .templates import Template, as_text
 
 
@@ -14,13 +15,25 @@ class Prompt:
     system: Template | None
     user: Template | None  # without one, the case's own input is sent
     turns: tuple[Template, ...] = ()
+    holds_case: bool = False  # for a function, which may make do with the fields
+    body: dict[str, Any] | None = None  # for a service, in place of all else: JSON with a Template for each string
 
     @property
     def templates(self) -> list[Template]:
-        return [template for template in (self.system, self.user, *self.turns) if template]
+        return [template for template in (self.system, self.user, *self.turns, *_templates_in(self.body)) if template]
 
-    def messages(self, values: Mapping[str, Any], case_input: Any) -> list[Message]:
-        messages = _input_messages(self.user.render(values) if self.user else case_input)
+    @property
+    def takes_input(self) -> bool:
+        return self.user is None and self.body is None
+
+    def messages(self, values: Mapping[str, Any], case_input: Any, case: Mapping[str, Any] | None) -> list[Message]:
+        """`case` is its id and fields, if any prompt holds them."""
+        if self.body is not None:
+            return [_json_message(REQUEST_ROLE, _rendered(self.body, values))]
+        said = self.user.render(values) if self.user else case_input
+        messages = [] if self.holds_case and said is None else _input_messages(said)
+        if self.holds_case:
+            messages.append(_json_message(CASE_ROLE, case))
         for turn in self.turns:
             messages.append({**_input_messages(turn.render(values))[0], "later": True})
         if self.system and (system := self.system.render(values)):
@@ -30,7 +43,27 @@ class Prompt:
     def is_constant(self, fields: Collection[str]) -> bool:
         """Whether cases with these fields would all get the same messages."""
         variables = {fold(name) for template in self.templates for name in template.variables}
-        return bool(self.user) and variables.isdisjoint(["id", *map(fold, fields)])
+        return not (self.takes_input or self.holds_case) and variables.isdisjoint(["id", *map(fold, fields)])
+
+
+def _templates_in(body: Any) -> Iterator[Template]:
+    if isinstance(body, Template):
+        yield body
+    elif isinstance(body, dict | list):
+        for item in body.values() if isinstance(body, dict) else body:
+            yield from _templates_in(item)
+
+
+def _rendered(body: Any, values: Mapping[str, Any]) -> Any:
+    if isinstance(body, dict):
+        return {key: _rendered(item, values) for key, item in body.items()}
+    if isinstance(body, list):
+        return [_rendered(item, values) for item in body]
+    return body.render(values) if isinstance(body, Template) else body
+
+
+def _json_message(role: str, value: Any) -> Message:
+    return {"role": role, "content": exact_json.dump_bytes(value).decode()}
 
 
 def _input_messages(value: Any) -> list[Message]:

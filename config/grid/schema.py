@@ -4,6 +4,7 @@ import codecs
 import re
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, WrapValidator
 
@@ -12,9 +13,11 @@ from ...common.usd import MAX_BUDGET_USD
 from ..cases.field_roles import CONTROL_CHARACTER
 from ..formats.yamlfile import Bare
 from ..limits import MAX_CASE_CHARS, MAX_MODELS, MAX_NAME_CHARS, MAX_REPEATS, MAX_TURNS, MIN_RPM, MIN_TPM
+from ..providers.built_in import is_web_address
 from ..specs import Api
 
 _LOOSE_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3}){1,5}|[0-9]*\.[0-9]+|[0-9]+\.)|\+[0-9]{1,18}")
+_KEY_PARAMETER = re.compile(r"(auth|key|token|secret|password|signature|^sig|^code)$", re.IGNORECASE)
 _SPELLINGS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "Null": None, "NULL": None}
 
 
@@ -80,6 +83,43 @@ def _base_url(value: str) -> str:
     return value
 
 
+def _service_url(value: str) -> str:
+    if "{{" in value:
+        raise ValueError("is the same for every case. Put the case's fields in `body`")
+    if not is_web_address(value) or "#" in value:
+        raise ValueError("must be an http or https URL, such as http://127.0.0.1:8000/ask")
+    address = urlsplit(value)
+    if "@" in address.netloc or any(_KEY_PARAMETER.search(name) for name, _ in parse_qsl(address.query)):
+        raise ValueError(
+            "must hold no password or key, since the grid file is stored in the ledger. "
+            "Send the key in `headers`, as in {Authorization: {env: NAME}}"
+        )
+    return str(value)
+
+
+def _jmespath(value: str) -> str:
+    import jmespath
+    from jmespath.functions import Functions
+
+    try:
+        unread = [jmespath.compile(value).parsed]
+    except (ValueError, RecursionError):
+        raise ValueError("must be a JMESPath expression, such as answer, choices[0].text or hits[].text") from None
+    while unread:  # the library would find a misspelt function only in a reply that has been paid for
+        node = unread.pop()
+        if node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
+            raise ValueError(f"calls {node['value']}(), which JMESPath does not have. Correct its name")
+        unread += [child for child in node["children"] if isinstance(child, dict)]
+    return value
+
+
+def _function(value: str) -> str:
+    file, _, name = value.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier() or CONTROL_CHARACTER.search(value):
+        raise ValueError("must name a Python file and a function in it, as in app.py:answer")
+    return value
+
+
 def _variable_name(value: str) -> str:
     """A name is stored and printed, and some keys are valid names too. Their start, or a long jumble, shows them."""
     jumbled = any(re.search("[0-9]", run) and re.search("[a-z]", run) for run in re.findall("[^_]{20,}", value))
@@ -132,6 +172,7 @@ Usd = Annotated[Decimal, BeforeValidator(_usd), WithJsonSchema({"type": ["number
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_number)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86_400), BeforeValidator(_number)]
 Object = Annotated[dict[str, Any], BeforeValidator(as_setting)]
+JmesPath = Annotated[Text, AfterValidator(_jmespath)]
 
 
 class Section(BaseModel):
@@ -156,6 +197,45 @@ class TierEntry(RatesEntry):
 class PriceEntry(RatesEntry):
     per_request: Usd = _about("US$ a call.", Decimal(0))
     tiers: list[TierEntry] = _about("Rates for long inputs.", [])
+
+
+class CallPriceEntry(Section):
+    per_request: Usd = _about("US$ a call of a function or an HTTP service.", ...)
+
+
+def _price(value: Any, _either: Any) -> PriceEntry | CallPriceEntry:
+    is_by_call = isinstance(value, dict) and value.keys() == {"per_request"}
+    return (CallPriceEntry if is_by_call else PriceEntry).model_validate(value)
+
+
+class KeyHeaderEntry(Section):
+    env: Annotated[str, AfterValidator(_variable_name)] = _about("The variable that holds the key.", ...)
+    prefix: Text = _about('Text to put before the key, such as "Bearer ".', "")
+
+
+def _header(value: Any, _either: Any) -> str | KeyHeaderEntry | None:
+    if isinstance(value, list):
+        raise ValueError("must be text, or {env: NAME}")
+    return KeyHeaderEntry.model_validate(value) if isinstance(value, dict) else _text(value)
+
+
+Headers = dict[str, Annotated[Text | KeyHeaderEntry | None, WrapValidator(_header)]]
+
+
+def _data_paths(value: Any, _either: Any) -> str | dict[str, str]:
+    paths = value.values() if isinstance(value, dict) else [value]
+    if not all(isinstance(path, str) for path in paths):
+        raise ValueError('must be a JMESPath expression, or names for several, as in {contexts: "hits[].text"}')
+    return {name: _jmespath(str(each)) for name, each in value.items()} if isinstance(value, dict) else _jmespath(value)
+
+
+class HttpEntry(Section):
+    url: Annotated[str, AfterValidator(_service_url)] = _about("The address that each case is posted to.", ...)
+    body: Object = _about('The JSON to post, whose strings are templates, as in {q: "{{ question }}"}.', ...)
+    text: JmesPath = _about('Where the reply holds the answer, in JMESPath; "@" is the whole reply.', ...)
+    data: Annotated[str | dict[str, str], WrapValidator(_data_paths)] | None = _about(
+        "What else to keep for graders, in JMESPath."
+    )
 
 
 class ToolEntry(Section):
@@ -190,7 +270,10 @@ class ModelSettings(Section):
         | None
     ) = _about("OpenRouter's choice of host: a host, a list of hosts, or its `provider` object.")
     retired: bool | None = _about("Ask this model no more, but keep its rows and money.")
-    price: PriceEntry | None = _about("The price, where it is not known or should be overridden.")
+    price: Annotated[PriceEntry | CallPriceEntry, WrapValidator(_price)] | None = _about(
+        "The price, where it is not known or should be overridden."
+    )
+    headers: Headers | None = _about("More HTTP headers: text, or {env: NAME} for a key.")
     concurrency: Annotated[int, Field(ge=1, le=100_000), BeforeValidator(_number)] | None = _about(
         "The most open calls. Default: 32."
     )
@@ -220,12 +303,15 @@ class ModelEntry(ModelSettings):
     model: Name | None = _about("provider/model id.")
     name: Name | None = _about("Its name in reports. Default: `model`.")
     answers: FilePath | None = _about("A file of answers made elsewhere, in place of `model`.")
+    function: Annotated[str, AfterValidator(_function)] | None = _about("Your Python function, as FILE:NAME.")
+    http: HttpEntry | None = _about("Your HTTP service.")
 
 
 class ProviderEntry(Section):
     api: Api | None = _about("The API that the endpoint speaks.")
     base_url: Annotated[str, AfterValidator(_base_url)] | None = _about("The address, with its version (.../v1).")
     api_key_env: Annotated[str, AfterValidator(_variable_name)] | None = _about("The variable that holds the key.")
+    headers: Headers | None = _about("More HTTP headers for all its models: text, or {env: NAME} for a key.")
     simulated: bool = _about("Mark this endpoint's results as simulated.", False)
 
 

@@ -7,7 +7,8 @@ from typing import Any, get_args
 from urllib.parse import urlsplit
 
 from ...common.errors import suggestion
-from ..specs import Api, Provider
+from ..specs import Api, OwnApi, Provider
+from .keys import key_in
 
 # An empty base_url is the user's own endpoint, found in the environment.
 BUILT_IN: Mapping[str, Mapping[str, Any]] = {
@@ -32,6 +33,7 @@ _OWN_ENDPOINTS = {
 }
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 REGIONAL_OPENAI = ".api.openai.com"
+_OWN_APIS = get_args(OwnApi)
 _REQUEST_PATHS = ("/chat/completions", "/responses", "/messages")
 
 
@@ -55,13 +57,20 @@ def resolve_provider(name: str, overrides: Mapping[str, Any], env: Mapping[str, 
 
 def vendor_of(provider: Provider) -> str | None:
     """The built-in provider whose habits and prices apply: the one at that host, or else the one of that name."""
-    return _vendor(provider.name, provider.base_url)
+    return None if provider.api in _OWN_APIS else _vendor(provider.name, provider.base_url)
 
 
 def api_key(provider: Provider, env: Mapping[str, str]) -> str | None:
-    """The key without the white space around it. None if there is none, or if no header could carry it."""
-    key = env.get(provider.api_key_env, "").strip() if provider.api_key_env else ""
-    return key if key and key.isascii() and key.isprintable() else None
+    return key_in(env, provider.api_key_env)
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        address = urlsplit(url)
+        usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
+    except ValueError:
+        return False
+    return bool(usable) and " " not in url and url.isprintable()
 
 
 @lru_cache(maxsize=256)
@@ -104,13 +113,9 @@ def _checked_url(name: str, url: str) -> str:
     """The messages never repeat the URL, which may hold a key."""
     url = url.strip().rstrip("/")
     subject = f"the base_url of provider {name!r}"
-    try:
-        address = urlsplit(url)
-        usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
-    except ValueError:
-        address, usable = urlsplit(""), False
-    if not usable or " " in url or not url.isprintable():
+    if not is_web_address(url):
         raise ValueError(f"{subject} must be an http or https URL, such as http://127.0.0.1:8000/v1")
+    address = urlsplit(url)
     if "@" in address.netloc or "?" in url or "#" in url:
         raise ValueError(
             f"{subject} is stored in the ledger, so it cannot hold a password or a query. "

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from ...common.errors import GridledgerError
-from ...common.secrets import secret_values, without_secrets
+from ...common.secrets import passwords_in, secret_values, without_secrets
 from ...config.settings import read_environment
 from ...grading.grade_task import Grading
 from ...ledger.storage.database import LedgerAway
@@ -23,7 +23,7 @@ from ...worker.lease import Lease
 from ..loop import Scheduler
 from ..queue.celery_app import ASK, GRADE, BrokerAway, Consumer, Publisher
 from .gevent_setup import open_ledger, slots_within_file_limit
-from .logs import log_as_service, passwords_in
+from .logs import log_as_service
 from .signals import Interrupts
 
 log = logging.getLogger(__name__)

@@ -2,24 +2,15 @@
 
 import json
 import logging
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
-from urllib.parse import unquote
 
 from celery.exceptions import CPendingDeprecationWarning
 
 from ...common.display_text import printable
 from ...common.secrets import scrub
 from ...ledger.chain import timestamp
-
-_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&]password=([^&]+)")
-
-
-def passwords_in(*urls: str) -> list[str]:
-    written = [found[1] or found[2] for url in urls for found in _PASSWORD.finditer(url)]
-    return [*written, *map(unquote, written)]
 
 
 class Scrubbing(logging.Formatter):
