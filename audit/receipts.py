@@ -26,12 +26,14 @@ class Evidence(NamedTuple):
     reply: bytes | None
     request: bytes
     reader: int  # the version of the rules by which the reply may have been read, at the earliest
+    message: str | None = None
+    data: str | None = None
 
 
 def fault_in(entry: EntryData, evidence: Evidence, model: ModelSpec) -> str | None:
-    text, thinking, body, request, reader = evidence
+    text, thinking, body, request, reader, message, data = evidence
     if body is None:
-        return _fault_with_no_reply(entry, text + (thinking or ""), model)
+        return _fault_with_no_reply(entry, "".join(filter(None, (text, thinking, message, data))), model)
     if reader > READER:
         return "its reply was read by a newer gridledger, which is needed to check it"
     if "status" not in entry:
@@ -66,6 +68,10 @@ def _difference(entry: EntryData, evidence: Evidence, model: ModelSpec, reply: R
         return "its thinking is not that in its raw reply"
     if not _is_text_of(evidence.text, read.text or ""):
         return "its text is not the one in its raw reply"
+    if not _is_text_of(evidence.message or "", read.message or ""):
+        return "its tool calls, or the message that it sends back, are not those in its raw reply"
+    if not _is_text_of(evidence.data or "", read.data or ""):
+        return "its data is not that in its raw reply"
     if entry["result"] not in _results_of(read) and not (reader == 1 and _first_reader_gave(entry, model, read)):
         return f"its outcome is {entry['result']}, but its raw reply gives {read.result}"
     if entry["kind"] != "receipt":

@@ -21,7 +21,9 @@ _FORBIDDEN_EXTRAS = {
         "n bestof candidatecount": "use repeats",
         "stream": "use the stream setting",
         "background": "remove it, since the answer must come back on the same call",
-        "tools functions toolchoice toolconfig mcpservers plugins websearchoptions prediction audio "
+        "tools functions": "use the tools setting, since the cost of a provider's own cannot be bounded beforehand",
+        "toolchoice toolconfig": "it goes with the tools setting, so add that or remove it",
+        "mcpservers plugins websearchoptions prediction audio "
         "previousresponseid conversation cachedcontent": "remove it, since its cost cannot be bounded beforehand",
     }.items()
     for key in keys.split()
@@ -50,6 +52,7 @@ def check_model(model: ModelSpec) -> list[str]:
     problems = DIALECTS[model.provider.api].check(model, vendor)
     problems += _check_route(model, vendor)
     problems += _check_extras(model, vendor)
+    problems += _check_tool_choice(model)
     try:
         build_body(model, [])
     except (TypeError, ValueError):
@@ -113,6 +116,8 @@ def _check_route(model: ModelSpec, vendor: str | None) -> list[str]:
 def _check_extras(model: ModelSpec, vendor: str | None) -> list[str]:
     extra = model.extra_body or {}
     forbidden = _FORBIDDEN_EXTRAS | ({"provider": "use route"} if vendor == "openrouter" else {})
+    if model.tools:
+        del forbidden["toolchoice"], forbidden["toolconfig"]
     paths = [*extra, *(f"generationConfig.{key}" for key in as_object(extra.get("generationConfig")))]
     fixes = {path: forbidden.get(_plain(str(path).removeprefix("generationConfig."))) for path in paths}
     refused = {path: fix for path, fix in fixes.items() if fix}
@@ -121,6 +126,25 @@ def _check_extras(model: ModelSpec, vendor: str | None) -> list[str]:
             refused.setdefault(path, "one of the model's settings already sends it, so remove one of the two")
     problems = [f"extra_body cannot set {path}: {fix}" for path, fix in refused.items()]
     return [*problems, _LONG_CACHE] if _has_unpriced_cache(model, extra) else problems
+
+
+def _check_tool_choice(model: ModelSpec) -> list[str]:
+    if not (model.tools and _forces_a_call(model.extra_body)):
+        return []
+    if all(tool.function for tool in model.tools):
+        return ["extra_body forces a tool call at every turn, so the model could never answer: remove that choice"]
+    if model.provider and model.provider.api == "anthropic" and model.reasoning_tokens:
+        return ["Anthropic's API cannot force a tool call while it thinks: remove tool_choice or reasoning_tokens"]
+    return []
+
+
+def _forces_a_call(extra: dict[str, Any] | None) -> bool:
+    def inner(holder: Any, name: str) -> Any:
+        return next((value for key, value in as_object(holder).items() if _plain(key) == name), None)
+
+    choice = inner(extra, "toolchoice") or inner(inner(extra, "toolconfig"), "functioncallingconfig")
+    mode = inner(choice, "mode") or inner(choice, "type") or choice
+    return str(mode).lower() in ("required", "any", "tool", "function")
 
 
 def _overlaps(body: dict[str, Any], extra: dict[str, Any]) -> Iterator[str]:

@@ -13,6 +13,9 @@ from ..config.specs import ModelSpec, Price, Rates
 _FRAMING_TOKENS = 128
 # The instructions that a provider wraps around a JSON schema.
 _SCHEMA_FRAMING_TOKENS = 256
+# The instructions that come with any tools (Anthropic's run to 804 tokens), and the markup around each tool.
+_TOOLS_FRAMING_TOKENS = 1024
+_TOOL_FRAMING_TOKENS = 64
 _MILLION = 1_000_000
 
 
@@ -66,6 +69,9 @@ def _fixed_input_tokens(model: ModelSpec) -> int:
     tokens = _FRAMING_TOKENS
     if model.json_schema is not None:
         tokens += _SCHEMA_FRAMING_TOKENS + len(exact_json.dump_bytes(model.json_schema))
+    if model.tools:
+        declared = [exact_json.dump_bytes([tool.name, tool.description, tool.parameters]) for tool in model.tools]
+        tokens += _TOOLS_FRAMING_TOKENS + sum(_TOOL_FRAMING_TOKENS + len(each) for each in declared)
     if model.extra_body:
         tokens += len(exact_json.dump_bytes(model.extra_body))
     return tokens

@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+from collections import defaultdict
 from typing import Any
 
 from ...config.case import Message
@@ -7,6 +8,7 @@ from ...config.providers.reply_json import as_count, as_object, as_objects, as_t
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
 from .base import Reading, check_effort, given, split_system, total, unsupported
+from .tool_calls import Calls, check_plain_schemas, declaration, in_turns
 
 SYSTEM_COMES_FIRST: bool = True
 MESSAGES_HAVE_NAMES: bool = False
@@ -15,6 +17,7 @@ _VERSION = "2023-06-01"  # the later one refuses temperature and top_p for every
 _LEAST_THINKING_TOKENS = 1024
 _CUT = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 FAILED = ("schema_enforcement_failed",)
+_STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
 def path(model: ModelSpec) -> str:
@@ -38,7 +41,7 @@ def check(model: ModelSpec, vendor: str | None) -> list[str]:
         )
     if model.reasoning_tokens and model.reasoning_effort == "none":
         problems.append("reasoning_effort: none turns thinking off, and reasoning_tokens turns it on: remove one")
-    return problems
+    return problems + check_plain_schemas(model, api)
 
 
 def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[str, Any]:
@@ -50,13 +53,14 @@ def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[
     return given(
         model=model.model,
         system=_system(system),
-        messages=[{"role": each["role"], "content": each["content"]} for each in turns],
+        messages=list(map(_message, in_turns(turns))),
         max_tokens=model.max_tokens,
         temperature=model.temperature,
         top_p=model.top_p,
         stop_sequences=model.stop or None,
         thinking=_thinking(model),
         output_config=output or None,
+        tools=[declaration(each, "input_schema") for each in model.tools] or None,
         stream=model.stream or None,
     )
 
@@ -90,6 +94,17 @@ def read_event(event: dict[str, Any], reading: Reading) -> None:
         reading.error = event.get("error") or event
 
 
+def read_message(reading: Reading, calls: Calls) -> list[dict[str, Any]]:
+    """Every content block in its order, but for text that is blank, which the API sends and does not take back."""
+    documents = reading.documents or []
+    blocks = _streamed_blocks(documents) if reading.is_stream else as_objects(documents[0].get("content"))
+    for block in blocks:
+        if block.get("type") == "tool_use":
+            call = calls.add(block.get("id"), block.get("name"), block.pop("partial_json", "") or block.get("input"))
+            block |= {"id": call["id"], "input": as_object(call["arguments"])}
+    return [each for each in blocks if each.get("type") != "text" or as_text(each.get("text")).strip()]
+
+
 def tokens(usage: dict[str, Any]) -> Usage | None:
     input_tokens = total(usage, ("input_tokens",), ("cache_read_input_tokens", "cache_creation_input_tokens"))
     output_tokens = as_count(usage.get("output_tokens"))
@@ -102,6 +117,37 @@ def tokens(usage: dict[str, Any]) -> Usage | None:
         cached_tokens=as_count(usage.get("cache_read_input_tokens")),
         cache_write_tokens=as_count(usage.get("cache_creation_input_tokens")),
     )
+
+
+def _message(turn: list[Message]) -> dict[str, Any]:
+    first = turn[0]
+    if first["role"] != "tool":
+        return {"role": first["role"], "content": first.get("native") or first["content"]}
+    return {"role": "user", "content": list(map(_result, turn))}
+
+
+def _result(result: Message) -> dict[str, Any]:
+    block = {"type": "tool_result", "tool_use_id": result.get("tool_call_id"), "content": result["content"]}
+    return block | given(is_error=result.get("is_error") or None)
+
+
+def _streamed_blocks(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    blocks: list[dict[str, Any]] = []
+    places: dict[str, int] = {}  # by index, which a gateway may use again for a later block
+    pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+    for event in events:
+        kind, index, delta = event.get("type"), str(event.get("index")), as_object(event.get("delta"))
+        if kind == "message_start":
+            blocks += as_objects(as_object(event.get("message")).get("content"))
+        elif kind == "content_block_start":
+            places[index] = len(blocks)
+            blocks.append(as_object(event.get("content_block")))
+        elif kind == "content_block_delta" and index in places:
+            for name in filter(delta.get, _STREAMED_FIELDS):
+                pieces[places[index], name].append(as_text(delta[name]))
+    for (place, name), parts in pieces.items():
+        blocks[place][name] = as_text(blocks[place].get(name)) + "".join(parts)
+    return blocks
 
 
 def _system(messages: list[Message]) -> Any:

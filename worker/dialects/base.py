@@ -7,6 +7,7 @@ from ...config.case import SYSTEM_ROLES, Message
 from ...config.providers.reply_json import as_count, as_object, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
+from .tool_calls import Calls
 
 
 @dataclass(slots=True)
@@ -25,6 +26,13 @@ class Reading:
     served_model: str = ""
     served_by: str = ""
     service_tier: str = ""  # where an API names it outside its usage
+    is_stream: bool = False
+    documents: list[dict[str, Any]] | None = None  # the reply or its events, kept only for `read_message`
+    called: str = ""  # the names and arguments of its tool calls, which are output as its text is
+
+    def keep(self, document: dict[str, Any]) -> None:
+        if self.documents is not None:
+            self.documents.append(document)
 
     def identify(self, generation_id: Any, served_model: Any) -> None:
         self.generation_id = self.generation_id or as_text(generation_id)
@@ -63,6 +71,10 @@ class Dialect(Protocol):
 
     def read_event(self, event: dict[str, Any], reading: Reading) -> None:
         """Add one streamed event. An event that reports usage puts a new dict in `reading.usage`."""
+        ...
+
+    def read_message(self, reading: Reading, calls: Calls) -> Any:
+        """The assistant's message in the form that the API takes back. Its tool calls are added to `calls`."""
         ...
 
     def tokens(self, usage: dict[str, Any]) -> Usage | None:

@@ -1,5 +1,6 @@
 """Google's Gemini API."""
 
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
@@ -8,6 +9,7 @@ from ...config.providers.reply_json import as_count, as_object, as_objects, as_t
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
 from .base import Reading, check_effort, check_one_reasoning_setting, given, split_system, texts, total
+from .tool_calls import Calls, declaration, in_turns
 
 SYSTEM_COMES_FIRST: bool = True
 MESSAGES_HAVE_NAMES: bool = False
@@ -54,6 +56,10 @@ def check(model: ModelSpec, vendor: str | None) -> list[str]:
     problems = check_effort(model, api, ("none", "minimal", "low", "medium", "high", "xhigh"))
     if "generation_config" in (model.extra_body or {}):
         problems.append("extra_body.generation_config would replace the token cap: spell it generationConfig")
+    if model.tools and model.json_schema is not None and model.model.removeprefix("models/").startswith("gemini-2"):
+        problems.append(f"{model.model} takes tools or json_schema, not both: remove one, or use Gemini 3 or later")
+    for name in [tool.name for tool in model.tools if tool.name[:1].isdigit() or tool.name[:1] == "-"]:
+        problems.append(f"{api} needs a tool's name to begin with a letter or _: rename {name!r}")
     return problems + check_one_reasoning_setting(model, api)
 
 
@@ -69,9 +75,11 @@ def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[
         responseMimeType=None if model.json_schema is None else "application/json",
         responseJsonSchema=model.json_schema,
     )
+    declared = [declaration(each, "parametersJsonSchema") for each in model.tools]
     return given(
         systemInstruction=_content("user", system) if system else None,
-        contents=[_content("model" if each["role"] == "assistant" else "user", [each]) for each in turns],
+        contents=_contents(turns),
+        tools=[{"functionDeclarations": declared}] if declared else None,
         generationConfig=settings,
     )
 
@@ -96,6 +104,22 @@ def read_event(event: dict[str, Any], reading: Reading) -> None:
     read_reply(event, reading)
 
 
+def read_message(reading: Reading, calls: Calls) -> list[dict[str, Any]]:
+    """The parts, with a stream's pieces of text joined. One that has a signature stays a part of its own."""
+    candidates = [each for reply in reading.documents or () for each in as_objects(reply.get("candidates"))[:1]]
+    pieces = [part for each in candidates for part in as_objects(as_object(each.get("content")).get("parts"))]
+    parts: list[dict[str, Any]] = []
+    for (is_text, _), run in groupby(pieces, lambda part: (part.keys() <= {"text", "thought"}, part.get("thought"))):
+        alike = list(run)
+        if not is_text:
+            parts += alike
+        elif text := "".join(as_text(part.get("text")) for part in alike):
+            parts.append(alike[0] | {"text": text})
+    for call in as_objects([part.get("functionCall") for part in parts]):
+        calls.add(call.get("id"), call.get("name"), call.get("args"))
+    return parts
+
+
 def tokens(usage: dict[str, Any]) -> Usage | None:
     """A count of zero is left out of the reply."""
     input_tokens = as_count(usage.get("promptTokenCount"))
@@ -108,6 +132,27 @@ def tokens(usage: dict[str, Any]) -> Usage | None:
         reasoning_tokens=as_count(usage.get("thoughtsTokenCount")),
         cached_tokens=as_count(usage.get("cachedContentTokenCount")),
     )
+
+
+def _contents(messages: list[Message]) -> list[dict[str, Any]]:
+    contents: list[dict[str, Any]] = []
+    for turn in in_turns(messages):
+        if turn[0]["role"] == "tool":
+            ids = [as_object(part.get("functionCall")).get("id") for part in contents[-1]["parts"]]
+            contents.append({"role": "user", "parts": [_result(each, ids) for each in turn]})
+        elif parts := turn[0].get("native"):
+            contents.append({"role": "model", "parts": parts})
+        else:
+            contents.append(_content("model" if turn[0]["role"] == "assistant" else "user", turn))
+    return contents
+
+
+def _result(result: Message, given_ids: list[Any]) -> dict[str, Any]:
+    """A call that came with no id is answered with none, and is known by its place."""
+    call_id = result.get("tool_call_id")
+    response = {"error" if result.get("is_error") else "output": result["content"]}
+    named = given(id=call_id if call_id in given_ids else None, name=result.get("name"))
+    return {"functionResponse": named | {"response": response}}
 
 
 def _content(role: str, messages: list[Message]) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """OpenAI's chat completions, which OpenRouter, Azure, Kaggle, DeepSeek, Groq and local servers speak too."""
 
+import re
 from typing import Any
 
 from ...config.case import Message
 from ...config.providers.reply_json import as_object, as_objects, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
+from . import chat_message
 from .base import Reading, bearer, check_one_reasoning_setting, given, openai_tokens, unsupported
+from .tool_calls import check_plain_schemas, declaration, result_text
 
 SYSTEM_COMES_FIRST: bool = False
 MESSAGES_HAVE_NAMES: bool = True
@@ -16,6 +19,9 @@ _KNOW_MAX_COMPLETION_TOKENS = ("openai", "azure", "openrouter", "groq")
 _CUT = ("length", "max_tokens", "model_length")
 _BLOCKED = ("content_filter", "refusal")
 _FAILED = ("error", "insufficient_system_resource", "aborted", "abort")
+_MOST_TOOLS = 128
+
+read_message = chat_message.read_message
 
 
 def path(model: ModelSpec) -> str:
@@ -32,10 +38,12 @@ def check(model: ModelSpec, vendor: str | None) -> list[str]:
     if vendor == "openrouter":
         return check_one_reasoning_setting(model, "OpenRouter")
     fix = "use reasoning_effort, or put the server's own field (thinking_token_budget for vLLM) in extra_body"
-    return unsupported(model, "the chat completions API", reasoning_tokens=fix)
+    return unsupported(model, "the chat completions API", reasoning_tokens=fix) + _check_tools(model, vendor)
 
 
 def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[str, Any]:
+    if model.tools or model.turns:
+        messages = [_message(each, vendor) for each in messages]
     request = {"model": model.model, "messages": messages, _cap_name(model, vendor): model.max_tokens}
     request |= given(temperature=model.temperature, top_p=model.top_p, seed=model.seed, stop=model.stop or None)
     if vendor != "openrouter":
@@ -45,6 +53,8 @@ def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[
     if model.json_schema is not None:
         schema = {"name": "answer", "schema": model.json_schema, "strict": True}
         request["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if model.tools:
+        request["tools"] = [{"type": "function", "function": declaration(each, "parameters")} for each in model.tools]
     if model.stream:
         request |= {"stream": True, "stream_options": {"include_usage": True}}
     return request
@@ -60,6 +70,34 @@ def read_event(event: dict[str, Any], reading: Reading) -> None:
 
 def tokens(usage: dict[str, Any]) -> Usage | None:
     return openai_tokens(usage, "prompt_tokens", "completion_tokens")
+
+
+def _check_tools(model: ModelSpec, vendor: str | None) -> list[str]:
+    if model.tools and vendor == "groq" and model.json_schema is not None:
+        return ["Groq takes tools or json_schema, not both: remove one"]
+    if not model.tools or vendor not in ("openai", "azure"):
+        return []
+    problems = check_plain_schemas(model, "OpenAI's API")
+    if len(model.tools) > _MOST_TOOLS:
+        problems.append(f"OpenAI's chat completions take at most {_MOST_TOOLS} tools: remove some")
+    named = re.match(r"gpt-(\d)(?:\.(\d+))?(?:-|$)(?!chat)", model.model)
+    version = [int(named[1]), int(named[2] or 0)] if named else []
+    effort = model.reasoning_effort or (model.extra_body or {}).get("reasoning_effort")
+    if version >= [5, 4] and effort != "none" and (effort or version >= [5, 5]):  # since then it reasons unasked
+        problems.append(
+            f"{model.model} takes tools in chat completions only without reasoning: give its provider "
+            "api: openai-responses, or set reasoning_effort: none"
+        )
+    return problems
+
+
+def _message(message: Message, vendor: str | None) -> Any:
+    if message["role"] == "tool":
+        return {"role": "tool", "tool_call_id": message.get("tool_call_id"), "content": result_text(message)}
+    native = message.get("native")
+    if native and vendor == "groq":  # which sends its reasoning, but for some models refuses to take it back
+        return {name: value for name, value in native.items() if name != "reasoning"}
+    return native or message
 
 
 def _cap_name(model: ModelSpec, vendor: str | None) -> str:

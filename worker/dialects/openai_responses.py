@@ -8,6 +8,7 @@ from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
 from . import openai_chat
 from .base import Reading, given, openai_tokens, texts, unsupported
+from .tool_calls import Calls, check_plain_schemas, declaration, echoed_arguments, result_text
 
 SYSTEM_COMES_FIRST: bool = False
 MESSAGES_HAVE_NAMES: bool = False
@@ -21,17 +22,24 @@ def path(model: ModelSpec) -> str:
 
 def check(model: ModelSpec, vendor: str | None) -> list[str]:
     fix = "remove it, or use api: openai"
-    return unsupported(model, "the Responses API", seed=fix, stop=fix, reasoning_tokens="use reasoning_effort")
+    problems = unsupported(model, "the Responses API", seed=fix, stop=fix, reasoning_tokens="use reasoning_effort")
+    return problems + (check_plain_schemas(model, "OpenAI's API") if vendor in ("openai", "azure") else [])
 
 
 def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[str, Any]:
-    request = {"model": model.model, "input": list(map(_item, messages)), "max_output_tokens": model.max_tokens}
+    items = [item for each in messages for item in each.get("native") or [_item(each)]]
+    request = {"model": model.model, "input": items, "max_output_tokens": model.max_tokens}
     request |= given(temperature=model.temperature, top_p=model.top_p, stream=model.stream or None)
     if model.reasoning_effort is not None:
         request["reasoning"] = {"effort": model.reasoning_effort}
     if model.json_schema is not None:
         schema = {"type": "json_schema", "name": "answer", "schema": model.json_schema, "strict": True}
         request["text"] = {"format": schema}
+    if model.tools:
+        # Strict is this API's default, and would make every optional parameter required.
+        request["tools"] = [
+            {"type": "function", **declaration(each, "parameters"), "strict": False} for each in model.tools
+        ]
     return request
 
 
@@ -65,11 +73,27 @@ def read_event(event: dict[str, Any], reading: Reading) -> None:
         reading.identify(response.get("id"), response.get("model"))
 
 
+def read_message(reading: Reading, calls: Calls) -> list[dict[str, Any]]:
+    """Every output item. Some servers leave them out of a stream's last event, and some have them only there."""
+    documents = reading.documents or []
+    done = as_objects([each.get("item") for each in documents if each.get("type") == "response.output_item.done"])
+    responses = as_objects([each.get("response") for each in documents]) if reading.is_stream else documents
+    listed = as_objects(responses[-1].get("output")) if responses else []
+    items = [given(**item) for item in max(done, listed, key=len)]
+    for item in items:
+        if item.get("type") == "function_call":
+            call = calls.add(item.get("call_id"), item.get("name"), item.get("arguments"))
+            item |= {"call_id": call["id"], "arguments": echoed_arguments(call, item.get("arguments"))}
+    return items
+
+
 def tokens(usage: dict[str, Any]) -> Usage | None:
     return openai_tokens(usage, "input_tokens", "output_tokens")
 
 
 def _item(message: Message) -> dict[str, Any]:
+    if message["role"] == "tool":
+        return {"type": "function_call_output", "call_id": message.get("tool_call_id"), "output": result_text(message)}
     content = message["content"]
     if not isinstance(content, str):
         kind = "output_text" if message["role"] == "assistant" else "input_text"

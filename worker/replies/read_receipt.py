@@ -6,13 +6,14 @@ from ...config.providers.built_in import vendor_of
 from ...config.providers.reply_json import as_object, parse
 from ...config.providers.service_tiers import choices_in, other_tier, price_at
 from ...config.specs import ModelSpec
-from ...ledger.receipt import READER, MoneyLine, Receipt, Result, Usage
+from ...ledger.receipt import ANSWERS, READER, MoneyLine, Receipt, Result, Usage
 from ..dialects import DIALECTS
 from ..dialects.base import Dialect, Reading
 from ..dialects.gemini import ACCOUNT_DISABLED
 from .complaint import Complaint
 from .cost import settle
 from .error_replies import read_rejection
+from .read_message import add_message
 from .scrub import made_safe, starts_like_json
 from .sse import split_events
 
@@ -61,15 +62,16 @@ def dialect_of(model: ModelSpec) -> Dialect:
     return DIALECTS[model.provider.api]
 
 
-def read_body(dialect: Dialect, body: bytes) -> tuple[Reading, bool]:
+def read_body(dialect: Dialect, body: bytes, *, keep: bool = False) -> tuple[Reading, bool]:
     """What it says, and whether the provider's last word arrived."""
     # Judged by the body: some servers ignore `stream`, and some answer a streamed call with a plain error.
-    read, reading = _read_document if starts_like_json(body) else _read_stream, Reading()
-    return reading, read(dialect, body, reading)
+    reading = Reading(is_stream=not starts_like_json(body), documents=[] if keep else None)
+    return reading, (_read_stream if reading.is_stream else _read_document)(dialect, body, reading)
 
 
 def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
-    reading, ended = read_body(dialect_of(model), reply.body)
+    dialect, converses = dialect_of(model), bool(model.tools or model.turns)
+    reading, ended = read_body(dialect, reply.body, keep=converses)
     receipt = _outcome(reading, "".join(reading.pieces), ended, reply.cut)
     receipt.thinking = "".join(reading.thoughts).strip() or None
     receipt.finish_reason = reading.finish_reason
@@ -77,9 +79,11 @@ def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
     receipt.served_model = reading.served_model
     receipt.served_by = reading.served_by
     if ended:
+        if converses and receipt.result in ANSWERS:
+            add_message(model, dialect, reading, reply.body, receipt)
         _count_money(model, reading, receipt)
-        usage = receipt.usage
-        if receipt.result == Result.ANSWERED and usage and _is_cut_unannounced(model, usage.output_tokens):
+        usage, is_whole = receipt.usage, receipt.result in (Result.ANSWERED, Result.TOOL_CALL)
+        if is_whole and usage and _is_cut_unannounced(model, usage.output_tokens):
             receipt.result = Result.TRUNCATED
     return receipt
 
@@ -98,8 +102,9 @@ def _read_failure(model: ModelSpec, reply: Reply) -> Receipt:
 
 def _count_money(model: ModelSpec, reading: Reading, receipt: Receipt) -> None:
     usage = dialect_of(model).tokens(reading.usage)
-    has_worked = reading.truncated or bool((receipt.text or "").strip())
-    is_believed = usage is None or _could_be_true(model, usage, reading, receipt.text or "")
+    written = (receipt.text or "") + reading.called
+    has_worked = reading.truncated or bool(written.strip())
+    is_believed = usage is None or _could_be_true(model, usage, reading, written)
     receipt.served_tier = other_tier(model, choices_in({"service_tier": reading.service_tier} | reading.usage))
     settled = settle(reading.usage, usage if is_believed else None, price_at(model.price, receipt.served_tier))
     if settled and (settled[0] or is_believed or not has_worked):  # a cost of 0 may only follow from the false counts
@@ -147,6 +152,7 @@ def _read_document(dialect: Dialect, body: bytes, reading: Reading) -> bool:
     document = parse(body)
     if document is not None:
         dialect.read_reply(document, reading)
+        reading.keep(document)
     return document is not None
 
 
@@ -164,6 +170,7 @@ def _read_stream(dialect: Dialect, body: bytes, reading: Reading) -> bool:
         if not ended:
             running_total = reading.usage
         dialect.read_event(event, reading)
+        reading.keep(event)
         ended = bool(reading.finish_reason or reading.error)
     if reading.usage is running_total:
         reading.usage = {}

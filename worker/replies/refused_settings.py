@@ -34,6 +34,8 @@ def remedy_for_setting(model: ModelSpec, complaint: Complaint) -> str | None:
             f"Lower max_tokens from {model.max_tokens:,} to below the server's limit of {limit:,}, "
             "with room for the prompt, then run the grid again."
         )
+    if model.tools and "--enable-auto-tool-choice" in said:
+        return "Start vLLM with --enable-auto-tool-choice and the model's --tool-call-parser, then resume."
     if complaint.about_input or not _OBJECTS.search(said):
         return None
     parameter = as_text(complaint.error.get("param")).split(".")

@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from ...common.secrets import scrub
-from ...ledger.receipt import ANSWERS, Receipt
+from ...ledger.receipt import STEP_ANSWERS, Receipt
 
 _LONGEST_LABEL = 200
 _LONGEST_ERROR = 1000
@@ -16,7 +16,7 @@ starts_like_json = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{").match
 
 
 def made_safe(receipt: Receipt, key: str | None) -> Receipt:
-    shortest = _SHORTEST_KEY_IN_ANSWERS if receipt.result in ANSWERS else _SHORTEST_KEY_ELSEWHERE
+    shortest = _SHORTEST_KEY_IN_ANSWERS if receipt.result in STEP_ANSWERS else _SHORTEST_KEY_ELSEWHERE
     clean = partial(scrub, keys=[key] if key else [], shortest=shortest)
 
     def line(text: str | None, longest: int = _LONGEST_LABEL) -> str | None:
@@ -31,9 +31,11 @@ def made_safe(receipt: Receipt, key: str | None) -> Receipt:
     receipt.rate_limits = {line(name) or "": line(value) or "" for name, value in receipt.rate_limits.items()}
     if key and receipt.reply:
         receipt.reply = clean(receipt.reply.decode("latin-1")).encode("latin-1")
-    text, thinking = (each and clean(each) for each in (receipt.text, receipt.thinking))
-    if (text, thinking) != (receipt.text, receipt.thinking):
-        receipt.text, receipt.thinking, receipt.scrubbed = text, thinking, text != receipt.text
+    said = receipt.text, receipt.thinking, receipt.message
+    text, thinking, message = (each and clean(each) for each in said)
+    if (text, thinking, message) != said:
+        receipt.scrubbed = (text, message) != (receipt.text, receipt.message)
+        receipt.text, receipt.thinking, receipt.message = text, thinking, message
         if not starts_like_json(receipt.reply or b""):
             receipt.reply = None  # a stream may hold the key in pieces, which no search would find
     return receipt
