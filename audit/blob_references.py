@@ -6,14 +6,16 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from ..ledger.chain import EntryData
-from ..ledger.plan_format import Plan, PlannedCase
+from ..ledger.plan_format import Plan, PlannedCase, lanes_in
 
-# A request also names its case, expected answer and prompt, but those are the plan's.
+# A request also names its case, expected answer and prompt, but those are the plan's, or a step's.
 _FIELDS = ("request_sha256", "reply_sha256", "text_sha256", "thinking_sha256", "message_sha256", "data_sha256")
 
 
 def named_by(entry: EntryData) -> list[str]:
     hashes = [entry[field] for field in _FIELDS if field in entry]
+    if entry["kind"] in ("step", "adopt") and "prompt_sha256" in entry:
+        hashes.append(entry["prompt_sha256"])
     return hashes + [grade["detail_sha256"] for grade in entry.get("grades", ()) if "detail_sha256" in grade]
 
 
@@ -26,7 +28,7 @@ def named_by_plan(plan_sha256: str, read: Callable[[str], bytes], seen_pages: se
     """In groups of a page. Raises ValueError if the plan is not of the right form."""
     plans, pages = _adapters()
     plan = plans.validate_json(read(plan_sha256), strict=True)
-    specs = [each["spec_sha256"] for each in (*plan["models"], *plan["views"])]
+    specs = [each["spec_sha256"] for each in (*lanes_in(plan), *plan["views"])]
     sources = [view["source_sha256"] for view in plan["views"] if view["source_sha256"]]
     yield [plan_sha256, plan["grid_sha256"], *specs, *sources]
     for page_sha256 in plan["pages"]:

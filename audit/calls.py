@@ -12,7 +12,7 @@ from ..config.specs import ModelSpec
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
 from ..ledger.job_numbers import lane_of
-from ..ledger.plan_format import Plan
+from ..ledger.plan_format import Plan, lanes_in
 from ..worker.request_body import build_body, what_it_asks
 from ..worker.reservation import reservation_terms
 from .breach import require
@@ -37,19 +37,19 @@ class Calls:
             self._check_request(entry)
         elif kind == "receipt":
             sent = books.attempts(entry["job"])[entry["attempt"]]
-            models = self._in_force_since(entry["job"], sent.request_seq)
+            models = self._in_force_since(sent.lane, sent.request_seq)
             self._check_receipt(entry, models, lambda: self._read(sent.request_sha256 or ""))
         elif kind == "orphan" and entry["fits_job"]:
             # An amendment may have been lost with its request, and this is the one that changes an outcome.
-            model = books.model(books.lane(entry["job"]))
+            model = self._model(entry)
             other = model.model_copy(update={"retry_overloaded": not model.retry_overloaded})
-            self._check_receipt(entry, [model, other], lambda: self._planned_body(entry["job"]))
+            self._check_receipt(entry, [model, other], lambda: self._planned_body(entry))
         elif kind == "adopt" and entry["origin"] == "reused":
             self._check_request(entry)
-            self._check_receipt(entry, [books.model(books.lane(entry["job"]))], lambda: b"")
+            self._check_receipt(entry, [self._model(entry)], lambda: b"")
 
     def _note_plan(self, plan: Plan, seq: int) -> None:
-        for model in plan["models"]:
+        for model in lanes_in(plan):
             spec = ModelSpec.model_validate_json(self._books.blob(model["spec_sha256"]))
             if spec.provider is None:
                 continue
@@ -64,18 +64,22 @@ class Calls:
             if not history or history[-1][1] != spec:
                 history.append((seq, spec))
 
-    def _in_force_since(self, job: int, seq: int) -> list[ModelSpec]:
+    def _in_force_since(self, lane: int, seq: int) -> list[ModelSpec]:
         """An admission whose commit was in doubt is made again, and so may take up a price that was amended since."""
-        history = self._specs[lane_of(job)]
+        history = self._specs[lane]
         before = [spec for planned_at, spec in history if planned_at < seq]
         return before[-1:] + [spec for planned_at, spec in history if planned_at > seq]
 
-    def _planned_body(self, job: int) -> bytes:
-        books = self._books
-        return build_body(books.model(books.lane(job)), exact_json.loads(self._read(books.job(job).prompt or "")))
+    def _model(self, entry: EntryData) -> ModelSpec:
+        return self._books.model(self._books.lanes[entry.get("lane", lane_of(entry["job"]))])
+
+    def _planned_body(self, entry: EntryData) -> bytes:
+        """The rules have held a step's prompt to the one that was written for it."""
+        prompt = entry["prompt_sha256"] if "step" in entry else self._books.job(entry["job"]).prompt
+        return build_body(self._model(entry), exact_json.loads(self._read(prompt or "")))
 
     def _check_request(self, entry: EntryData) -> None:
-        sent, planned = self._read(entry["request_sha256"]), self._planned_body(entry["job"])
+        sent, planned = self._read(entry["request_sha256"]), self._planned_body(entry)
         is_planned = sent == planned or what_it_asks(sent) == what_it_asks(planned)
         require(is_planned, "its request's body does not hold the planned model, settings and prompt")
 
@@ -88,6 +92,8 @@ class Calls:
             thinking=self._text(entry, "thinking_sha256"),
             reply=self._read(entry["reply_sha256"]) if "reply_sha256" in entry else None,
             request=request() if entry.get("status", 0) >= 300 else b"",  # only an error is read beside it
+            message=self._text(entry, "message_sha256"),
+            data=self._text(entry, "data_sha256"),
             # A reused answer may come from a run of any format.
             reader=1 if entry["kind"] == "adopt" else max(int(entry.get("reader", 1)), self._earliest_reader),
         )

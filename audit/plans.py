@@ -9,17 +9,18 @@ import orjson
 from ..common import exact_json
 from ..config.case import Case
 from ..config.specs import GraderSpec, ModelSpec
-from ..grading.registry import reads_fields, rules_of
-from ..ledger.books import Books
+from ..grading.registry import JUDGE, reads_fields, rules_of
+from ..ledger.books import Books, is_started
 from ..ledger.chain import EntryData
-from ..ledger.job_numbers import case_of, job_number
+from ..ledger.job_numbers import case_of, is_judge, job_number
 from ..ledger.lane_counts import count_jobs, is_frozen
-from ..ledger.plan_format import Plan, PlannedCase, PlannedModel, PlannedView
+from ..ledger.plan_format import Plan, PlannedCase, PlannedModel, PlannedView, lanes_in
 from ..ledger.queries.job_records import all_views, cases_by_id
 from ..ledger.receipt import ANSWERS
 from ..ledger.states import PENDING
 from ..ledger.storage.row_io import chunks
 from ..ledger.tables import Job, ViewRow
+from ..ledger.writes.plans import needs_format_2
 from .breach import require
 
 _CASES_AT_ONCE = 200  # they may be long
@@ -34,7 +35,10 @@ def check_plan(books: Books, entry: EntryData) -> None:
     require(plan["name"] == (old["name"] if old else entry["run"]), "its plan is that of another run")
     require(plan["on_failure"] in ("zero", "withhold"), "its on_failure is neither zero nor withhold")
     require(plan["pilot"] is None or 0 < plan["pilot"] < plan["cases"], "its pilot is not a part of its cases")
-    _check_models(books, plan["models"])
+    _check_models(books, lanes_in(plan))
+    require(entry.get("format", 1) >= 2 or not needs_format_2(books, plan), "it uses what its format does not have")
+    judges = {judge["number"] for judge in plan.get("judges", ())}
+    require(all(view["judge"] in judges for view in plan["views"] if "judge" in view), "a view's judge is not listed")
     if old:
         require(plan["repeats"] >= old["repeats"], f"it cuts the repeats from {old['repeats']} to {plan['repeats']}")
         for setting in ("breakdown", "cluster_by", "on_failure"):
@@ -56,6 +60,8 @@ def _check_models(books: Books, models: list[PlannedModel]) -> None:
     for model in models:
         name, spec = model["name"], ModelSpec.model_validate_json(books.blob(model["spec_sha256"]))
         is_its_own = spec.name == name and (spec.provider is None) == (model["prompt"] is None)
+        if is_judge(model["number"]):
+            is_its_own = spec.name == name and spec.provider and model["prompt"] is None and spec.max_steps == 1
         require(is_its_own, f"the settings that it gives {name!r} are another model's")
         lane = books.lanes.get(model["number"])
         if lane and is_frozen(lane):
@@ -113,13 +119,14 @@ def _check_against_jobs(
     rows = cases_by_id(books, (case["id"] for case in cases))
     known = {rows[case["id"]].number: (case, rows[case["id"]]) for case in cases if case["id"] in rows}
     changed = set()
-    for lane, repeat in product(filter(is_frozen, books.lanes.values()), range(1, repeats + 1)):
+    for lane, repeat in product(filter(is_frozen, books.tested.values()), range(1, repeats + 1)):
         index = prompts[lane.number]
         for job in books.sql.among(Job, books.run.id, "number", (job_number(lane.number, repeat, n) for n in known)):
             case, row = known[case_of(job.number)]
             is_same = job.prompt == (None if index is None else case["prompts"][index]["sha256"])
             require(
-                is_same or job.outcome == PENDING, f"it changes what {lane.name!r} was asked in the case {row.id!r}"
+                is_same or (job.outcome == PENDING and not is_started(job)),
+                f"it changes what {lane.name!r} was asked in the case {row.id!r}",
             )
             if job.outcome in ANSWERS and row.sha256 != case["case_sha256"]:
                 changed.add(_FIELDS if row.expected_sha256 == case["expected_sha256"] else _KEY)
@@ -135,8 +142,12 @@ def _check_views(books: Books, views: list[PlannedView], in_cases: set[str]) -> 
         is_its_own = (spec.name, spec.code_sha256) == (name, view["source_sha256"])
         require(is_its_own, f"the settings or code that it gives the view {name!r} are another view's")
         require(spec.rules <= rules_of(spec.type, spec.extract), f"the view {name!r} needs a newer gridledger's rules")
+        require(
+            (spec.type == JUDGE) == ("judge" in view), f"the view {name!r} has a judge but needs none, or the reverse"
+        )
         old = in_force.get(name)
         changes = _view_changes(books, old, spec, in_cases) if old else ["added"]
+        changes += ["judge"] * bool(old and old.judge != view.get("judge"))
         if old and is_late and not changes and position == 0 and old.position != 0:
             changes = ["primary"]
         rules = books.grader(old).rules if old else spec.rules

@@ -8,24 +8,25 @@ from typing import Any
 from ..common.usd import to_pico
 from ..ledger import money
 from ..ledger.apply_entry import EFFECTS
-from ..ledger.books import Books
+from ..ledger.books import Books, live_prompt
 from ..ledger.chain import FORMAT, SHA256, EntryData
-from ..ledger.job_numbers import repeat_of
+from ..ledger.job_numbers import is_judge, lane_of, repeat_of
 from ..ledger.lane_counts import has_jobs_left
-from ..ledger.receipt import ANSWERS, FAILURES, MoneyLine, Result
-from ..ledger.states import ADOPTED, PENDING
+from ..ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, MoneyLine, Result
+from ..ledger.states import ADOPTED, JUDGE, PENDING, Stage
+from . import steps
 from .breach import Breach, require
 from .plans import check_plan
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
-_WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis"}
+_WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis", "step", "input_bound"}
 _FLAGS = ("simulated", "fits_job", "valid", "scrubbed", "final")
 _OTHER_TYPES = {**dict.fromkeys(_FLAGS, bool), "rate_limits": dict, "from": dict}
 _LISTS = {"changes", "outcomes", "jobs", "grades"}
 _BILLABLE = {MoneyLine.KNOWN, MoneyLine.UNRESOLVED}
 _LINES: dict[str, Set[MoneyLine]] = {
-    **dict.fromkeys((*ANSWERS, Result.TIMEOUT, Result.LOST), _BILLABLE),
+    **dict.fromkeys((*STEP_ANSWERS, Result.TIMEOUT, Result.LOST), _BILLABLE),
     Result.PROVIDER_ERROR: {*_BILLABLE, MoneyLine.REJECTED},
     # An error reply may state a cost.
     **dict.fromkeys((Result.RATE_LIMITED, Result.REFUSED), frozenset({MoneyLine.REJECTED, MoneyLine.KNOWN})),
@@ -70,7 +71,8 @@ def check(books: Books, entry: EntryData) -> None:
 
 
 def _plan(books: Books, entry: EntryData) -> None:
-    require(entry["format"] <= FORMAT, f"it is in format {entry['format']}, which needs a newer gridledger")
+    version = entry["format"] if entry["kind"] == "plan" else entry.get("format", 1)
+    require(version <= FORMAT, f"it is in format {version}, which needs a newer gridledger")
     check_plan(books, entry)
 
 
@@ -91,18 +93,28 @@ def _park(books: Books, entry: EntryData) -> None:
 
 def _request(books: Books, entry: EntryData) -> None:
     number, run = entry["job"], books.run
-    job, lane, case = books.job(number), books.lane(number), books.case(number)
-    require(job.outcome not in ANSWERS, "it is a request for a job that already has an answer")
-    require(job.outcome == PENDING and job.wanted, f"it is a request for a job that is {job.outcome}")
+    job, lane, case = books.job(number), books.lanes[books.job(number).step_lane], books.case(number)
+    if job.step_view:
+        require(job.stage == Stage.TO_ASK, "it asks a judge that is being asked already")
+    else:
+        is_answered = job.outcome in ANSWERS or job.step_answered
+        require(not is_answered, "it is a request for a job that already has an answer")
+        require(job.outcome == PENDING and job.wanted, f"it is a request for a job that is {job.outcome}")
+    require(_step_and_lane(entry) == (job.step, lane.number), "it asks another step than the one that the job is at")
+    require(("step" in entry) == bool(job.step), "it spells out a first step")
     require(run.state == "running" and not lane.retired and not lane.parked, "it is a request that nothing allowed")
     require(entry["attempt"] not in books.attempts(number), "its attempt id was used before")
     named = [entry[field] for field in ("model", "case", "repeat", "case_sha256", "expected_sha256", "prompt_sha256")]
-    planned = [lane.name, case.id, repeat_of(number), case.sha256, case.expected_sha256, job.prompt]
+    planned = [lane.name, case.id, repeat_of(number), case.sha256, case.expected_sha256, live_prompt(job)]
     require(named == planned and entry["request_sha256"], "it is not the request that was planned")
     reserved = to_pico(entry["reserved_usd"])
     require(reserved >= money.reservation(lane, job.prompt_bytes), "it reserves less than the plan requires")
     committed = run.known_pico + run.held_pico + money.unresolved(run)
     require(committed + reserved <= run.budget_pico, "it was admitted beyond the budget")
+
+
+def _step_and_lane(entry: EntryData) -> tuple[int, int]:
+    return entry.get("step", 0), entry.get("lane", lane_of(entry["job"]))
 
 
 def _money_line(entry: EntryData) -> None:
@@ -119,6 +131,7 @@ def _receipt(books: Books, entry: EntryData) -> None:
     require(
         entry.get("fits_job", True) or (attempt and attempt.line != MoneyLine.HELD), "it disowns an open call's reply"
     )
+    require(attempt and attempt.lane == _step_and_lane(entry)[1], "it names another lane than its request")
     _money_line(entry)
 
 
@@ -126,6 +139,10 @@ def _orphan(books: Books, entry: EntryData) -> None:
     require(entry["attempt"] not in books.attempts(entry["job"]), "it is an orphan whose request is in the chain")
     job = books.find_job(entry["job"])
     require(not entry["fits_job"] or (job and job.prompt), "it claims to fit a job that asks nothing")
+    if job and entry["fits_job"]:
+        step, lane = _step_and_lane(entry)
+        is_its_own = lane == lane_of(job.number) and entry.get("prompt_sha256") == (job.step_prompt if step else None)
+        require(is_its_own, "it claims to fit a step that asks something else")
     _money_line(entry)
 
 
@@ -137,10 +154,20 @@ def _lost(books: Books, entry: EntryData) -> None:
 def _adopt(books: Books, entry: EntryData) -> None:
     number, origin = entry["job"], entry["origin"]
     job = books.job(number)
-    require(job.outcome == PENDING, "it adopts an answer for a job that is not pending")
-    require(entry["result"] in ANSWERS and origin in ADOPTED, "it adopts what is no answer")
+    step, lane = _step_and_lane(entry)
+    if is_judge(lane):
+        is_for_an_answer = origin == "reused" and job.outcome in ANSWERS and lane in books.judges and step
+        require(is_for_an_answer and job.stage != Stage.ASKING, "it adopts a judge's reply for no answer")
+        require(not steps.calls_with(books, job, lane, entry["prompt_sha256"]), "it adopts a second judgement")
+    else:
+        require(job.outcome == PENDING and not job.step_answered, "it adopts an answer for a job that is not pending")
+        is_live = (step, lane, entry.get("prompt_sha256")) == (job.step, job.step_lane, job.step_prompt)
+        require(is_live, "it adopts an answer to another step than the one that the job is at")
+    results = STEP_ANSWERS if origin == "reused" else ANSWERS
+    require(entry["result"] in results and origin in ADOPTED, "it adopts what is no answer")
     # Under a call's id it would take that call's place, and the job would no longer count as re-asked.
-    require(entry["attempt"] == origin and origin not in books.attempts(number), "it takes the id of a call")
+    own_id = f"{origin}-{step}" if step else origin
+    require(entry["attempt"] == own_id and own_id not in books.attempts(number), "it takes the id of a call")
     planned = [books.lane(number).name, books.case(number).id, repeat_of(number)]
     require([entry["model"], entry["case"], entry["repeat"]] == planned, "it names another job than its own")
     require((origin == "imported") == (job.prompt is None), "it imports for a model that is asked, or the reverse")
@@ -150,6 +177,9 @@ def _adopt(books: Books, entry: EntryData) -> None:
 def _reask(books: Books, entry: EntryData) -> None:
     books.load_jobs(entry["jobs"])
     require(len(set(entry["jobs"])) == len(entry["jobs"]), "it names a job twice")
+    if entry.get("outcomes") == [JUDGE]:
+        steps.check_rejudging(books, entry)
+        return
     require(all(books.job(job).outcome in FAILURES for job in entry["jobs"]), "it re-asks a job that has not failed")
     require(all(books.job(job).outcome in entry["outcomes"] for job in entry["jobs"]), "it misstates how a job failed")
 
@@ -157,11 +187,14 @@ def _reask(books: Books, entry: EntryData) -> None:
 def _grade(books: Books, entry: EntryData) -> None:
     job = books.job(entry["job"])
     require(job.outcome in ANSWERS and job.attempt == entry["attempt"], "it grades what is not the job's answer")
-    due = {view.number: view.name for view in books.due_views(job)}
+    require(not job.step_view, "it grades a job that is waiting for its judge")
+    due = {view.number: view for view in books.due_views(job)}
     for grade in entry["grades"]:
         require(grade["view"] in due, "it holds a grade that was not due")
         require(0 <= float(grade.get("score", 0)) <= 1, "it holds a score outside 0 to 1")
-        require(due.pop(grade["view"]) == grade["name"], "it holds a grade under another view's name")
+        view = due.pop(grade["view"])
+        require(view.name == grade["name"], "it holds a grade under another view's name")
+        steps.check_judged(books, job, view, grade)
 
 
 def _stop(books: Books, entry: EntryData) -> None:
@@ -184,7 +217,7 @@ def _reconcile(books: Books, entry: EntryData) -> None:
 
 RULES: dict[str, Callable[[Books, EntryData], None]] = {
     "plan": _plan,
-    "amend": check_plan,
+    "amend": _plan,
     "start": _start,
     "drain": _drain,
     "park": _park,
@@ -194,6 +227,8 @@ RULES: dict[str, Callable[[Books, EntryData], None]] = {
     "lost": _lost,
     "adopt": _adopt,
     "reask": _reask,
+    "step": steps.check_step,
+    "stall": steps.check_stall,
     "grade": _grade,
     "stop": _stop,
     "reconcile": _reconcile,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from ..config.case import Case
+from ..config.case import Case, Message
 from .types import Answer, Grade
 
 NO_EXPECTED = "it has no expected answer. Add one, or name its column with `cases: {path: …, expected: COLUMN}`"
@@ -18,6 +18,19 @@ class Grader(ABC):
 
     @abstractmethod
     def grade(self, case: Case, answer: Answer) -> Grade | float | bool: ...
+
+
+class AsksAJudge(Grader):
+    """Grades in two parts. Between them the prompt is asked as a step of the job, or its stored reply is found."""
+
+    @abstractmethod
+    def prompt(self, case: Case, answer: Answer) -> list[Message]: ...
+
+    @abstractmethod
+    def read(self, answer: Answer, reply: str) -> Grade: ...
+
+    def grade(self, case: Case, answer: Answer) -> Grade:
+        raise CannotGrade("a judge grades only within a run, which pays for its calls")
 
 
 class OptionError(ValueError):

@@ -15,9 +15,10 @@ from ..common.errors import InputError, Problem, suggestion
 from ..config.case import Case
 from ..config.specs import GraderSpec
 from . import registry, safe_regex
-from .base import CannotGrade, Grader, OptionError
+from .base import AsksAJudge, CannotGrade, Grader, OptionError
 from .graders.python_imports import imported_files
 from .sandbox.parent import Sandbox
+from .types import Answer
 
 _COMMON_KEYS = ("name", "type", "extract", "grade_truncated", "thinking", "timeout")
 _CODE_SECONDS = 10.0
@@ -28,6 +29,11 @@ class View:
     spec: GraderSpec  # with its options as plain JSON values, and files inlined
     source: bytes | None  # what `spec.code_sha256` is the hash of; kept for audit, and never executed
     _grader: Grader | None = None  # None for the user's own code, which runs only in the sandbox
+
+    def rubric_bytes(self, case: Case) -> int:
+        """What a judge is sent beside the conversation and the answer."""
+        judge = self._grader
+        return len(exact_json.dump_bytes(judge.prompt(case, Answer("")))) if isinstance(judge, AsksAJudge) else 0
 
     def check_case(self, case: Case) -> str | None:
         """Why this case cannot be graded, with the fix."""
@@ -127,15 +133,20 @@ def _python_view(spec: GraderSpec, folder: Path, env: Mapping[str, str]) -> View
     file, _, name = str(spec.options.get("function", "")).rpartition(":")
     if not file or not name.isidentifier():
         raise OptionError("function", "must name a file and a function in it, as in `function: grade.py:grade`")
-    path = Path(os.path.abspath(folder / file))
-    source = _read("function", path)
-    imports = {name: _sha256(data) for name, data in imported_files(path, source).items()}
-    code = {"code_path": str(path), "code_sha256": _sha256(source), "code_imports": imports}
+    code, source = recorded_code("function", folder / file)
     spec = spec.model_copy(update={**code, "options": _python_options(spec, folder)})
     with closing(Sandbox(env)) as sandbox:
         if error := sandbox.load_error(spec.model_copy(update={"extract": None})):
             raise OptionError("function", f"cannot be used: {error}")
     return View(spec, source)
+
+
+def recorded_code(option: str, file: Path) -> tuple[dict[str, Any], bytes]:
+    """The fields by which a grader's or a tool's spec names this file, and its source."""
+    path = Path(os.path.abspath(file))
+    source = _read(option, path)
+    imports = {name: _sha256(data) for name, data in imported_files(path, source).items()}
+    return {"code_path": str(path), "code_sha256": _sha256(source), "code_imports": imports}, source
 
 
 def _python_options(spec: GraderSpec, folder: Path) -> dict[str, Any]:

@@ -1,25 +1,31 @@
-"""The grade task: scores stored answers in a sandbox and appends the grades."""
+"""The grade task: scores stored answers in a sandbox, runs the tools that they call, and writes what follows."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from ..common.secrets import scrub
 from ..ledger.books import Books
 from ..ledger.storage.database import LedgerAway
 from ..ledger.store import Ledger, NoSuchRun
-from ..ledger.writes import grades
-from ..ledger.writes.grades import Ungraded
-from .sandbox.parent import Sandbox, Work
+from ..ledger.writes import grades, steps
+from .base import CannotGrade
+from .sandbox.parent import Sandbox
+from .stored_answers import StoredAnswer, Unfinished, waiting
+from .tools.results import results_of
+from .verdicts import verdicts_on
 
-Write = Callable[[str, Callable[[Books], None]], Any]
+Write = Callable[[str, Callable[[Books], Any]], Any]
 
 _STEP_SECONDS = 0.5  # a slow grader's work is committed about this often
 _LARGEST_STEP = 200
 
 
 class Grading:
-    def __init__(self, ledger: Ledger, write: Write, env: Mapping[str, str]) -> None:
-        """`env` is what graders run with, so it must hold no key."""
+    def __init__(self, ledger: Ledger, write: Write, env: Mapping[str, str], keys: Sequence[str] = ()) -> None:
+        """`env` is what graders and tools run with, so it must hold no key. `keys` are taken out of tools' results."""
+        self._keys = keys
         self._ledger = ledger
         self._write = write
         self._env = env
@@ -47,9 +53,11 @@ class Grading:
 
     def grade(self, run: str, jobs: Sequence[int]) -> None:
         with self._ledger.read(run) as books:
-            answers = grades.ungraded(books, jobs)
+            answers, unfinished = waiting(books, jobs)
         sandbox = self._borrow()
         try:
+            while unfinished and not self._closed:
+                self._go_on(sandbox, run, unfinished)
             while answers and not self._closed:
                 step, answers = answers[: self._step], answers[self._step :]
                 self._grade_step(sandbox, run, step)
@@ -61,15 +69,26 @@ class Grading:
         for sandbox in self._sandboxes:
             sandbox.close()
 
-    def _grade_step(self, sandbox: Sandbox, run: str, answers: list[Ungraded]) -> None:
+    def _go_on(self, sandbox: Sandbox, run: str, unfinished: list[Unfinished]) -> None:
+        """Takes some from the list. A crash before the commit runs their tools again."""
+        until, writes = time.monotonic() + _STEP_SECONDS, []
+        while unfinished and time.monotonic() < until:
+            each = unfinished.pop()
+            try:
+                write = partial(steps.go_on, results=results_of(sandbox, each.model, each.calls, self._keys))
+            except CannotGrade as error:
+                write = partial(steps.stall, error=scrub(str(error), self._keys))
+            writes.append(partial(write, number=each.job, after=each.attempt))
+        if not self._closed:
+            self._write(run, lambda books: [write(books) for write in writes])
+
+    def _grade_step(self, sandbox: Sandbox, run: str, answers: list[StoredAnswer]) -> None:
         began = time.monotonic()
-        work = [Work(spec, each.case, each.text, each.truncated) for each in answers for spec in each.views.values()]
-        graded = iter(sandbox.grade(work))
-        verdicts = {each.job: {view: next(graded) for view in each.views} for each in answers}
+        verdicts, read_at = verdicts_on(sandbox, answers), {each.job: each.progress for each in answers}
         seconds_each = max(time.monotonic() - began, 1e-6) / len(answers)
         self._step = max(1, min(int(_STEP_SECONDS / seconds_each), 4 * self._step, _LARGEST_STEP))
         if not self._closed:
-            self._write(run, lambda books: grades.record_grades(books, verdicts))
+            self._write(run, lambda books: grades.record_grades(books, verdicts, read_at))
 
     def _borrow(self) -> Sandbox:
         if not self._idle:

@@ -1,6 +1,7 @@
 """Finds a grader type by name: the built-in ones, then the `gridledger.graders` entry points."""
 
 from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 PYTHON = "python"
 CODE = "code"
+JUDGE = "judge"
 BUILT_IN = {
     "exact": (".graders.text", "Exact"),
     "contains": (".graders.text", "Contains"),
@@ -21,6 +23,8 @@ BUILT_IN = {
     "choice": (".graders.choice", "Choice"),
     "json": (".graders.json_answer", "Json"),
     CODE: (".graders.code_answer", "Code"),
+    "tool_call": (".graders.tool_call", "ToolCalls"),
+    JUDGE: (".graders.judge", "Judge"),
 }
 _REPLACED = {("choice", 1): (".graders.rules_1", "Choice"), ("number", 1): (".graders.rules_1", "Number")}
 RULES = 2  # raise it when a stored answer could get another grade. 2: thinking, and `choice` and `number` mended
@@ -35,7 +39,13 @@ def is_ours(name: str) -> bool:
 
 def reads_fields(name: str) -> bool:
     """Whether a grade of this type can depend on more of a case than its expected answer."""
-    return name == CODE or name not in BUILT_IN
+    return name in (CODE, JUDGE) or name not in BUILT_IN
+
+
+@cache
+def reads_conversation(name: str) -> bool:
+    """Whether it is given more of an answer than its text."""
+    return name in (JUDGE, "tool_call") or not is_ours(name)
 
 
 def rules_of(name: str, extract: str | None) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..common.thinking import part_thinking
 
@@ -12,6 +13,9 @@ class Answer:
     truncated: bool = False  # cut at the token cap; only a view with `grade_truncated` sees such answers
     final: str = None  # pyright: ignore[reportAssignmentType]  # `text` without the thinking
     thinking: str | None = None
+    tool_calls: Sequence[Mapping[str, Any]] = ()  # each with `name`, `arguments` and `result`
+    messages: Sequence[Mapping[str, Any]] = ()  # the whole conversation, this answer last
+    data: Any = None  # what a function or an HTTP service gave beside its text
 
     def __post_init__(self) -> None:
         if self.final is None:  # as when users test their graders with `Answer("…")`

@@ -8,11 +8,11 @@ from . import money
 from .apply_plan import apply_plan, millionths
 from .books import Books
 from .chain import EntryData, canonical, digest, timestamp
-from .job_numbers import lane_of
+from .job_numbers import is_judge, lane_of
 from .lane_counts import has_jobs_left
 from .queries.due_work import numbers_at
-from .receipt import ANSWERS, FAILURES, RECEIPT_FIELDS, MoneyLine, Result
-from .states import IN_FLIGHT, LIVE_STATES, PENDING, Stage
+from .receipt import ANSWERS, FAILURES, RECEIPT_FIELDS, STEP_ANSWERS, MoneyLine, Result
+from .states import IN_FLIGHT, JUDGE, LIVE_STATES, PENDING, Stage
 from .storage.row_io import new_row
 from .tables import Attempt, GradeRow, Job
 
@@ -90,6 +90,9 @@ def _new_attempt(books: Books, entry: EntryData, **values: Any) -> Attempt:
         run_id=books.run.id,
         job=entry["job"],
         id=entry["attempt"],
+        step=entry.get("step", 0),
+        lane=entry.get("lane", lane_of(entry["job"])),
+        prompt=entry.get("prompt_sha256") if "step" in entry else None,
         worker=entry.get("worker"),
         request_seq=entry["seq"],
         sent_at=entry["time"],
@@ -102,17 +105,20 @@ def _new_attempt(books: Books, entry: EntryData, **values: Any) -> Attempt:
 
 
 def _request(books: Books, entry: EntryData) -> None:
-    job, lane = books.job(entry["job"]), books.lane(entry["job"])
     attempt = _new_attempt(books, entry, line=str(MoneyLine.HELD))
+    job, lane = books.job(attempt.job), books.lanes[attempt.lane]
     money.count(books.run, lane, attempt, 1)
     lane.attempts += 1
+    if is_judge(attempt.lane):
+        books.move(job, job.outcome, Stage.ASKING)
+        return
     job.attempts += 1
     job.attempt = attempt.id
     books.move(job, IN_FLIGHT)
 
 
 def _settle(books: Books, attempt: Attempt, line: str, cost_usd: str | None, source: str | None) -> None:
-    lane = books.lanes.get(lane_of(attempt.job))
+    lane = books.lanes.get(attempt.lane)
     money.count(books.run, lane, attempt, -1)
     attempt.line, attempt.cost_source = str(line), source
     attempt.cost_pico = None if cost_usd is None else to_pico(cost_usd)
@@ -137,28 +143,48 @@ def _note_receipt(books: Books, attempt: Attempt, entry: EntryData) -> None:
 
 
 def _answer(books: Books, job: Job, attempt: Attempt) -> None:
-    """A job is graded on its first recorded answer."""
-    if job.outcome in ANSWERS:
+    """A step's answer is the first that is recorded. A late one for an earlier step moves nothing."""
+    if job.outcome in ANSWERS or job.step_answered or attempt.step != job.step:
         return
     lane = books.lane(job.number)
+    lane.replies += 1
     if job.outcome == PENDING and job.reasked and job.attempt == attempt.id:
         job.reasked -= 1
         lane.reasked -= not job.reasked
     job.attempt = attempt.id
-    books.move(job, attempt.result or "")
+    model = books.model(lane)
+    if attempt.result == Result.TOOL_CALL or (attempt.result == Result.ANSWERED and job.turn < model.turns):
+        has_room = job.step + 1 < model.max_steps
+        books.move(job, PENDING if has_room else Result.TRUNCATED, step_answered=has_room)
+    else:
+        books.move(job, attempt.result or "")
     if attempt.result in (Result.EMPTY, Result.TRUNCATED):
-        lane.overthought += 2 * (attempt.reasoning_tokens or 0) > books.model(lane).max_tokens
+        lane.overthought += 2 * (attempt.reasoning_tokens or 0) > model.max_tokens
+
+
+def _judge_replied(books: Books, job: Job, attempt: Attempt, was_open: bool) -> None:
+    """The job goes back to its grader, which finds the reply among its attempts. Its outcome is not the judge's."""
+    books.lanes[attempt.lane].replies += attempt.result in ANSWERS
+    if was_open:
+        is_over = attempt.result in (*ANSWERS, *FAILURES)
+        books.move(job, job.outcome, Stage.TO_GRADE if is_over else Stage.TO_ASK)
+        books.move(job, job.outcome)  # its view may have been replaced meanwhile
+    elif attempt.result in ANSWERS and job.stage != Stage.ASKING:
+        books.move(job, job.outcome, step_view=None)  # which also calls off a second asking
 
 
 def _receipt(books: Books, entry: EntryData) -> None:
     job = books.job(entry["job"])
     attempt = books.attempts(job.number)[entry["attempt"]]
+    was_open = attempt.line == MoneyLine.HELD
     _note_receipt(books, attempt, entry)
     _settle(books, attempt, entry["line"], entry.get("cost_usd"), entry.get("cost_source"))
-    books.lane(job.number).rate_limited += attempt.result == Result.RATE_LIMITED
+    books.lanes[attempt.lane].rate_limited += attempt.result == Result.RATE_LIMITED
     if not entry.get("fits_job", True):
         return
-    if attempt.result in ANSWERS:
+    if is_judge(attempt.lane):
+        _judge_replied(books, job, attempt, was_open)
+    elif attempt.result in STEP_ANSWERS:
         _answer(books, job, attempt)
     elif job.attempt == attempt.id and job.outcome in (IN_FLIGHT, Result.LOST):
         books.move(job, entry["result"] if attempt.result in FAILURES else PENDING)
@@ -171,7 +197,9 @@ def _lost(books: Books, entry: EntryData) -> None:
     attempt = books.attempts(job.number)[entry["attempt"]]
     attempt.result, attempt.error, attempt.ended_at = str(Result.LOST), entry["error"], entry["time"]
     _settle(books, attempt, MoneyLine.UNRESOLVED, None, None)
-    if job.attempt == attempt.id:
+    if is_judge(attempt.lane):
+        _judge_replied(books, job, attempt, was_open=True)
+    elif job.attempt == attempt.id:
         books.move(job, Result.LOST)
 
 
@@ -188,9 +216,9 @@ def _orphan(books: Books, entry: EntryData) -> None:
     job.attempts += 1
     books.lane(job.number).attempts += 1
     books.keep_job(job)
-    if attempt.result in ANSWERS:
+    if attempt.result in STEP_ANSWERS:
         _answer(books, job, attempt)
-    elif attempt.result in FAILURES and job.outcome == PENDING:
+    elif attempt.result in FAILURES and job.outcome == PENDING and not job.step_answered:
         job.attempt = attempt.id
         books.move(job, entry["result"])
 
@@ -199,8 +227,12 @@ def _adopt(books: Books, entry: EntryData) -> None:
     job, lane = books.job(entry["job"]), books.lane(entry["job"])
     attempt = _new_attempt(books, entry, origin=entry["origin"], line=str(MoneyLine.RELEASED))
     _note_receipt(books, attempt, entry)
+    if is_judge(attempt.lane):
+        books.lanes[attempt.lane].replies += 1
+        books.lanes[attempt.lane].reused += 1
+        return
     _answer(books, job, attempt)
-    lane.reused += attempt.origin == "reused"
+    lane.reused += attempt.origin == "reused" and not attempt.step
     lane.imported += attempt.origin == "imported"
     _reopen_for_new_work(books)
 
@@ -209,10 +241,30 @@ def _reask(books: Books, entry: EntryData) -> None:
     books.load_jobs(entry["jobs"])
     for number in entry["jobs"]:
         job = books.job(number)
+        if entry["outcomes"] == [JUDGE]:
+            books.move(job, job.outcome, rejudged_seq=entry["seq"])
+            continue
         books.lane(number).reasked += not job.reasked
         job.reasked += 1
         books.move(job, PENDING)
     _reopen_for_new_work(books)
+
+
+def _step(books: Books, entry: EntryData) -> None:
+    job = books.job(entry["job"])
+    if "view" not in entry:
+        after = books.attempts(job.number)[entry["after"]]
+        after.went_on = True
+        books.keep_attempt(after)
+        job.turn += after.result == Result.ANSWERED
+    job.step_prompt, job.prompt_bytes = entry["prompt_sha256"], entry["input_bound"]
+    step = {"step": entry["step"], "step_lane": entry["lane"], "step_view": entry.get("view"), "step_answered": False}
+    books.move(job, job.outcome, Stage.TO_ASK if "view" in entry else None, **step)
+    _reopen_for_new_work(books)
+
+
+def _stall(books: Books, entry: EntryData) -> None:
+    books.move(books.job(entry["job"]), PENDING, Stage.GRADER_FAILED)
 
 
 def _grade(books: Books, entry: EntryData) -> None:
@@ -232,6 +284,7 @@ def _grade(books: Books, entry: EntryData) -> None:
             detail_sha256=grade.get("detail_sha256"),
             error=grade.get("error"),
             extracted=grade.get("extracted"),
+            judged_by=grade.get("judged_by"),
         )
         if score is None:
             failed.add(view)
@@ -269,6 +322,8 @@ EFFECTS: dict[str, Callable[[Books, EntryData], None]] = {
     "orphan": _orphan,
     "adopt": _adopt,
     "reask": _reask,
+    "step": _step,
+    "stall": _stall,
     "grade": _grade,
     "regrade": _retry_graders,
     "reconcile": _reconcile,

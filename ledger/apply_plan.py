@@ -4,12 +4,11 @@ import orjson
 
 from ..common.usd import to_pico
 from ..config.limits import MAX_JOBS, MAX_MODELS, MAX_REPEATS
-from .books import Books
-from .job_numbers import job_number
-from .plan_format import Plan, PlannedCase, PlannedModel, in_pilot
+from .books import Books, is_started
+from .job_numbers import FIRST_JUDGE, job_number
+from .plan_format import Plan, PlannedCase, PlannedModel, in_pilot, lanes_in
 from .queries.due_work import count_cases
 from .queries.job_records import cases_by_id
-from .receipt import ANSWERS
 from .storage.row_io import new_row
 from .tables import CaseRow, GradeRow, Job, Lane, ViewRow
 
@@ -25,12 +24,14 @@ def apply_plan(books: Books) -> None:
     if (
         not 0 < plan["repeats"] <= MAX_REPEATS
         or not all(0 < lane <= MAX_MODELS for lane in lanes)
+        or not all(0 <= judge["number"] - FIRST_JUDGE < MAX_MODELS for judge in plan.get("judges", ()))
         or plan["cases"] * plan["repeats"] * len(lanes) > MAX_JOBS
     ):
         raise ValueError("the plan is beyond the limits on models, repeats or jobs")
     is_first = not books.lanes
-    for model in plan["models"]:
+    for model in lanes_in(plan):
         _apply_lane(books, model)
+    vars(books).pop("has_steps", None)
     _apply_views(books, plan)
     index, known = 0, count_cases(books)
     for page_hash in plan["pages"]:
@@ -78,7 +79,7 @@ def _apply_views(books: Books, plan: Plan) -> None:
         view = views.setdefault(number, new_row(ViewRow, run_id=books.run.id, number=number, seq=books.run.size))
         view.name, view.spec, view.source = planned["name"], planned["spec_sha256"], planned["source_sha256"]
         view.post_hoc, view.change, view.note = planned["post_hoc"], planned["change"], planned["note"]
-        view.position = position
+        view.position, view.judge = position, planned.get("judge")
     books.sql.save(ViewRow, views.values())
     del books.views
     primary = [view.number for view in books.views[:1]]
@@ -126,10 +127,10 @@ def _create_or_update_job(
     if job is None:
         books.add_job(new_row(Job, run_id=books.run.id, number=number, prompt=prompt, prompt_bytes=size, wanted=wanted))
         return
-    if job.outcome in ANSWERS and job.prompt != prompt:
+    if is_started(job) and job.prompt != prompt:
         raise ValueError("the plan changes the prompt of a job that has an answer")
     changed = (job.prompt, job.wanted) != (prompt, wanted)
-    job.prompt, job.prompt_bytes, job.wanted = prompt, size, wanted
+    job.prompt, job.prompt_bytes, job.wanted = prompt, job.prompt_bytes if job.step else size, wanted
     stage = books.stage_of(job)
     if changed or stage != job.stage:
         books.move(job, job.outcome, stage)

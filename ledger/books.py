@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from ..common.errors import GridledgerError
 from ..config.specs import GraderSpec, ModelSpec
 from .chain import digest
-from .job_numbers import case_of, lane_of
+from .job_numbers import case_of, is_judge, lane_of
 from .pacing import Pacing
 from .plan_format import Plan
 from .receipt import ANSWERS
 from .states import IN_FLIGHT, PENDING, Outcome, Stage, zero_outcomes
+from .storage import deltas
 from .storage.row_io import Sql, new_row
 from .tables import Attempt, Blob, CaseRow, Entry, GradeRow, Job, Lane, Run, ViewRow
 
@@ -23,6 +24,15 @@ S = TypeVar("S", bound=BaseModel)
 FetchBlobs = Callable[[Iterable[str]], dict[str, bytes]]
 
 _specs: dict[str, Any] = {}  # by hash, so never stale
+
+
+def live_prompt(job: Job) -> str | None:
+    return job.step_prompt or job.prompt
+
+
+def is_started(job: Job) -> bool:
+    """Whether a step of it has an answer, though the job itself may have none yet."""
+    return job.outcome in ANSWERS or job.step_answered or job.step > 0
 
 
 class Books:
@@ -34,14 +44,16 @@ class Books:
         self.fetch_blobs: FetchBlobs = sql.blobs  # reads without keeping, for whatever passes over a whole run
         self._saved = {id(row): dict(vars(row)) for row in (run, *self.lanes.values())}
         self._pacing: dict[int, Pacing] = {}
-        self._forget()
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
+        """Drop the rows that were read, and any change that is not flushed."""
         self._jobs: dict[int, Job | None] = {}
         self._attempts: dict[int, dict[str, Attempt]] = {}
         self._cases: dict[int, CaseRow] = {}
         self._blobs: dict[str, bytes] = {}
         self._new_blobs: dict[str, bytes] = {}
+        self._bases: dict[str, str] = {}
         self._changed_jobs: dict[int, Job] = {}
         self._changed_attempts: dict[tuple[int, str], Attempt] = {}
         self.new_entries: list[Entry] = []
@@ -53,7 +65,7 @@ class Books:
         self.load_attempts([number for number, job in self._jobs.items() if job and job.attempt])
         asked = [job for number in for_asking if (job := self._jobs.get(number)) and job.stage == Stage.TO_ASK]
         self.load_cases(job.number for job in asked)
-        self.load_blobs(job.prompt for job in asked if job.prompt)
+        self.load_blobs(prompt for job in asked if (prompt := live_prompt(job)))
         for job in asked:
             if not job.attempt:
                 self._attempts.setdefault(job.number, {})
@@ -89,6 +101,19 @@ class Books:
 
     def lane(self, job: int) -> Lane:
         return self.lanes[lane_of(job)]
+
+    @property
+    def tested(self) -> dict[int, Lane]:
+        """The lanes of the models under test. `lanes` has the judges too."""
+        return {number: lane for number, lane in self.lanes.items() if not is_judge(number)}
+
+    @property
+    def judges(self) -> dict[int, Lane]:
+        return {number: lane for number, lane in self.lanes.items() if is_judge(number)}
+
+    @cached_property
+    def has_steps(self) -> bool:
+        return any(is_judge(number) or self.model(lane).max_steps > 1 for number, lane in self.lanes.items())
 
     def case(self, job: int) -> CaseRow:
         if case_of(job) not in self._cases:
@@ -163,37 +188,55 @@ class Books:
         ]
 
     def stage_of(self, job: Job) -> Stage:
+        if job.step_view and (job.stage == Stage.ASKING or any(view.number == job.step_view for view in self.views)):
+            return Stage(job.stage)
+        if job.step_answered:
+            return Stage.TO_GRADE
         if job.outcome == PENDING:
             return Stage.TO_ASK if job.wanted else Stage.NOT_WANTED
         if job.outcome == IN_FLIGHT:
             return Stage.ASKING
         return Stage.TO_GRADE if self.due_views(job) else Stage.DONE
 
-    def put_blob(self, data: bytes) -> str:
+    def put_blob(self, data: bytes, base: str | None = None) -> str:
+        """`base` is an older blob that this one mostly repeats."""
         sha256 = digest(data)
+        if base and sha256 not in self._blobs:
+            self._bases[sha256] = base
         self._blobs[sha256] = self._new_blobs[sha256] = data
         return sha256
 
-    def put_blobs(self, by_hash: dict[str, bytes]) -> None:
+    def put_blobs(self, by_hash: dict[str, bytes], bases: dict[str, str] | None = None) -> None:
         self._new_blobs.update(by_hash)
+        self._bases.update(bases or {})
+
+    def _blob_row(self, sha256: str) -> Any:
+        data, base = self._new_blobs[sha256], self._bases.get(sha256)
+        delta = deltas.packed(data, self._new_blobs.get(base) or self.blob(base)) if base and base != sha256 else None
+        return SimpleNamespace(sha256=sha256, data=delta or data, base=delta and base)
 
     def add_job(self, job: Job) -> None:
-        job.stage = str(self.stage_of(job))
+        job.stage, job.step_lane = str(self.stage_of(job)), lane_of(job.number)
         self._jobs[job.number] = self._changed_jobs[job.number] = job
         self._count(job, 1)
 
-    def move(self, job: Job, outcome: str, stage: Stage | None = None) -> None:
+    def move(self, job: Job, outcome: str, stage: Stage | None = None, **step: Any) -> None:
         """The one place where a job changes state, so that its lane's counts follow."""
         self._count(job, -1)
         job.outcome = cast(Outcome, str(outcome))
+        vars(job).update(step)
         job.stage = str(stage or self.stage_of(job))
+        if job.stage not in (Stage.TO_ASK, Stage.ASKING):
+            job.step_lane, job.step_view = lane_of(job.number), None
         self._count(job, 1)
         self.keep_job(job)
 
-    def _count(self, job: Job, step: int) -> None:
-        counts: dict[str, Any] = vars(self.lane(job.number))  # pyright: ignore
-        counts[job.outcome] += step
-        counts[job.stage] += step
+    def _count(self, job: Job, sign: int) -> None:
+        own: dict[str, Any] = vars(self.lane(job.number))  # pyright: ignore
+        live: dict[str, Any] = vars(self.lanes[job.step_lane])  # pyright: ignore
+        own[job.outcome] += sign
+        own["midway"] += sign * (job.outcome == PENDING and is_started(job))
+        live[job.stage] += sign
 
     def keep_job(self, job: Job) -> None:
         self._changed_jobs[job.number] = job
@@ -207,8 +250,7 @@ class Books:
     def flush(self) -> None:
         """Save what changed. Jobs, attempts and cases that were read before must be read again."""
         # Runs share blobs, and one order keeps their transactions from deadlocking.
-        blobs: list[Any] = [SimpleNamespace(sha256=key, data=self._new_blobs[key]) for key in sorted(self._new_blobs)]
-        self.sql.save(Blob, blobs)
+        self.sql.save(Blob, [self._blob_row(sha256) for sha256 in sorted(self._new_blobs)])
         self.sql.save(Entry, self.new_entries)
         self.sql.save(Job, self._changed_jobs.values())
         self.sql.save(Attempt, self._changed_attempts.values())
@@ -217,7 +259,7 @@ class Books:
             self.lanes[number].pacing = orjson.dumps(pacing).decode()
         self.sql.save(Lane, [lane for lane in self.lanes.values() if self._has_changed(lane)])
         self.sql.save(Run, [self.run] if self._has_changed(self.run) else [])
-        self._forget()
+        self.forget()
 
     def _has_changed(self, row: Run | Lane) -> bool:
         if self._saved.get(id(row)) == vars(row):

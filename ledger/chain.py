@@ -11,7 +11,7 @@ import orjson
 from ..common.errors import InputError
 from .tables import Run
 
-FORMAT = 1
+FORMAT = 2  # the latest. A run that needs nothing of it is written in format 1, which older versions read
 GENESIS = "0" * 64
 SHA256 = re.compile(r"[0-9a-f]{64}")
 

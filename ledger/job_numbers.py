@@ -2,6 +2,11 @@
 
 _PER_REPEAT = 10**8
 _PER_LANE = 10**12
+FIRST_JUDGE = 100_001  # a lane number that no model under test can reach
+
+
+def is_judge(lane: int) -> bool:
+    return lane >= FIRST_JUDGE
 
 
 def job_number(lane: int, repeat: int, case: int) -> int:

@@ -1,6 +1,8 @@
 """The frozen plan, as it is stored in a blob. Its cases are listed in pages, so that no reader holds them all."""
 
-from typing_extensions import TypedDict  # the one that pydantic can check on Python 3.11
+from typing import NotRequired  # the one that pydantic can check on Python 3.11
+
+from typing_extensions import TypedDict
 
 
 class PlannedModel(TypedDict):
@@ -21,6 +23,7 @@ class PlannedView(TypedDict):
     post_hoc: bool
     change: str | None
     note: str | None
+    judge: NotRequired[int]  # its lane
 
 
 class PlannedPrompt(TypedDict):
@@ -50,6 +53,11 @@ class Plan(TypedDict):
     on_failure: str
     models: list[PlannedModel]
     views: list[PlannedView]
+    judges: NotRequired[list[PlannedModel]]  # every one that the run has had; none is sent a case's prompt
+
+
+def lanes_in(plan: Plan) -> list[PlannedModel]:
+    return [*plan["models"], *plan.get("judges", ())]
 
 
 def in_pilot(index: int, cases: int, pilot: int | None) -> bool:

@@ -106,6 +106,8 @@ class Ticket:
     prompt_sha256: str = ""
     request_sha256: str = ""
     reserved_usd: str = "0"
+    step: int = 0
+    lane: int = 0  # given only after step 0
 
 
 # What an attempt's row keeps of its receipt entry.

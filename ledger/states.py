@@ -3,6 +3,8 @@
 not_wanted -> to_ask <-> asking -> to_grade <-> grader_failed
                 ^          |          |
                 +- re-ask -+-> done <-+
+
+From to_grade, a job also goes back to to_ask for its next step: a turn, a tool's result, or a judge's prompt.
 """
 
 from enum import StrEnum
@@ -18,6 +20,7 @@ LIVE_STATES = ("running", "draining")
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 PENDING = "pending"
 IN_FLIGHT = "in_flight"
+JUDGE = "judge"  # what `--reask` takes beside the failed outcomes
 ADOPTED = ("reused", "imported")  # the origins of an attempt that this run did not pay for
 
 

@@ -45,6 +45,7 @@ class Blob(Row, table=True):
 
     sha256: str = Field(primary_key=True, sa_type=Text)
     data: bytes = Field(sa_type=LargeBinary)
+    base: str | None = _text(None)  # if `data` is a delta against that blob. The hash is always that of the whole
 
 
 class Run(Row, table=True):
@@ -77,7 +78,7 @@ class Run(Row, table=True):
 
 
 class Lane(Row, table=True):
-    """One `models` entry in one run."""
+    """One `models` entry, or one judge, in one run. A judge has no jobs, and counts only those that wait for it."""
 
     __tablename__: Any = "lanes"
 
@@ -101,6 +102,8 @@ class Lane(Row, table=True):
     open: int = _int()
     attempts: int = _int()
     rate_limited: int = _int()
+    replies: int = _int()  # steps that have their answer
+    midway: int = _int()  # pending jobs that have had one
     reasked: int = _int()
     reused: int = _int()
     imported: int = _int()
@@ -140,12 +143,12 @@ class CaseRow(Row, table=True):
 
 class Job(Row, table=True):
     __tablename__: Any = "jobs"
-    __table_args__ = (Index("jobs_by_stage", "run_id", "stage", "number"), _CLUSTERED)
+    __table_args__ = (Index("jobs_by_stage", "run_id", "stage", "step_lane", "step", "number"), _CLUSTERED)
 
     run_id: int = _key()
     number: int = _key()  # see job_numbers.py
     prompt: str | None = _text(None)  # None for answers made elsewhere
-    prompt_bytes: int = _int()
+    prompt_bytes: int = _int()  # the input bound of its live step
     wanted: bool = True  # False outside a pilot
     outcome: Outcome = _text("pending")
     stage: str = _text("to_ask")
@@ -153,6 +156,14 @@ class Job(Row, table=True):
     attempt: str | None = _text(None)  # the one that answered, else the latest
     reasked: int = _int()
     graded: str = _text()  # the numbers of the views that have scored it, separated by spaces
+    # A job is a sequence of steps, one live at a time. Step 0 asks `prompt`; a judge's come after the answer.
+    step: int = _int()
+    step_lane: int = _int()  # its own lane, except while it waits for a judge's reply
+    step_prompt: str | None = _text(None)
+    step_view: int | None = _int(None)  # for which that judge is asked
+    step_answered: bool = False  # and the next step of the conversation is yet to be written
+    turn: int = _int()  # how many scripted turns it has begun
+    rejudged_seq: int = _int()  # judges' calls before this entry that gave no verdict may be made again
     not_before: float = _seconds()  # a hint about timing, not derived from the chain
 
 
@@ -164,6 +175,10 @@ class Attempt(Row, table=True):
     run_id: int = _key()
     job: int = _key()
     id: str = Field(default="", primary_key=True, sa_type=Text)
+    step: int = _int()
+    lane: int = _int()
+    prompt: str | None = _text(None)  # None at step 0
+    went_on: bool = False  # its conversation's next step was made from it
     origin: str = _text("asked")  # or "reused", "imported", "orphan"
     worker: str | None = _text(None)
     request_seq: int = _int()
@@ -209,6 +224,7 @@ class ViewRow(Row, table=True):
     post_hoc: bool = False
     change: str | None = _text(None)  # why this version exists
     note: str | None = _text(None)
+    judge: int | None = _int(None)  # its lane
     seq: int = _int()
 
 
@@ -226,6 +242,7 @@ class GradeRow(Row, table=True):
     detail_sha256: str | None = _text(None)  # metrics and items
     error: str | None = _text(None)
     extracted: str | None = _text(None)  # what the grader read
+    judged_by: str | None = _text(None)  # the attempt that gave the verdict
 
 
 class WorkerRow(Row, table=True):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from ..ledger import money
 from ..ledger.books import Books
-from ..ledger.queries.due_work import jobs_to_ask, numbers_at
-from ..ledger.states import Stage
+from ..ledger.job_numbers import is_judge
+from ..ledger.queries.due_work import jobs_to_ask, steps_to_grade
 from ..ledger.tables import Lane
-from ..ledger.writes.admission import Rehearsal, count_toward_pace, open_limit, why_not
+from ..ledger.writes.admission import Rehearsal, claim, count_toward_pace, open_limit, why_not
 from .queue.celery_app import ASK, GRADE
 
 Message = tuple[str, str, int | list[int]]  # task, run, and a job or jobs
@@ -19,6 +19,7 @@ _FIRST_REPUBLISH_SECONDS = 2.0
 _LONGEST_REPUBLISH_SECONDS = 30.0
 # Grading one answer costs less than a message does, so answers wait a moment for company.
 _GRADE_BATCH = 100
+_TOOL_BATCH = 8
 _GRADE_LINGER_SECONDS = 0.2
 
 
@@ -68,8 +69,8 @@ class Feeder:
 
     def feed(self, books: Books, shares: Mapping[int, int], grader_slots: int) -> Feeding:
         feeding, reserved_pico = Feeding(), 0
-        # When money is short, the lane that is furthest behind has first call on it.
-        for lane in sorted(books.lanes.values(), key=lambda lane: -lane.to_ask):
+        # When money is short, judges have first call on it, and then the lane that is furthest behind.
+        for lane in sorted(books.lanes.values(), key=lambda lane: (not is_judge(lane.number), -lane.to_ask)):
             if lane.number in shares:
                 ahead = Rehearsal(copy.copy(books.pacing(lane)), reserved_pico=reserved_pico)
                 self._feed_lane(books, lane, shares[lane.number], ahead, feeding)
@@ -91,11 +92,11 @@ class Feeder:
         jobs = jobs_to_ask(books, lane, room, money.longest_affordable_prompt(books.run, lane))
         window.keep_only([job.number for job in jobs])
         for job in jobs:
-            if obstacle := why_not(books, lane, job.prompt_bytes, ahead):
+            if obstacle := why_not(books, lane, job.prompt_bytes, job.step, ahead):
                 feeding.wake_by(pacing.ready_at() if obstacle == "pace" else math.inf)
                 return
             ahead.calls += 1
-            ahead.reserved_pico += money.reservation(lane, job.prompt_bytes)
+            ahead.reserved_pico += claim(books, lane, job.prompt_bytes, job.step)
             count_toward_pace(books, lane, pacing, job.prompt_bytes)
             if job.not_before > now:
                 feeding.wake_by(job.not_before)
@@ -107,9 +108,9 @@ class Feeder:
         now, version = books.now, (books.run.plan, books.run.started_at)
         lanes = [lane for lane in books.lanes.values() if lane.to_grade]
         share = math.ceil(2 * slots * _GRADE_BATCH / len(lanes))
-        jobs = [job for lane in lanes for job in numbers_at(books, Stage.TO_GRADE, share, lane)]
-        self._grades.keep_only(jobs)
-        due = [job for job in jobs if self._grades.is_due(job, version, now)]
+        steps = {job: step for lane in lanes for job, step in steps_to_grade(books, lane, share).items()}
+        self._grades.keep_only(list(steps))
+        due = [job for job, step in steps.items() if self._grades.is_due(job, (version, step), now)]
         if not due:
             return
         self._lingering_since = self._lingering_since or now
@@ -119,6 +120,8 @@ class Feeder:
             return
         self._lingering_since = None
         for job in due:
-            self._grades.note(job, version, now)
-        for first in range(0, len(due), _GRADE_BATCH):
-            feeding.messages.append((GRADE, books.run.name, due[first : first + _GRADE_BATCH]))
+            self._grades.note(job, (version, steps[job]), now)
+        # A tool may be slow, and the jobs of one message take their turns.
+        runs_tools = any(books.model(lane).runs_tools for lane in lanes)
+        size = min(math.ceil(len(due) / slots), _TOOL_BATCH) if runs_tools else _GRADE_BATCH
+        feeding.messages += [(GRADE, books.run.name, due[first : first + size]) for first in range(0, len(due), size)]

@@ -3,14 +3,12 @@
 import operator
 import re
 from itertools import takewhile
-from typing import Any
 
-from ...common.errors import FieldError, InputError, fold, listing, quoted, suggestion
 from ...config.case import Case
-from ...config.grid.templates import Template, UnknownVariable
-from ..base import NO_EXPECTED, CannotGrade, Grader, InvalidAnswer, OptionError
+from ..base import CannotGrade, Grader, InvalidAnswer, OptionError
 from ..sandbox.run_program import PASSED, Limits, run_program
 from ..types import Answer, Grade
+from .case_template import CaseTemplate
 from .code_blocks import code_of, parsed
 
 # Stand-ins for an answer: a statement or expression, the body of a function or method, or the rest of a line.
@@ -25,7 +23,9 @@ class Code(Grader):
             raise OptionError("sandbox", f"must be bubblewrap or none, not {sandbox!r}")
         if not isinstance(memory, int) or memory not in _MEBIBYTES:
             raise OptionError("memory", f"must be a whole number of MiB, from {_MEBIBYTES[0]} to {_MEBIBYTES[-1]:,}")
-        self._template = _template(program)
+        self._template = CaseTemplate("program", program)
+        if "code" not in self._template.variables:
+            raise OptionError("program", "never uses {{ code }}, the answer's code. To name a file, write {file: PATH}")
         self._limits = Limits(timeout, memory, sandbox != "none")
         if self._limits.isolated:
             _try_the_sandbox(memory)
@@ -34,12 +34,7 @@ class Code(Grader):
         try:
             if any(parsed(self._program(case, each)) for each in _STAND_INS):
                 return None
-        except UnknownVariable as error:
-            if error.name == "expected":
-                return NO_EXPECTED
-            names = [*case.fields, "expected", "code"]
-            return f"`program` uses {quoted(error.name)}.{suggestion(error.name, names)} It can use {listing(names)}"
-        except FieldError as error:
+        except CannotGrade as error:
             return str(error)
         return "its `program` is not valid Python, whatever the answer. To quote a value, write {{ name | tojson }}"
 
@@ -47,32 +42,14 @@ class Code(Grader):
         code = code_of(answer.text)
         if not code:
             raise InvalidAnswer("no code")
-        try:
-            program = self._program(case, code)
-        except FieldError as error:
-            raise CannotGrade(str(error)) from None
+        program = self._program(case, code)
         ending = run_program(program, _differing_lines(program, self._program(case, "\0")), self._limits)
         if ending == PASSED:
             return Grade(1.0, extracted=code)
         return Grade(0.0, valid=ending != "syntax error", reason=ending, extracted=code)
 
     def _program(self, case: Case, code: str) -> str:
-        known = {"id": case.id, **case.fields, **({} if case.expected is None else {"expected": case.expected})}
-        loosely = {fold(name): value for name, value in known.items()}  # as prompts match `Test Code` to test_code
-        values = {name: loosely[fold(name)] for name in self._template.variables if fold(name) in loosely}
-        return self._template.render({**values, **known, "code": code})
-
-
-def _template(program: Any) -> Template:
-    if not isinstance(program, str):
-        raise OptionError("program", "must be a template in quotes or after `|`, or {file: PATH}")
-    try:
-        template = Template(program, "`program`")
-    except InputError as error:
-        raise OptionError("program", f"cannot be used: {error.problems[0].message}") from None
-    if "code" not in template.variables:
-        raise OptionError("program", "never uses {{ code }}, the answer's code. To name a file, write {file: PATH}")
-    return template
+        return self._template.render(case, code=code)
 
 
 def _try_the_sandbox(mebibytes: int) -> None:

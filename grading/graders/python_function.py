@@ -1,66 +1,31 @@
 """The `python` grader: a function in the user's own file. Only the sandbox's child imports this."""
 
-import hashlib
-import importlib
 import inspect
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 from ...common.errors import listing, suggestion
 from ...config.case import Case
 from ..base import CannotGrade, Grader
 from ..types import Answer
+from ..user_code import awaited, load_function
+
+_REMEDY = "Put it back, or run `gridledger regrade GRID` to grade with the file as it is now"
 
 
 class UserFunction(Grader):
     def __init__(self, path: Path, name: str, sha256: str, imports: Mapping[str, str], options: dict[str, Any]) -> None:
-        files = {path: sha256, **{path.parent / each: imports[each] for each in imports}}
-        sources = {str(file): _recorded_source(file, files[file]) for file in files}
         self._options = options
-        self._siblings = _Siblings(path.parent, sources)
-        self._siblings.activate()
-        module = ModuleType(f"gridledger_grader_{sha256[:12]}")
-        module.__file__ = str(path)
-        sys.modules[module.__name__] = module  # dataclasses and pickle look their module up
-        exec(compile(sources[str(path)], path, "exec"), module.__dict__)  # the very bytes that were hashed
-        self._function = _function(module, name, path)
-        _check_arguments(self._function, f"`{name}` in {path.name}", name, options)
+        self._code = load_function(path, name, sha256, imports, _REMEDY)
+        _check_arguments(self._code.function, f"`{name}` in {path.name}", name, options)
 
     def check_case(self, case: Case) -> None:
         """The function decides what it needs: it may well grade without an expected answer."""
 
     def grade(self, case: Case, answer: Answer) -> Any:
-        self._siblings.activate()
-        result = self._function(case, answer, **self._options)
-        if inspect.iscoroutine(result):
-            import asyncio
-
-            return asyncio.run(result)
-        return result
-
-
-def _recorded_source(path: Path, sha256: str) -> bytes:
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise CannotGrade(
-            f"cannot read {path} ({error.strerror}). Put it back, or run `gridledger regrade GRID` where it is now"
-        ) from None
-    if hashlib.sha256(source).hexdigest() != sha256:
-        raise CannotGrade(f"{path} has changed since it was recorded. To grade with it, run `gridledger regrade GRID`")
-    return source
-
-
-def _function(module: ModuleType, name: str, path: Path) -> Callable[..., Any]:
-    function = getattr(module, name, None)
-    if not callable(function):
-        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
-        raise CannotGrade(f"{path.name} has no function `{name}`. It defines: {', '.join(own) or 'nothing'}")
-    return function
+        self._code.activate()
+        return awaited(self._code.function(case, answer, **self._options))
 
 
 def _check_arguments(function: Callable[..., Any], title: str, name: str, options: dict[str, Any]) -> None:
@@ -75,56 +40,3 @@ def _check_arguments(function: Callable[..., Any], title: str, name: str, option
         known = [each for each in signature.parameters if each not in given]
         hint = "".join(suggestion(each, known) for each in options if each not in known)
         raise CannotGrade(f"`options` does not fit {title}: {error}.{hint} Its options: {listing(known)}") from None
-
-
-class _RecordedLoader(SourceFileLoader):
-    """Runs the very bytes that were hashed: neither a later edit nor a stale .pyc."""
-
-    def __init__(self, name: str, path: str, source: bytes) -> None:
-        super().__init__(name, path)
-        self._source = source
-
-    def get_code(self, fullname: str) -> CodeType:
-        return compile(self._source, self.path, "exec")
-
-
-class _Siblings:
-    """The modules beside one grader's file. Two graders may each have a `helpers.py`, so they take turns."""
-
-    _active: ClassVar["_Siblings | None"] = None
-
-    def __init__(self, folder: Path, sources: Mapping[str, bytes]) -> None:
-        self._folder = str(folder)
-        self._sources = sources
-        self._modules: dict[str, ModuleType] = {}
-        self._before: set[str] = set()
-        importlib.invalidate_caches()
-
-    def activate(self) -> None:
-        if _Siblings._active is self:
-            return
-        if _Siblings._active:
-            _Siblings._active._put_away()
-        _Siblings._active = self
-        self._before = set(sys.modules)
-        sys.path.insert(0, self._folder)
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
-        sys.modules.update(self._modules)
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target)
-        if spec and spec.origin and spec.origin in self._sources and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _RecordedLoader(name, spec.origin, self._sources[spec.origin])
-        return spec
-
-    def _put_away(self) -> None:
-        own = [name for name in sys.modules.keys() - self._before if self._holds(name.partition(".")[0])]
-        self._modules = {name: sys.modules.pop(name) for name in own}
-        sys.meta_path.remove(self)
-        if self._folder in sys.path:
-            sys.path.remove(self._folder)
-
-    def _holds(self, package: str) -> bool:
-        spec = getattr(sys.modules.get(package), "__spec__", None)
-        places = spec.submodule_search_locations or [spec.origin] if spec else []
-        return any(place and str(Path(place).parent) == self._folder for place in places)

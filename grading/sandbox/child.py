@@ -1,4 +1,4 @@
-"""The sandbox's child: the process in which every grader runs. It leads a process group of its own."""
+"""The sandbox's child: the process in which every grader and tool runs. It leads a process group of its own."""
 
 import fcntl
 import json
@@ -10,13 +10,14 @@ import sys
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from ...common import exact_json
 from ...common.thinking import part_thinking
 from ...config.case import Case
 from ...ledger.states import zero_outcomes
 from .. import registry, safe_regex
-from ..base import CannotGrade, Grader, InvalidAnswer
+from ..base import AsksAJudge, CannotGrade, Grader, InvalidAnswer
 from ..types import Answer, Grade
 from . import messages
 
@@ -28,8 +29,9 @@ _QUICK_LENGTH = 2000
 
 
 class _View:
-    def __init__(self, spec_json: str) -> None:
-        spec = json.loads(spec_json)
+    declaration = b""
+
+    def __init__(self, spec: dict[str, Any]) -> None:
         if spec["rules"] > registry.RULES:
             raise CannotGrade("this view was planned by a newer gridledger. Upgrade, then run `gridledger resume`")
         self.extract: str | None = spec["extract"]
@@ -51,56 +53,85 @@ class _View:
         if self.extract is not None:
             safe_regex.compiled(self.extract)
 
-    def verdict(self, case_bytes: bytes, text: str, truncated: bool) -> bytes:
+    def is_quick(self, _case: bytes, text: str, *_: object) -> bool:
+        return self.quick and len(text) <= _QUICK_LENGTH
+
+    def line(self, case: bytes, text: str, truncated: bool, context: bytes | None, judge_said: str | None) -> bytes:
         try:
-            return self._grade(Case.from_bytes(case_bytes), text, truncated)
+            return self._grade(Case.from_bytes(case), text, truncated, context, judge_said)
         except BaseException as error:  # a grader may even call sys.exit()
             return messages.error_line(_explain(error, "the grader raised"))
 
-    def _grade(self, case: Case, text: str, truncated: bool) -> bytes:
+    def _grade(self, case: Case, text: str, truncated: bool, context: bytes | None, judge_said: str | None) -> bytes:
         try:
             if truncated and "truncated" in self.scores_zero:
                 raise InvalidAnswer("truncated")
             if problem := self.grader.check_case(case):
                 raise CannotGrade(f"case {case.id} cannot be graded: {problem}")
-            answer = self._answer(text, truncated)
-            return messages.grade_line(self.grader.grade(case, answer), answer.text)
+            answer = self._answer(text, truncated, exact_json.loads(context) if context else {})
+            if not isinstance(self.grader, AsksAJudge):
+                return messages.grade_line(self.grader.grade(case, answer), answer.text)
+            if judge_said is None:
+                return messages.plain_line(exact_json.dump_bytes(self.grader.prompt(case, answer)))
+            return messages.grade_line(self.grader.read(answer, judge_said))
         except InvalidAnswer as error:
             return messages.grade_line(Grade(0, valid=False, reason=str(error)))
 
-    def _answer(self, whole: str, truncated: bool) -> Answer:
+    def _answer(self, whole: str, truncated: bool, context: dict[str, Any]) -> Answer:
         final, thinking = part_thinking(whole)
+        sent_apart = context.pop("thinking", None)
         if self.extract is None and not self.is_ours:
-            return Answer(whole, truncated, final, thinking)
+            return Answer(whole, truncated, final, thinking or sent_apart, **context)
         text = whole if self.keeps_thinking else final
-        if not text and thinking is not None:
+        if not text and thinking is not None and not context.get("tool_calls"):
             raise InvalidAnswer("only thinking")
         if self.extract is not None and (text := safe_regex.last_group(self.extract, text)) is None:
             raise InvalidAnswer("nothing to extract")
-        return Answer(text, truncated, text, thinking)
+        return Answer(text, truncated, text, thinking or sent_apart, **context)
 
 
-_load_view = lru_cache(maxsize=64)(_View)
+class _Tool:
+    def __init__(self, spec: dict[str, Any]) -> None:
+        from ..tools.function_tool import FunctionTool
+
+        self._tool = FunctionTool(spec)
+        self.declaration = exact_json.dump_bytes(self._tool.declaration())
+
+    def is_quick(self, *_: object) -> bool:
+        return False
+
+    def line(self, arguments: str, most_characters: int) -> bytes:
+        try:
+            return messages.plain_line(exact_json.dump_bytes(self._tool.call(arguments)[:most_characters]))
+        except BaseException as error:
+            return messages.error_line(str(error) if type(error) is CannotGrade else f"{type(error).__name__}: {error}")
+
+
+@lru_cache(maxsize=64)
+def _load(spec_json: str) -> _View | _Tool:
+    spec = json.loads(spec_json)
+    return _View(spec) if "type" in spec else _Tool(spec)
 
 
 def _serve(requests: BinaryIO, replies: BinaryIO) -> None:
     while header := requests.read(messages.LENGTH.size):
-        spec_json, answers = marshal.loads(requests.read(*messages.LENGTH.unpack(header)))
-        _grade_all(spec_json, answers, replies)
+        spec_json, work = marshal.loads(requests.read(*messages.LENGTH.unpack(header)))
+        _do_all(spec_json, work, replies)
         replies.flush()
 
 
-def _grade_all(spec_json: str, answers: list[tuple[bytes, str, bool]], replies: BinaryIO) -> None:
+def _do_all(spec_json: str, work: list[tuple[Any, ...]], replies: BinaryIO) -> None:
     try:
-        view = _load_view(spec_json)
+        loaded = _load(spec_json)
     except BaseException as error:
-        replies.write(messages.error_line(_explain(error, "loading the grader raised")))
+        lead = "loading the grader raised" if "type" in json.loads(spec_json) else "loading it raised"
+        replies.write(messages.error_line(_explain(error, lead)))
         return
-    replies.write(messages.LOADED)
-    for case, text, truncated in answers:
-        if not view.quick or len(text) > _QUICK_LENGTH:
-            replies.flush()  # the parent times, and blames, the first answer that it has no line for
-        replies.write(view.verdict(case, text, truncated))
+    replies.write(messages.plain_line(loaded.declaration))
+    for piece in work:
+        if not loaded.is_quick(*piece):
+            replies.flush()  # the parent times, and blames, the first piece that it has no line for
+        replies.write(loaded.line(*piece))
 
 
 def _explain(error: BaseException, lead: str) -> str:

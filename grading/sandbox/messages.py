@@ -1,8 +1,9 @@
 """What passes between a sandbox and its child.
 
-Down: a length, then a marshalled (spec as JSON, [(case, text, truncated), …]).
-Up: a line once the grader has loaded or failed to, then a line for each answer. Those lines are plain JSON, because
-the child runs users' code: `[score, valid, reason, error, extracted]`, a tab, and the detail if there is any.
+Down: a length, then a marshalled (a grader's or a tool's spec as JSON, [the arguments of each piece of work]).
+Up: a line once that has loaded or failed to, then a line for each piece. Those lines are plain JSON, because the
+child runs users' code: `[score, valid, reason, error, extracted]`, a tab, and the detail if there is any.
+With neither score nor error, the detail is what was asked for: a judge's prompt, a tool's result or its declaration.
 """
 
 import json
@@ -16,11 +17,14 @@ from ..base import CannotGrade
 from ..types import Grade, Item
 
 LENGTH = struct.Struct("!Q")
-LOADED = b'[null, false, "", null, null]\t\n'
 MAX_DETAIL_BYTES = 1_000_000
 _MAX_LABEL = 200
-_MAX_ERROR = 1000
+_MAX_ERROR = _MAX_REASON = 1000
 _MAX_EXTRACTED = 1000
+
+
+def plain_line(detail: bytes = b"") -> bytes:
+    return b'[null, false, "", null, null]\t' + detail + b"\n"
 
 
 def error_line(message: str) -> bytes:
@@ -35,7 +39,7 @@ def grade_line(result: Any, given: str | None = None) -> bytes:
         raise _nonsense(grade.score, "as its score", "a bool, a number from 0 to 1 or a gridledger.Grade")
     valid = _truth(grade.valid, "as `valid`")
     read = given.strip() if grade.extracted is None and valid and given else grade.extracted
-    head = json.dumps([float(score), valid, _label(grade.reason or ""), None, _extracted(read)])
+    head = json.dumps([float(score), valid, _storable(str(grade.reason or ""), _MAX_REASON), None, _extracted(read)])
     return f"{head}\t{_detail(grade)}\n".encode()
 
 

@@ -1,4 +1,4 @@
-"""Runs graders in a child process, so that one that raises, hangs or dies costs only the answer it was given.
+"""Runs graders and tools in a child process, so that one that raises, hangs or dies costs only the work it was given.
 
 This guards against accidents. It is no defence against hostile code, which runs with the user's own rights.
 """
@@ -15,12 +15,13 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, NamedTuple
 
-from ...config.specs import GraderSpec
+from ...config.specs import GraderSpec, ToolSpec
 from ...ledger.writes.grades import Verdict
 from .. import registry
+from ..base import CannotGrade
 from . import messages
 
 LOAD_SECONDS = 120  # imports can be slow, and are not charged to an answer's time limit
@@ -29,12 +30,13 @@ _READ_BYTES = 1 << 16
 _LONGEST_POLL_SECONDS = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Work(NamedTuple):
     spec: GraderSpec
     case: bytes  # Case.to_bytes()
     text: str
     truncated: bool = False
+    context: bytes | None = None  # JSON with the other fields of an `Answer`
+    judge_said: str | None = None
 
 
 class _ChildLost(Exception):
@@ -58,7 +60,22 @@ class Sandbox:
     def load_error(self, spec: GraderSpec) -> str | None:
         """Why this grader does not load, if it does not."""
         with self._in_use():
-            return self._send(spec, [])
+            return self._send(_to_json(spec), [], spec.timeout).error
+
+    def declaration(self, tool: ToolSpec) -> dict[str, Any]:
+        """Its `description` and `parameters`. Raises CannotGrade if it does not load."""
+        with self._in_use():
+            return json.loads(self._send_to_tool(tool, []).detail or "")
+
+    def call(self, tool: ToolSpec, arguments: str, seconds: float, most_characters: int) -> tuple[str, bool]:
+        """What to tell the model, and whether that is an error. Raises CannotGrade if the tool does not load."""
+        with self._in_use():
+            self._send_to_tool(tool, [(arguments, most_characters)])
+            try:
+                reply = self._receive(seconds, f"{tool.name} timed out after {seconds:g} s", "tool")
+            except _ChildLost as lost:
+                reply = _failure(self._give_up(lost))
+        return (json.loads(reply.detail), False) if reply.detail else (reply.error or "", True)
 
     def grade(self, work: Sequence[Work]) -> list[Verdict]:
         """A verdict for each piece of work, in order. What `close` cuts short comes back as errors."""
@@ -99,27 +116,36 @@ class Sandbox:
     def _grade_view(self, work: list[Work]) -> list[Verdict]:
         spec = work[0].spec
         seconds = spec.timeout + _PROGRAM_GRACE_SECONDS * (spec.type == registry.CODE)
+        too_slow = f"the grader timed out: it took over {seconds:g} s on this answer. Mend it, or raise its `timeout`"
         verdicts: list[Verdict] = []
         while rest := work[len(verdicts) :]:
-            if error := self._send(spec, rest):
+            if error := self._send(_to_json(spec), [each[1:] for each in rest], spec.timeout).error:
                 return verdicts + [_failure(error)] * len(rest)
             try:
-                child = self._child
-                assert child is not None
                 for _ in rest:
-                    verdicts.append(child.receive(seconds))
+                    verdicts.append(self._receive(seconds, too_slow, "grader"))
             except _ChildLost as lost:
                 verdicts.append(_failure(self._give_up(lost)))
         return verdicts
 
-    def _send(self, spec: GraderSpec, work: list[Work]) -> str | None:
-        """Hand the work over, and wait until its grader has loaded. Returns the error if it has not."""
+    def _send_to_tool(self, tool: ToolSpec, work: list[tuple[Any, ...]]) -> Verdict:
+        loaded = self._send(_to_json(tool), work, 0, "tool")
+        if loaded.error:
+            raise CannotGrade(loaded.error)
+        return loaded
+
+    def _send(self, spec_json: str, work: list[tuple[Any, ...]], seconds: float, noun: str = "grader") -> Verdict:
+        """Hand the work over, and wait until what does it has loaded, or failed to."""
+        seconds = max(LOAD_SECONDS, seconds)
         try:
-            child = self._running_child()
-            child.send(marshal.dumps((_to_json(spec), [(each.case, each.text, each.truncated) for each in work])))
-            return child.receive(max(LOAD_SECONDS, spec.timeout), "to load").error
+            self._running_child().send(marshal.dumps((spec_json, work)))
+            return self._receive(seconds, f"the {noun} timed out: it took over {seconds:g} s to load. Mend it", noun)
         except _ChildLost as lost:
-            return self._give_up(lost)
+            return _failure(self._give_up(lost))
+
+    def _receive(self, seconds: float, too_slow: str, noun: str) -> Verdict:
+        assert self._child is not None
+        return self._child.receive(seconds, too_slow, noun)
 
     def _give_up(self, lost: _ChildLost) -> str:
         self._discard_child()
@@ -178,16 +204,14 @@ class _Child:
             except BrokenPipeError:
                 raise self._death() from None
 
-    def receive(self, seconds: float, task: str = "on this answer") -> Verdict:
+    def receive(self, seconds: float, too_slow: str, noun: str) -> Verdict:
         deadline = time.monotonic() + seconds
         while not self._lines:
             if not _wait(self._replies, select.POLLIN, deadline):
-                raise _ChildLost(
-                    f"the grader timed out: it took over {seconds:g} s {task}. Mend it, or raise its `timeout`"
-                )
+                raise _ChildLost(too_slow)
             data = os.read(self._replies, _READ_BYTES)
             if not data:
-                raise self._death()
+                raise self._death(noun)
             *lines, self._partial = (self._partial + data).split(b"\n")
             self._lines.extend(lines)
         head, _, detail = self._lines.popleft().partition(b"\t")
@@ -207,11 +231,11 @@ class _Child:
         for descriptor in (self._requests, self._replies, self._lifeline):
             os.close(descriptor)
 
-    def _death(self) -> _ChildLost:
+    def _death(self, noun: str = "grader") -> _ChildLost:
         self.kill()
         status = self._process.wait()
         cause = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
-        return _ChildLost(f"the grader's process died ({cause})")
+        return _ChildLost(f"the {noun}'s process died ({cause})")
 
 
 def _wait(descriptor: int, event: int, deadline: float) -> bool:
@@ -232,7 +256,7 @@ def _read_head(head: bytes) -> tuple[float | None, bool, str, str | None, str | 
     return score, valid, reason, error, extracted
 
 
-def _to_json(spec: GraderSpec) -> str:
+def _to_json(spec: GraderSpec | ToolSpec) -> str:
     return json.dumps(dict(spec))
 
 

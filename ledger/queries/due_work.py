@@ -1,27 +1,36 @@
 """Finds the jobs and attempts that need something done. These queries see only what has been flushed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, literal_column, select
 
-from .. import money
+from .. import finishing, money, worst
 from ..books import Books
-from ..job_numbers import lane_span
+from ..job_numbers import is_judge, lane_span
 from ..lane_counts import count_jobs
 from ..states import Stage
 from ..storage.row_io import PAGE, table_of
 from ..tables import Attempt, CaseRow, GradeRow, Job, Lane
 
+_ANY_LENGTH = 2**63 - 1
 _job = table_of(Job).c
 _attempt = table_of(Attempt).c
 _case = table_of(CaseRow).c
 
 _STAGED = (_job.run_id == bindparam("run"), _job.stage == bindparam("stage"))
-# A planner would walk the primary key, past every job that is done, if this read another column or had an upper bound.
-_NUMBERS = select(_job.number).where(*_STAGED, _job.number >= bindparam("first"))
-_AT_STAGE = _NUMBERS.order_by(_job.number).limit(bindparam("most"))
-_CANDIDATES = select(_job.number, _job.attempts, _job.not_before, _job.prompt_bytes).where(
-    _job.run_id == bindparam("run"), _job.number.in_(_AT_STAGE)
+_IN_LANE = _job.step_lane == bindparam("lane")
+# A planner would walk the primary key, past every job that is done, if these read a column that the index lacks.
+_NUMBERS = select(_job.number).where(*_STAGED).order_by(_job.step_lane, _job.step, _job.number).limit(bindparam("most"))
+_NUMBERS_IN_LANE = _NUMBERS.where(_IN_LANE)
+_STEPS_IN_LANE = _NUMBERS_IN_LANE.add_columns(_job.step)
+_CANDIDATES = select(_job.number, _job.attempts, _job.not_before, _job.prompt_bytes, _job.step)
+_NEW = _CANDIDATES.where(
+    _job.run_id == bindparam("run"),
+    _job.number.in_(_NUMBERS_IN_LANE.where(_job.step == literal_column("0"), _job.number >= bindparam("first"))),
+)
+_STARTED = _CANDIDATES.where(
+    _job.run_id == bindparam("run"),
+    _job.number.in_(_NUMBERS_IN_LANE.where(_job.step > 0, _job.prompt_bytes <= bindparam("longest"))),
 )
 _OPEN = select(table_of(Attempt)).where(_attempt.run_id == bindparam("run"), _attempt.line == literal_column("'held'"))
 
@@ -31,35 +40,46 @@ class Candidate(NamedTuple):
     attempts: int
     not_before: float
     prompt_bytes: int
+    step: int
 
     @property
-    def version(self) -> tuple[int, float]:
+    def version(self) -> tuple[int, int, float]:
         """Changes whenever a worker deals with a message for the job, by admitting it or by handing it back."""
-        return self.attempts, self.not_before
+        return self.step, self.attempts, self.not_before
 
 
-def _window(books: Books, stage: Stage, first: int, most: int) -> dict[str, int | str]:
-    return {"run": books.run.id, "stage": str(stage), "first": first, "most": most}
+def _window(books: Books, stage: Stage, lane: Lane | None, most: int) -> dict[str, Any]:
+    return {"run": books.run.id, "stage": str(stage), "lane": lane and lane.number, "most": most}
 
 
-def numbers_at(books: Books, stage: Stage, most: int = PAGE, lane: Lane | None = None) -> list[int]:
-    first, most = (0, most) if lane is None else (lane_span(lane.number)[0], min(most, getattr(lane, stage)))
-    return list(books.sql.execute(_AT_STAGE, _window(books, stage, first, most)).scalars()) if most else []
+def steps_to_grade(books: Books, lane: Lane, most: int) -> dict[int, int]:
+    """By job, the step that it is at."""
+    values = _window(books, Stage.TO_GRADE, lane, min(most, lane.to_grade))
+    return dict(books.sql.execute(_STEPS_IN_LANE, values).fetchall())
 
 
-def jobs_to_ask(books: Books, lane: Lane, most: int, longest_prompt: int) -> list[Candidate]:
-    """A lane's first waiting jobs whose prompts are no longer than this.
+def numbers_at(books: Books, stage: Stage, most: int = PAGE) -> list[int]:
+    return list(books.sql.execute(_NUMBERS, _window(books, stage, None, most)).scalars())
+
+
+def jobs_to_ask(books: Books, lane: Lane, most: int, longest_prompt: int | None) -> list[Candidate]:
+    """A lane's first waiting jobs whose prompts are no longer than this, if it is given. Started ones come first.
 
     While calls are open their money may come back, so the whole lane is searched only when none is.
     """
-    may_search = not books.open_calls()
-    first, last = lane_span(lane.number)
+    longest = _ANY_LENGTH if longest_prompt is None else longest_prompt
     found: list[Candidate] = []
     most = page_size = min(most, lane.to_ask)
-    while longest_prompt >= 0 and len(found) < most:
-        rows = books.sql.execute(_CANDIDATES, _window(books, Stage.TO_ASK, first, page_size)).fetchall()
-        page = sorted(Candidate(*row) for row in rows if row[0] <= last)
-        found += [job for job in page if job.prompt_bytes <= longest_prompt]
+    if books.has_steps and most and longest >= 0:
+        values = _window(books, Stage.TO_ASK, lane, most) | {"longest": longest}
+        found = sorted(Candidate(*row) for row in books.sql.execute(_STARTED, values).fetchall())
+        if longest_prompt is not None:
+            longest = -1 if is_judge(lane.number) else finishing.longest_to_start(books, lane)
+    may_search, first = not books.open_calls(), 0
+    while longest >= 0 and len(found) < most:
+        rows = books.sql.execute(_NEW, _window(books, Stage.TO_ASK, lane, page_size) | {"first": first}).fetchall()
+        page = sorted(Candidate(*row) for row in rows)
+        found += [job for job in page if job.prompt_bytes <= longest]
         if len(page) < page_size or not may_search:
             break
         first, page_size = page[-1].number + 1, PAGE
@@ -81,22 +101,39 @@ class WorstCase(NamedTuple):
 
 
 def worst_case(books: Books, outcomes: list[str]) -> WorstCase:
-    """What asking the wanted jobs with these outcomes would reserve."""
+    """What asking the wanted jobs with these outcomes would reserve, to their last step and with their judges."""
     jobs = total = dearest = 0
-    for lane in books.lanes.values():
+    judges = [books.lanes[view.judge] for view in books.views if view.judge]
+    for lane in books.tested.values():
         if not lane.retired and count_jobs(lane, outcomes):
-            sizes = select(func.count(), func.sum(_job.prompt_bytes), func.max(_job.prompt_bytes)).where(
-                _job.run_id == books.run.id,
-                _job.number.between(*lane_span(lane.number)),
-                _job.outcome.in_(outcomes),
-                _job.wanted,
-            )
-            count, all_bytes, most_bytes = books.sql.execute(sizes).one()
+            span = _job.number.between(*lane_span(lane.number))
+            count, all_bytes, most_bytes = _sizes(books, span, _job.outcome.in_(outcomes), _job.wanted)
             if count:
+                model = books.model(lane)
                 jobs += count
-                total += money.reservation(lane, int(all_bytes), calls=count)
-                dearest = max(dearest, money.reservation(lane, most_bytes))
+                total += worst.of_jobs(lane, model, all_bytes, count)
+                total += sum(worst.of_judging(judge, model, all_bytes, count) for judge in judges)
+                dearest = max(
+                    dearest, money.reservation(lane, most_bytes) + finishing.to_finish(books, lane, most_bytes)
+                )
     return WorstCase(jobs, total, dearest)
+
+
+def waiting_for_judges(books: Books) -> WorstCase:
+    """What the judges' prompts that are written, and not yet asked, would reserve."""
+    jobs = total = dearest = 0
+    for lane in books.judges.values():
+        if lane.to_ask:
+            count, all_bytes, most_bytes = _sizes(books, _job.stage == str(Stage.TO_ASK), _job.step_lane == lane.number)
+            jobs, total = jobs + count, total + money.reservation(lane, all_bytes, calls=count)
+            dearest = max(dearest, money.reservation(lane, most_bytes))
+    return WorstCase(jobs, total, dearest)
+
+
+def _sizes(books: Books, *conditions: Any) -> tuple[int, int, int]:
+    sizes = select(func.count(), func.sum(_job.prompt_bytes), func.max(_job.prompt_bytes))
+    count, all_bytes, most_bytes = books.sql.execute(sizes.where(_job.run_id == books.run.id, *conditions)).one()
+    return count, int(all_bytes or 0), most_bytes or 0
 
 
 def first_grader_error(books: Books) -> str | None:
@@ -104,4 +141,4 @@ def first_grader_error(books: Books) -> str | None:
     for grade in books.sql.among(GradeRow, books.run.id, "job", numbers_at(books, Stage.GRADER_FAILED, 1)):
         if grade.error and grade.view in views:
             return f"{views[grade.view]}, case {books.case(grade.job).id}: {grade.error}"
-    return None
+    return next((lane.parked for lane in books.tested.values() if lane.grader_failed), None)  # a tool did not load

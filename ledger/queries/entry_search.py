@@ -29,9 +29,12 @@ def entries_about(books: Books, record: JobRecord) -> list[EntryData]:
         return []
     seqs = [seq for attempt in attempts for seq in (attempt.request_seq, attempt.receipt_seq) if seq]
     seqs += [grade.seq for grade in record.grades.values()]
-    # No row says where a `reask`, `lost` or `reconcile` stands, and one of these may be the job's last.
-    may_go_on = (job.outcome == PENDING and job.reasked) or any(
-        attempt.receipt_seq is None or attempt.cost_source == "reconciled" for attempt in attempts
+    # No row says where a `step`, `reask`, `lost` or `reconcile` stands, and one of these may be the job's last.
+    may_go_on = (
+        job.step
+        or job.step_answered
+        or (job.outcome == PENDING and job.reasked)
+        or any(attempt.receipt_seq is None or attempt.cost_source == "reconciled" for attempt in attempts)
     )
     found = _holding(books, b"%d" % job.number, min(seqs), books.run.size if may_go_on else max(seqs))
     return [entry for entry in found if job.number in (entry.get("job"), *entry.get("jobs", ()))]

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from ..books import Books
+from ..books import Books, is_started
 from ..job_numbers import case_of, job_number, repeat_of
+from ..receipt import STEP_ANSWERS
 from ..storage.row_io import PAGE, chunks
 from ..tables import Attempt, CaseRow, Entry, GradeRow, Job, Lane, ViewRow
 
@@ -27,6 +28,15 @@ class JobRecord:
     def attempt(self) -> Attempt | None:
         """The one that answered, else the latest."""
         return next((attempt for attempt in self.attempts if attempt.id == self.job.attempt), None)
+
+    @property
+    def answers(self) -> list[Attempt]:
+        """The one that answered each step of its conversation. A judge's steps are no part of that."""
+        if not is_started(self.job):
+            return []
+        latest = self.attempt
+        kept = [each for each in self.attempts if each.went_on]
+        return [*kept, latest] if latest and latest.result in STEP_ANSWERS and not latest.went_on else kept
 
 
 def _join(books: Books, jobs: Sequence[Job]) -> list[JobRecord]:
@@ -62,7 +72,7 @@ def pages_by_case(
     books: Books, cases: Iterable[int], lanes: Collection[int] = (), repeats: Collection[int] = ()
 ) -> Iterator[list[list[JobRecord]]]:
     """For each of these cases in turn, its jobs in these lanes and repeats, or in all, by model and then repeat."""
-    slots = list(product(lanes or books.lanes, repeats or range(1, books.plan()["repeats"] + 1)))
+    slots = list(product(lanes or books.tested, repeats or range(1, books.plan()["repeats"] + 1)))
     for page in chunks(cases, max(1, PAGE // len(slots))):
         jobs: dict[int, list[JobRecord]] = {case: [] for case in page}
         for record in records(books, (job_number(*slot, case) for case in page for slot in slots)):

@@ -9,15 +9,15 @@ from sqlalchemy import bindparam, case, func, literal_column, select
 
 from ..books import Books
 from ..chain import EntryData, seconds_of
-from ..job_numbers import lane_of, lane_span
-from ..receipt import ANSWERS, FAILURES, MoneyLine, Result
+from ..job_numbers import lane_of
+from ..receipt import FAILURES, STEP_ANSWERS, MoneyLine, Result
 from ..storage.row_io import PAGE, chunks, table_of
 from ..tables import Attempt, Entry
 
 _entry = table_of(Entry).c
 _attempt = table_of(Attempt).c
 
-_ENDINGS = frozenset(map(str, (*ANSWERS, *FAILURES)))
+_ENDINGS = frozenset(map(str, (*STEP_ANSWERS, *FAILURES)))
 _MOST_ENTRIES = 15_000  # bounds the cost of one look, however fast the run goes
 _LONGEST_WINDOW_SECONDS = 300
 
@@ -26,8 +26,8 @@ _LINES = (
     .where(_entry.run_id == bindparam("run"), _entry.seq.between(bindparam("first"), bindparam("last")))
     .order_by(_entry.seq.desc())
 )
+_LANE = _attempt.lane
 # PostgreSQL groups by an expression only if it is written the same way twice, which parameters are not.
-_LANE = _attempt.job.op("/")(literal_column(str(lane_span(1)[0])))
 _SECOND = func.substr(_attempt.ended_at, literal_column("1"), literal_column("19"))
 _OLDEST_OPEN = (
     select(_LANE, func.min(_attempt.sent_at))
@@ -91,7 +91,7 @@ class Recent:
                 when = seconds_of(entry["time"])
                 if when < self._since:
                     break
-                self._ended[int(when)][lane_of(entry["job"])] += 1
+                self._ended[int(when)][entry.get("lane") or lane_of(entry["job"])] += 1
         self._size = run.size
         for second in [second for second in self._ended if second < int(self._since)]:
             del self._ended[second]

@@ -1,6 +1,6 @@
 """Lets a reader see an older schema as the present one, without migrating it.
 
-Each query is given a WITH clause that adds the missing columns at their defaults, as their migration would. Unlike a
+Each query is given a WITH clause that adds the missing columns, filled in as their migration would. Unlike a
 view or a copy, that needs no right to write and costs nothing on a large ledger, and a live run stays live.
 """
 
@@ -8,8 +8,16 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, cast, event, inspect, literal
 
+from ..job_numbers import lane_span
 from ..tables import Row
 from .row_io import defaults_of, table_of
+
+# The others take their defaults.
+_DERIVED = {
+    ("jobs", "step_lane"): f"number / {lane_span(1)[0]}",
+    ("attempts", "lane"): f"job / {lane_span(1)[0]}",
+    ("lanes", "replies"): "answered + truncated + empty + filtered",
+}
 
 
 def stand_ins(connection: Connection) -> str:
@@ -22,7 +30,9 @@ def stand_ins(connection: Connection) -> str:
         present = {column["name"] for column in inspector.get_columns(table.name)}
         if missing := [column for column in table.c if column.name not in present]:
             columns = [f'"{name}"' for name in sorted(present)]
-            columns += [f'{_constant(connection, each, defaults[each.name])} AS "{each.name}"' for each in missing]
+            for each in missing:
+                value = _DERIVED.get((table.name, each.name)) or _constant(connection, each, defaults[each.name])
+                columns.append(f'{value} AS "{each.name}"')
             clauses.append(f"{table.name} AS (SELECT {', '.join(columns)} FROM {schema}{table.name})")
     return f"WITH {', '.join(clauses)} " if clauses else ""
 

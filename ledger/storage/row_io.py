@@ -10,11 +10,13 @@ from typing import Any, TypeVar, cast
 from sqlalchemy import Connection, Executable, Select, Table, bindparam, select, tuple_
 
 from ..tables import Blob, Entry, Row
+from . import deltas
 
 R = TypeVar("R", bound=Row)
 T = TypeVar("T")
 
 PAGE = 1000
+_LONGEST_CHAIN_OF_BASES = 100  # so that a damaged ledger cannot lead round in a circle
 
 
 def table_of(model: type[Row]) -> Table:
@@ -97,10 +99,15 @@ class Sql:
             after = {name: getattr(page[-1], name) for name in after}
             yield page
 
-    def blobs(self, hashes: Iterable[str]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
-        for chunk in chunks(hashes):
-            found.update(self.connection.execute(_BLOBS, {"values": chunk}).fetchall())  # pyright: ignore
+    def blobs(self, hashes: Iterable[str], depth: int = 0) -> dict[str, bytes]:
+        """Whole. One that cannot be rebuilt from its base is left out, like one that is missing."""
+        rows = [row for chunk in chunks(hashes) for row in self.execute(_BLOBS, {"values": chunk}).fetchall()]
+        found = {sha256: data for sha256, data, base in rows if base is None}
+        if len(found) < len(rows) and depth < _LONGEST_CHAIN_OF_BASES:
+            bases = found | self.blobs({base for *_, base in rows if base and base not in found}, depth + 1)
+            for sha256, delta, base in rows:
+                if base in bases and (data := deltas.unpacked(delta, bases[base])) is not None:
+                    found[sha256] = data
         return found
 
     def save(self, model: type[R], rows: Collection[R]) -> None:

@@ -8,14 +8,13 @@ from ...common.usd import usd_text
 from ...config.case import Message
 from ...config.providers.beyond_cap import allowance
 from ...config.specs import ModelSpec
-from .. import money
+from .. import finishing, money
 from ..apply_entry import append
-from ..books import Books
+from ..books import Books, live_prompt
 from ..chain import timestamp
 from ..job_numbers import repeat_of
-from ..lane_counts import count_jobs
 from ..pacing import Pacing
-from ..receipt import ANSWERS, MoneyLine, Receipt, Result, Ticket
+from ..receipt import MoneyLine, Receipt, Result, Ticket
 from ..states import Stage
 from ..tables import Attempt, Job, Lane
 from .receipts import record
@@ -54,18 +53,26 @@ def fits_budget(books: Books, reserved_pico: int) -> bool:
 def open_limit(books: Books, lane: Lane, pacing: Pacing) -> int:
     """A model that the token cap does not bound gets one call, until a receipt shows what a call costs."""
     model = books.model(lane)
-    is_untried = not (lane.known_pico or lane.unresolved_pico or count_jobs(lane, ANSWERS) - lane.reused)
+    is_untried = not (lane.known_pico or lane.unresolved_pico or lane.replies - lane.reused)
     return 1 if is_untried and allowance(model) else pacing.open_limit(model, books.now)
 
 
-def why_not(books: Books, lane: Lane, prompt_bytes: int, ahead: Rehearsal | None = None) -> Obstacle | None:
+def claim(books: Books, lane: Lane, prompt_bytes: int, step: int) -> int:
+    """A step's reservation, and for a job's first, what the rest of the job is likely to need."""
+    return money.reservation(lane, prompt_bytes) + (0 if step else finishing.to_finish(books, lane, prompt_bytes))
+
+
+def why_not(
+    books: Books, lane: Lane, prompt_bytes: int, step: int = 0, ahead: Rehearsal | None = None
+) -> Obstacle | None:
     """The rule of admission. The scheduler and `status` ask it too; only the audit states it a second time."""
     ahead = ahead or Rehearsal(books.pacing(lane))
     if not is_asking(books, lane):
         return "not asking"
     if lane.open + ahead.calls >= open_limit(books, lane, ahead.pacing):
         return "lane full"
-    if not fits_budget(books, ahead.reserved_pico + money.reservation(lane, prompt_bytes)):
+    owed = 0 if step else finishing.owed(books, prompt_bytes)
+    if not fits_budget(books, ahead.reserved_pico + claim(books, lane, prompt_bytes, step) + owed):
         return "budget"
     return "pace" if ahead.pacing.ready_at() > books.now else None
 
@@ -79,24 +86,25 @@ def count_toward_pace(books: Books, lane: Lane, pacing: Pacing, prompt_bytes: in
 def question(books: Books, number: int) -> tuple[ModelSpec, list[Message]] | None:
     """Whom a job asks and what, if it could be admitted now: no body is built for a job that must wait."""
     job = books.find_job(number)
-    if job is None or job.prompt is None or job.stage != Stage.TO_ASK:
+    if job is None or job.stage != Stage.TO_ASK or (prompt := live_prompt(job)) is None:
         return None
-    if why_not(books, books.lane(number), job.prompt_bytes):
+    lane = books.lanes[job.step_lane]
+    if why_not(books, lane, job.prompt_bytes, job.step):
         return None
-    return books.model(books.lane(number)), exact_json.loads(books.blob(job.prompt))
+    return books.model(lane), exact_json.loads(books.blob(prompt))
 
 
 def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes | None) -> Admission | None:
     """None if the body may not be sent. With no body, the job is left for another worker. Safe to repeat."""
     job = books.find_job(number)
-    if job is None or job.prompt is None:
+    if job is None or (prompt := live_prompt(job)) is None:
         return None
     if attempt := books.attempts(number).get(attempt_id):
         return _admit_again(books, job, attempt)
     if job.stage != Stage.TO_ASK:
         return None
-    lane, case = books.lane(number), books.case(number)
-    if why_not(books, lane, job.prompt_bytes):
+    lane, case = books.lanes[job.step_lane], books.case(number)
+    if why_not(books, lane, job.prompt_bytes, job.step):
         return _hand_back(books, job, books.now)
     if (price := books.model(lane).price) and price.until and timestamp(books.now) >= price.until.isoformat():
         park(books, lane, f"its listed price changed on {price.until}", "Resume, which looks the price up again.")
@@ -112,11 +120,13 @@ def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes |
         "repeat": repeat_of(number),
         "case_sha256": case.sha256,
         "expected_sha256": case.expected_sha256,
-        "prompt_sha256": job.prompt,
-        "request_sha256": books.put_blob(body),
+        "prompt_sha256": prompt,
+        "request_sha256": books.put_blob(body, prompt),
         "reserved_usd": usd_text(money.reservation(lane, job.prompt_bytes)),
     }
-    append(books, "request", request)
+    append(books, "request", request | ({"step": job.step, "lane": lane.number} if job.step else {}))
+    if job.step_view:
+        _hand_back(books, job, 0)  # a judge's tries are not among the job's `attempts`, so this tells of them
     count_toward_pace(books, lane, books.pacing(lane), job.prompt_bytes)
     return Admission(_ticket(books, job, books.attempts(number)[attempt_id]), books.model(lane), body)
 
@@ -131,7 +141,7 @@ def _admit_again(books: Books, job: Job, attempt: Attempt) -> Admission | None:
     """The first commit had succeeded, though the worker could not know it."""
     ticket = _ticket(books, job, attempt)
     if attempt.line == MoneyLine.HELD and books.run.state == "running":
-        return Admission(ticket, books.model(books.lane(job.number)), books.blob(ticket.request_sha256))
+        return Admission(ticket, books.model(books.lanes[attempt.lane]), books.blob(ticket.request_sha256))
     record(books, ticket, Receipt(Result.UNSENT, MoneyLine.RELEASED))
     return None
 
@@ -143,8 +153,10 @@ def _ticket(books: Books, job: Job, attempt: Attempt) -> Ticket:
         job.number,
         attempt.id,
         attempt.worker or "",
-        books.lane(job.number).spec,
-        job.prompt or "",
+        books.lanes[attempt.lane].spec,
+        attempt.prompt or job.prompt or "",
         attempt.request_sha256 or "",
         usd_text(attempt.reserved_pico),
+        attempt.step,
+        attempt.step and attempt.lane,
     )

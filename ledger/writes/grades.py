@@ -1,67 +1,66 @@
-"""What grading reads from the ledger and writes back."""
+"""What grading writes: grades, and the prompts that judges are to be asked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...common.exact_json import decode_text
-from ...config.specs import GraderSpec
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
-from ..receipt import Result
 from ..states import Stage
+from ..tables import Job, ViewRow
+from .steps import ask_judge
+
+Progress = tuple[int, int, int]
+UNJUDGED: Progress = 0, 0, 0
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    score: float | None  # None when there is an error
+    score: float | None  # None when there is an error, or a judge must be asked
     valid: bool
     reason: str
-    detail: bytes | None  # JSON: {"metrics": {…}, "items": […]}
+    detail: bytes | None  # JSON: {"metrics": {…}, "items": […]}, or the prompt for that judge
     error: str | None
     extracted: str | None = None
+    judged_by: str | None = None
+
+    @property
+    def asks(self) -> bytes | None:
+        return self.detail if self.score is None and self.error is None else None
 
 
-@dataclass(frozen=True, slots=True)
-class Ungraded:
-    job: int
-    case: bytes
-    text: str
-    truncated: bool
-    views: dict[int, GraderSpec]
+def progress(books: Books, job: Job) -> Progress:
+    """Changes with whatever a judge's verdict, or the need to ask for one, rests on."""
+    if not job.step and not job.rejudged_seq:
+        return UNJUDGED
+    return job.step, job.rejudged_seq, sum(each.receipt_seq is not None for each in books.attempts(job.number).values())
 
 
-def ungraded(books: Books, numbers: Sequence[int]) -> list[Ungraded]:
-    books.load(numbers)
-    jobs = [job for number in numbers if (job := books.find_job(number)) and job.stage == Stage.TO_GRADE]
-    books.load_cases(job.number for job in jobs)
-    texts = [books.attempts(job.number)[job.attempt or ""].text_sha256 or "" for job in jobs]
-    cases = [books.case(job.number).sha256 for job in jobs]
-    books.load_blobs(texts + cases)
-    return [
-        Ungraded(
-            job.number,
-            books.blob(case),
-            decode_text(books.blob(text)) if text else "",
-            job.outcome == Result.TRUNCATED,
-            {view.number: books.grader(view) for view in books.due_views(job)},
-        )
-        for job, case, text in zip(jobs, cases, texts, strict=True)
-    ]
-
-
-def record_grades(books: Books, verdicts: Mapping[int, Mapping[int, Verdict]]) -> None:
-    """Verdicts by job and view. Those that are no longer due are dropped, so this is safe to repeat."""
+def record_grades(
+    books: Books, verdicts: Mapping[int, Mapping[int, Verdict]], read_at: Mapping[int, Progress] | None = None
+) -> None:
+    """Verdicts by job and view. Those that are stale or no longer due are dropped, so this is safe to repeat."""
     books.load_jobs(verdicts)
+    if books.has_steps:
+        books.load_attempts(verdicts)
     for number, by_view in verdicts.items():
         job = books.find_job(number)
-        if job is None or job.stage != Stage.TO_GRADE:
-            continue
-        due = [view for view in books.due_views(job) if view.number in by_view]
-        if due:
-            grades = [{"view": view.number, "name": view.name, **_data(books, by_view[view.number])} for view in due]
-            append(books, "grade", {"job": number, "attempt": job.attempt, "grades": grades})
+        if job and job.stage == Stage.TO_GRADE and (read_at is None or read_at[number] == progress(books, job)):
+            _record(
+                books, job, [(view, by_view[view.number]) for view in books.due_views(job) if view.number in by_view]
+            )
+
+
+def _record(books: Books, job: Job, due: list[tuple[ViewRow, Verdict]]) -> None:
+    asks = [(view.number, view.judge, verdict.asks) for view, verdict in due if view.judge and verdict.asks]
+    if asks:  # the graders that failed are tried again when the judge has replied
+        due = [(view, verdict) for view, verdict in due if verdict.score is not None]
+    if due:
+        grades = [{"view": view.number, "name": view.name, **_data(books, verdict)} for view, verdict in due]
+        append(books, "grade", {"job": job.number, "attempt": job.attempt, "grades": grades})
+    if asks:
+        ask_judge(books, job, *asks[0])
 
 
 def retry_failed(books: Books, note: str | None) -> None:
@@ -78,6 +77,8 @@ def _data(books: Books, verdict: Verdict) -> dict[str, Any]:
         data["reason"] = storable(verdict.reason)
     if verdict.extracted is not None:
         data["extracted"] = verdict.extracted
+    if verdict.judged_by:
+        data["judged_by"] = verdict.judged_by
     if verdict.detail:
         data["detail_sha256"] = books.put_blob(verdict.detail)
     return data

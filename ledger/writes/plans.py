@@ -3,9 +3,10 @@
 from importlib.metadata import version
 
 from ...common.usd import usd_text
+from ...config.specs import ModelSpec
 from ..apply_entry import append
 from ..books import Books
-from ..chain import FORMAT, Checkpoint, EntryData, canonical, storable
+from ..chain import Checkpoint, EntryData, canonical, storable
 from ..job_numbers import repeat_of
 from ..plan_format import Plan
 from ..receipt import READER, RECEIPT_FIELDS, Result
@@ -15,7 +16,7 @@ from .run_control import set_budget
 
 def append_plan(books: Books, plan: Plan, budget_pico: int) -> None:
     """A run's first entry. Applying it creates the lanes, views, cases and jobs: see apply_plan.py."""
-    first = {"run": books.run.name, "format": FORMAT, "reader": str(READER)}
+    first = {"run": books.run.name, "format": 1, "reader": str(READER)}
     append(books, "plan", first | _plan_data(books, plan, budget_pico))
 
 
@@ -38,7 +39,13 @@ def amend(books: Books, plan: Plan, budget_pico: int, changes: list[str]) -> lis
 
 def _plan_data(books: Books, plan: Plan, budget_pico: int) -> EntryData:
     sha256 = books.put_blob(canonical(plan))
-    return {"plan_sha256": sha256, "budget_usd": usd_text(budget_pico), "gridledger": version("gridledger")}
+    data: EntryData = {"plan_sha256": sha256, "budget_usd": usd_text(budget_pico), "gridledger": version("gridledger")}
+    return data | ({"format": 2} if needs_format_2(books, plan) else {})
+
+
+def needs_format_2(books: Books, plan: Plan) -> bool:
+    specs = (ModelSpec.model_validate_json(books.blob(model["spec_sha256"])) for model in plan["models"])
+    return "judges" in plan or any(spec.needs_format_2 for spec in specs)
 
 
 def adopt_imported(books: Books, job: int, result: Result, finish_reason: str | None, text: bytes) -> None:
@@ -46,12 +53,15 @@ def adopt_imported(books: Books, job: int, result: Result, finish_reason: str | 
     _adopt(books, job, "imported", data | {"text_sha256": books.put_blob(text)})
 
 
-def adopt_reused(books: Books, job: int, old: Run, attempt: Attempt, request_sha256: str) -> None:
+def adopt_reused(books: Books, job: int, old: Run, attempt: Attempt, request_sha256: str, lane: int) -> None:
+    """For the job's live step, or if `lane` is a judge's, for whenever that judge would be asked the same."""
     data = {name: getattr(attempt, name) for name in RECEIPT_FIELDS} | {"request_sha256": request_sha256}
     data["simulated"] = bool(old.simulated) or None
     data["from"] = {"run": old.name, "checkpoint": str(Checkpoint.of(old)), "job": attempt.job}
     if attempt.cost_pico is not None:
         data["from"]["cost_usd"] = usd_text(attempt.cost_pico)
+    if attempt.step:
+        data.update(attempt=f"reused-{attempt.step}", step=attempt.step, lane=lane, prompt_sha256=attempt.prompt)
     _adopt(books, job, "reused", data)
 
 

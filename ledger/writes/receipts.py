@@ -9,9 +9,9 @@ from ...config.specs import ModelSpec
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
-from ..lane_counts import count_jobs
+from ..job_numbers import is_judge
 from ..pacing import Pacing
-from ..receipt import ANSWERS, MoneyLine, Receipt, Result, Ticket
+from ..receipt import STEP_ANSWERS, MoneyLine, Receipt, Result, Ticket
 from ..store import NoSuchRun
 from ..tables import Attempt, Lane
 from .run_control import park
@@ -34,14 +34,14 @@ def record(books: Books, ticket: Ticket, receipt: Receipt) -> float:
         return 0.0
     if attempt.origin == "orphan":
         return 0.0
-    lane = books.lane(ticket.job)
+    lane = books.lanes[attempt.lane]
     pacing = books.pacing(lane)
     if attempt.receipt_seq is None:
-        if receipt.about_setting and count_jobs(lane, ANSWERS):
+        if receipt.about_setting and lane.replies:
             # These settings have worked, so this prompt has a part in it, and must not block the others for good.
             receipt = replace(receipt, result=Result.PROVIDER_ERROR, remedy=None)
         was_open = attempt.line == MoneyLine.HELD
-        misfit = {} if was_open or _fits_job(books, ticket) else {"fits_job": False}
+        misfit = {} if was_open or attempt.step or _fits_job(books, ticket) else {"fits_job": False}
         append(books, "receipt", _receipt_data(books, ticket, receipt) | misfit)
         if was_open:
             _slow_or_park(books, lane, pacing, attempt, receipt)
@@ -51,13 +51,17 @@ def record(books: Books, ticket: Ticket, receipt: Receipt) -> float:
 def _record_orphan(books: Books, ticket: Ticket, receipt: Receipt) -> None:
     data = _receipt_data(books, ticket, receipt)
     data.update(worker=ticket.worker, reserved_usd=ticket.reserved_usd, fits_job=_fits_job(books, ticket))
+    if ticket.step:
+        data.update(step=ticket.step, lane=ticket.lane, prompt_sha256=ticket.prompt_sha256)
     append(books, "orphan", data)
 
 
 def _fits_job(books: Books, ticket: Ticket) -> bool:
     """Whether the job still asks what this call asked. Its model or prompt may since have been corrected."""
     job = books.find_job(ticket.job)
-    if job is None or job.prompt != ticket.prompt_sha256:
+    if job is None or is_judge(ticket.lane):
+        return False
+    if (job.step_prompt if ticket.step else job.prompt) != ticket.prompt_sha256:
         return False
     spec = books.fetch_blobs([ticket.model_sha256]).get(ticket.model_sha256)
     now_asked = books.model(books.lane(job.number)).what_is_asked()
@@ -65,9 +69,11 @@ def _fits_job(books: Books, ticket: Ticket) -> bool:
 
 
 def _receipt_data(books: Books, ticket: Ticket, receipt: Receipt) -> dict[str, Any]:
+    text_sha256 = None if receipt.text is None else books.put_blob(encode_text(receipt.text))
     data: dict[str, Any] = {
         "job": ticket.job,
         "attempt": ticket.attempt,
+        "lane": ticket.lane if is_judge(ticket.lane) else None,
         "result": str(receipt.result),
         "line": str(receipt.line),
         "cost_usd": None if receipt.cost_usd is None else usd_text(to_pico(receipt.cost_usd)),
@@ -76,11 +82,11 @@ def _receipt_data(books: Books, ticket: Ticket, receipt: Receipt) -> dict[str, A
         "millis": _millis(receipt.seconds),
         "first_byte_millis": _millis(receipt.first_byte_seconds),
         "wait_millis": _millis(receipt.wait_seconds),
-        "text_sha256": None if receipt.text is None else books.put_blob(encode_text(receipt.text)),
+        "text_sha256": text_sha256,
         "thinking_sha256": receipt.thinking and books.put_blob(encode_text(receipt.thinking)),
         "message_sha256": receipt.message and books.put_blob(encode_text(receipt.message)),
         "data_sha256": receipt.data and books.put_blob(encode_text(receipt.data)),
-        "reply_sha256": None if receipt.reply is None else books.put_blob(receipt.reply),
+        "reply_sha256": None if receipt.reply is None else books.put_blob(receipt.reply, text_sha256),
         "rate_limits": _storable_headers(receipt) or None,
         "simulated": receipt.simulated or None,
         "scrubbed": receipt.scrubbed or None,
@@ -126,7 +132,9 @@ def _slow_or_park(books: Books, lane: Lane, pacing: Pacing, attempt: Attempt, re
         else:
             pacing.not_overloaded(attempt.request_seq)
         is_new_overload = receipt.overloaded and now - pacing.overloaded_since < MAX_SECONDS_OF_OVERLOAD
-        pacing.replied(outage=False if result in ANSWERS else None if receipt.about_input or is_new_overload else True)
+        pacing.replied(
+            outage=False if result in STEP_ANSWERS else None if receipt.about_input or is_new_overload else True
+        )
         if receipt.usage and not lane.cap_counts_toward_tpm:
             pacing.spend_tokens(books.model(lane), now, receipt.usage.output_tokens)
         if pacing.failures_in_a_row >= MAX_FAILURES_IN_A_ROW and books.run.state == "running":

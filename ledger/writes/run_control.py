@@ -3,17 +3,18 @@
 from collections.abc import Collection
 
 from ...common.usd import usd_text
+from ...config.limits import MAX_JOBS
 from .. import money
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
 from ..job_numbers import lane_of
 from ..lane_counts import count_jobs, has_jobs_to_ask, has_work
-from ..queries.due_work import jobs_to_ask, open_attempts
-from ..receipt import FAILURES, MoneyLine
-from ..states import LIVE_STATES
+from ..queries.due_work import jobs_to_ask, numbers_at, open_attempts
+from ..receipt import ANSWERS, FAILURES, MoneyLine
+from ..states import JUDGE, LIVE_STATES, Stage
 from ..storage.row_io import chunks
-from ..tables import Job, Lane
+from ..tables import Attempt, Job, Lane
 
 ORPHAN_WARNING = (
     "a reply arrived whose request is not in the ledger, as happens when a database is restored from an older "
@@ -86,7 +87,7 @@ def reask(
     if not set(outcomes) <= set(FAILURES):
         raise ValueError("only a job with no answer may be asked again")
     books.flush()
-    lanes = corrected or [lane.number for lane in books.lanes.values() if not lane.retired]
+    lanes = corrected or [lane.number for lane in books.tested.values() if not lane.retired]
     if not any(count_jobs(books.lanes[lane], outcomes) for lane in lanes):
         return 0, 0
     failed = [
@@ -105,6 +106,32 @@ def reask(
         returned += len(free)
         books.flush()
     return returned, len(failed) - returned
+
+
+def reask_judges(books: Books, alive: Collection[str], only: Collection[int] = ()) -> tuple[int, int]:
+    """Let judges be asked again where a call of theirs gave no verdict. Gives the same counts as `reask`."""
+    books.flush()
+    returned = awaited = 0
+    for stage in (Stage.GRADER_FAILED, Stage.TO_GRADE):
+        for numbers in chunks(numbers_at(books, stage, MAX_JOBS) if books.judges else ()):
+            books.load(numbers)
+            calls = {number: _fruitless_calls(books, books.job(number), only) for number in numbers}
+            held = {n for n in numbers if any(each.receipt_seq is None and each.worker in alive for each in calls[n])}
+            if free := sorted(number for number in numbers if calls[number] and number not in held):
+                append(books, "reask", {"outcomes": [JUDGE], "jobs": free})
+            returned, awaited = returned + len(free), awaited + len(held)
+            books.flush()
+    return returned, awaited
+
+
+def _fruitless_calls(books: Books, job: Job, only: Collection[int]) -> list[Attempt]:
+    """Only a grader can say that an answer holds no verdict."""
+    lanes = {view.judge for view in books.due_views(job) if not only or view.judge in only}
+    results = (*FAILURES, *ANSWERS) if job.stage == Stage.GRADER_FAILED else FAILURES
+    calls = books.attempts(job.number).values()
+    return [
+        each for each in calls if each.lane in lanes and each.result in results and each.request_seq > job.rejudged_seq
+    ]
 
 
 def settle_call(books: Books, job: int, attempt_id: str, cost_pico: int) -> None:

@@ -22,7 +22,6 @@ from .warnings import run_warnings
 
 ModelStatus = dict[str, Any]
 
-_ANY_PROMPT_BYTES = 2**62
 _COUNT = re.compile(r"[0-9]{1,15}")
 _PAUSES = {"rate_limit": "rate limited", "overload": "the provider is overloaded"}
 _AT_REST = {"calls_per_minute": None, "seconds_left": None, "oldest_open_seconds": None}
@@ -199,8 +198,8 @@ def _lane_state(books: Books, lane: Lane, is_running: bool) -> tuple[str, str | 
     pacing = books.pacing(lane)
     if lane.to_ask and pacing.paused_until > books.now:
         return "waiting", _PAUSES.get(pacing.paused_for, "cannot connect"), pacing.paused_until
-    for job in jobs_to_ask(books, lane, 1, _ANY_PROMPT_BYTES):
-        obstacle = why_not(books, lane, job.prompt_bytes)
+    for job in jobs_to_ask(books, lane, 1, None):
+        obstacle = why_not(books, lane, job.prompt_bytes, job.step)
         if obstacle == "budget":
             return "running" if lane.open else "waiting", "no room in the budget", None
         if obstacle == "pace" and not lane.open:

@@ -12,7 +12,7 @@ from ...common.display_text import counted
 from ...common.errors import InputError
 from ...common.usd import usd_text
 from ...config.specs import AMENDABLE, ModelSpec
-from ...ledger.books import Books
+from ...ledger.books import Books, is_started
 from ...ledger.chain import canonical, digest
 from ...ledger.job_numbers import job_number
 from ...ledger.lane_counts import is_frozen
@@ -31,6 +31,8 @@ class Differences:
     lanes: list[int] = field(default_factory=list)  # the lane of each of the draft's models
     changes: list[str] = field(default_factory=list)
     corrected: set[int] = field(default_factory=set)
+    judges: list[int] = field(default_factory=list)  # the lane of each of its judges
+    corrected_judges: set[int] = field(default_factory=set)
     key_changed: bool = False  # of a case that has an answer
     fields_changed: bool = False
     refusals: list[str] = field(default_factory=list)
@@ -48,7 +50,7 @@ def _model_id(model: ModelSpec) -> str:
     return f"{model.provider.name}/{model.model}" if model.provider else "imported answers"
 
 
-def _spent(lane: Lane) -> int:
+def spent(lane: Lane) -> int:
     """While it has any, a lane is not given to another model, which would inherit it."""
     return lane.known_pico + lane.unresolved_pico
 
@@ -56,6 +58,15 @@ def _spent(lane: Lane) -> int:
 def _amendable(model: ModelSpec) -> dict[str, Any]:
     endpoint = model.provider.model_dump(include={"base_url", "api_key_env"}) if model.provider else {}
     return model.model_dump(mode="json", include=set(AMENDABLE), exclude_none=True) | endpoint
+
+
+def _asked(model: ModelSpec) -> dict[str, Any]:
+    """With each tool's settings apart, so that a message can name the one that differs."""
+    asked = model.what_is_asked()
+    if tools := asked.get("tools"):
+        asked["tools"] = [tool["name"] for tool in tools]
+        asked |= {f"the {key} of {tool['name']}": value for tool in tools for key, value in tool.items() if value}
+    return asked
 
 
 def _changed(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -90,13 +101,13 @@ def find_differences(books: Books, draft: Draft) -> Differences:
 
 
 def _match_models(books: Books, draft: Draft, found: Differences) -> None:
-    gone = list(books.lanes.values())
+    gone = list(books.tested.values())
     matched: dict[str, Lane] = {}
     # Its own lane, else its own under another name, else any unused one: correcting a misspelt id changes the name too.
     ways: list[Callable[[Lane, ModelSpec], bool]] = [
         lambda lane, spec: lane.name == spec.name,
         lambda lane, spec: not is_frozen(lane) and _model_id(books.model(lane)) == _model_id(spec),
-        lambda lane, _: not is_frozen(lane) and not _spent(lane),
+        lambda lane, _: not is_frozen(lane) and not spent(lane),
     ]
     for fits, spec in product(ways, [model.spec for model in draft.models]):
         if spec.name not in matched and (lane := next((each for each in gone if fits(each, spec)), None)):
@@ -105,7 +116,7 @@ def _match_models(books: Books, draft: Draft, found: Differences) -> None:
     for model in draft.models:
         lane = matched.get(model.spec.name)
         if lane is None:
-            found.lanes.append(max([*books.lanes, *found.lanes]) + 1)
+            found.lanes.append(max([*books.tested, *found.lanes]) + 1)
             found.changes.append(f"added {model.spec.name}")
         else:
             found.lanes.append(lane.number)
@@ -120,19 +131,24 @@ def _match_models(books: Books, draft: Draft, found: Differences) -> None:
 
 def _compare_model(old: ModelSpec, model: DraftModel, lane: Lane, found: Differences) -> None:
     new = model.spec
-    asked = _changed(old.what_is_asked(), new.what_is_asked())
+    asked = _changed(_asked(old), _asked(new))
     has_moved = _amendable(old).get("base_url") != _amendable(new).get("base_url")
     if asked and is_frozen(lane):
         found.refusals.append(f"{model.place}: {lane.name} already has answers, and {'; '.join(asked)}.")
-    elif _spent(lane) and _model_id(old) != _model_id(new):
+    elif spent(lane) and _model_id(old) != _model_id(new):
         found.refusals.append(
-            f"{model.place}: {lane.name} has up to US$ {usd_text(_spent(lane))} of calls to {_model_id(old)}, which "
+            f"{model.place}: {lane.name} has up to US$ {usd_text(spent(lane))} of calls to {_model_id(old)}, which "
             f"would count as {_model_id(new)}'s. Keep its old entry with `retired: true`, and give the new one "
             "another `name`."
         )
     elif (asked or has_moved) and not is_frozen(lane):
         found.corrected.add(lane.number)
-    found.changes += [f"{new.name}: {change}" for change in (*asked, *_changed(_amendable(old), _amendable(new)))]
+    found.changes += changed_settings(old, new)
+
+
+def changed_settings(old: ModelSpec, new: ModelSpec) -> list[str]:
+    changes = _changed(_asked(old) | _amendable(old), _asked(new) | _amendable(new))
+    return [f"{new.name}: {change}" for change in changes]
 
 
 def _compare_cases(books: Books, plan: Plan, draft: Draft, found: Differences) -> None:
@@ -186,7 +202,7 @@ def _compare_jobs(
             found.fields_changed |= row.sha256 != case["case_sha256"]
         if model.prompt is None or job.prompt in (None, case["prompts"][model.prompt]["sha256"]):
             continue
-        if job.outcome != PENDING and frozen:
+        if (job.outcome != PENDING or is_started(job)) and frozen:
             reworded.setdefault(lane, []).append(case["id"])
         elif job.outcome != PENDING:
             found.corrected.add(lane)

@@ -4,6 +4,7 @@ import hashlib
 import marshal
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -14,17 +15,21 @@ from ...common.secrets import without_secrets
 from ...config.case import Message
 from ...config.cases.imported_answers import read_answers
 from ...config.cases.reader import GridCase
-from ...config.grid.load import Grid, GridModel
+from ...config.grid.load import Grid, GridGrader, GridModel
+from ...config.providers.known_habits import with_thinking
 from ...config.specs import ModelSpec
 from ...grading.check_graders import View, prepare_view
+from ...grading.sandbox.parent import Sandbox
 from ...ledger.chain import digest
 from ...ledger.plan_format import PlannedCase, PlannedPrompt
 from ...worker.request_body import check_model, check_prompt
 from .pricing import Priced, filled_in, why_unusable
+from .tools import with_declarations
 
 # A page ends at either limit, so that memory stays flat whatever the size of a case.
 _CASES_A_PAGE = 1000
 _BYTES_A_PAGE = 16 * 2**20
+JUDGE_PREFIX = "judge:"
 
 FrozenModels = Mapping[str, Priced]  # those of the run that the grid would go on with, by name
 
@@ -38,6 +43,10 @@ class DraftModel:
     reserve_base_pico: int = 0
     reserve_per_byte_pico: int = 0
     reserve_extra_pico: int = 0
+
+    @property
+    def priced(self) -> Priced:
+        return Priced(self.spec, (self.reserve_base_pico, self.reserve_per_byte_pico))
 
 
 @dataclass
@@ -54,12 +63,22 @@ class Page:
 
 
 class Draft:
-    def __init__(self, grid: Grid, env: Mapping[str, str], frozen: FrozenModels, *, asks: bool = True) -> None:
-        """Raises one InputError with all that is wrong. A draft that never `asks` has no models."""
+    def __init__(self, grid: Grid, env: Mapping[str, str], frozen: FrozenModels | None, *, asks: bool = True) -> None:
+        """Raises one InputError with all that is wrong. A draft that never `asks` has no models.
+
+        It has judges unless `frozen` is None.
+        """
         self.grid = grid
         problems = Problems()
         self._prompt_indexes = sorted({entry.prompt_index for entry in grid.models if entry.answers is None})
-        self.models = [self._check_model(entry, env, frozen, problems) for entry in grid.models if asks]
+        with closing(Sandbox(without_secrets(env, grid.key_variables()))) as sandbox:
+            self.models = [
+                self._check_model(entry, env, frozen or {}, sandbox, problems) for entry in grid.models if asks
+            ]
+        self.judges: list[DraftModel] = []
+        self.judge_of: dict[str, int] = {}  # by view: which of them
+        for grader in grid.graders if frozen is not None else ():
+            self._check_judge(grader, env, frozen or {}, problems)
         self.views = _check_views(grid, env, problems)
         self.cases = 0
         self.first_case: tuple[str, list[list[Message]]] = ("", [])
@@ -92,7 +111,7 @@ class Draft:
             yield Page(*marshal.loads(self._file.read(int.from_bytes(self._file.read(8)))))
 
     def _check_model(
-        self, entry: GridModel, env: Mapping[str, str], frozen: FrozenModels, problems: Problems
+        self, entry: GridModel, env: Mapping[str, str], frozen: FrozenModels, sandbox: Sandbox, problems: Problems
     ) -> DraftModel:
         spec = entry.spec
         if entry.answers is not None or spec.provider is None:
@@ -100,12 +119,32 @@ class Draft:
                 for _ in read_answers(entry.answers, self.grid.notes) if entry.answers else ():
                     pass
             return DraftModel(spec, entry.place, None, entry.answers)
-        priced = filled_in(spec, frozen.get(spec.name), env)
-        for fault in check_model(priced.spec):
-            problems.add(entry.place, f"{spec.name}: {fault}")
-        if why := why_unusable(priced):
-            problems.add(entry.place, why)
-        return DraftModel(priced.spec, entry.place, self._prompt_indexes.index(entry.prompt_index), None, *priced.terms)
+        old = frozen.get(spec.name)
+        with problems.collecting():
+            spec = with_declarations(spec, old and old.spec, self.grid.folder, entry.place, sandbox)
+        return _checked(
+            filled_in(spec, old, env), entry.place, self._prompt_indexes.index(entry.prompt_index), problems
+        )
+
+    def _check_judge(
+        self, grader: GridGrader, env: Mapping[str, str], frozen: FrozenModels, problems: Problems
+    ) -> None:
+        """Views whose judges are asked in the same way share one, and so its limits and its replies."""
+        if (spec := grader.judge) is None:
+            return
+        settings: dict[str, Any] = {"name": f"{JUDGE_PREFIX}{spec.name}"}
+        if "concurrency" not in spec.model_fields_set:  # so that it keeps up with the models
+            settings["concurrency"] = sum(model.spec.concurrency for model in self.grid.models)
+        spec, asked = spec.model_copy(update=settings), with_thinking(spec).what_is_asked()
+        known = (each for name, each in frozen.items() if name.startswith(JUDGE_PREFIX))
+        old = next((each for each in known if each.spec.what_is_asked() == asked), None)
+        judge = _checked(filled_in(spec, old, env), grader.key_places.get("model", grader.place), None, problems)
+        same = next((each for each in self.judges if each.spec.what_is_asked() == asked), judge)
+        if same is judge:
+            self.judges.append(judge)
+        elif same.spec.model_copy(update={"name": spec.name}) != judge.spec:
+            problems.add(judge.place, f"this is the judge at {same.place} too, so give both the same price and limits.")
+        self.judge_of[grader.spec.name] = self.judges.index(same)
 
     def _stage_cases(self, problems: Problems) -> None:
         page = Page()
@@ -148,6 +187,14 @@ class Draft:
         except OSError as error:
             raise InputError(f"Cannot write in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR.") from None
         self._page_count += 1
+
+
+def _checked(priced: Priced, place: str, prompt: int | None, problems: Problems) -> DraftModel:
+    for fault in check_model(priced.spec):
+        problems.add(place, f"{priced.spec.name}: {fault}")
+    if why := why_unusable(priced):
+        problems.add(place, why)
+    return DraftModel(priced.spec, place, prompt, None, *priced.terms)
 
 
 def _check_views(grid: Grid, env: Mapping[str, str], problems: Problems) -> list[View]:

@@ -6,16 +6,23 @@ from typing import Any
 
 from ...common.errors import fault
 from ...common.usd import to_pico, usd_text
-from ...config.providers.built_in import api_key, vendor_of
+from ...config.case import Case
+from ...config.providers.built_in import vendor_of
+from ...config.providers.keys import missing_keys
 from ...config.settings import read_environment
 from ...config.specs import ModelSpec
-from ...ledger import money
+from ...grading.check_graders import View
+from ...ledger import money, worst
+from ...ledger.lane_counts import count_jobs
 from ...ledger.plan_format import in_pilot
+from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.store import Ledger, NoSuchRun
 from ...ledger.tables import Lane
+from ...ledger.transcript import most_growth
 from ...worker.reservation import cap_counts_toward_tpm
 from .compare_with_run import find_differences
 from .draft import Draft, DraftModel
+from .judges import match_judges
 from .pricing import looked_up_again, model_warnings, price_change, why_unusable
 from .read_grid import GridOptions, GridSource, read_grid
 
@@ -40,6 +47,8 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
         cases = min(options.limit or draft.cases, draft.cases)
         existing = _existing(db, name, draft, env)
         models = [_model(model, sizes, cases, grid.repeats, env) for model in draft.models]
+        judges = _judges(draft, sizes, cases, options.limit, env)
+    lanes = [*models, *judges]
     case_id, prompts = draft.first_case
     return {
         "run": name,
@@ -49,14 +58,15 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
         "pilot": {"cases": cases, "of": draft.cases} if cases < draft.cases else None,
         "dataset_sha256": draft.dataset_sha256,
         "budget_usd": usd_text(budget),
-        "worst_case_usd": usd_text(sum(to_pico(model["worst_case_usd"]) for model in models)),
+        "worst_case_usd": usd_text(sum(to_pico(model["worst_case_usd"]) for model in lanes)),
         "models": models,
+        "judges": judges,
         "views": [{"name": view.spec.name, "type": view.spec.type} for view in draft.views],
         "prompts": [{"case": case_id, "messages": messages} for messages in prompts],
-        "missing_keys": sorted({model["missing_key"] for model in models if model["missing_key"]}),
+        "missing_keys": sorted({key for each in _asked(draft) for key in missing_keys(each.spec, env)}),
         "existing": existing,
         "notes": grid.notes,
-        "warnings": _warnings(draft, models, budget),
+        "warnings": _warnings(draft, lanes, budget),
     }
 
 
@@ -75,21 +85,64 @@ def _prompt_sizes(draft: Draft, limit: int | None) -> dict[int, tuple[int, int]]
 def _model(
     model: DraftModel, sizes: Mapping[int, tuple[int, int]], cases: int, repeats: int, env: Mapping[str, str]
 ) -> dict[str, Any]:
-    spec, provider = model.spec, model.spec.provider
+    spec = model.spec
     asks = model.prompt is not None and not spec.retired
     total, longest = sizes[model.prompt] if asks and model.prompt is not None else (0, 0)
+    dearest = money.reservation(model, longest + (spec.max_steps - 1) * most_growth(spec))
+    worst_case = repeats * worst.of_jobs(model, spec, total, cases)
+    return _lane(spec, cases * repeats, asks, dearest, worst_case, env) | {"imported": model.answers is not None}
+
+
+def _judges(
+    draft: Draft, sizes: Mapping[int, tuple[int, int]], cases: int, limit: int | None, env: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    lanes, repeats = [], draft.grid.repeats
+    judged = [model for model in draft.models if not model.spec.retired]
+    for index, judge in enumerate(draft.judges):
+        views = [view for view in draft.views if draft.judge_of.get(view.spec.name) == index]
+        dearest = worst_case = 0
+        for view in views:
+            rubrics, longest_rubric = _rubric_sizes(draft, view, limit)
+            for model in judged:
+                total, longest = (0, 0) if model.prompt is None else sizes[model.prompt]
+                dearest = max(dearest, worst.of_judging(judge, model.spec, longest + longest_rubric, 1))
+                worst_case += repeats * worst.of_judging(judge, model.spec, total + rubrics, cases)
+        lane = _lane(judge.spec, cases * repeats * len(judged) * len(views), True, dearest, worst_case, env)
+        lanes.append(lane | {"views": [view.spec.name for view in views]})
+    return lanes
+
+
+def _rubric_sizes(draft: Draft, view: View, limit: int | None) -> tuple[int, int]:
+    total = longest = 0
+    stored = (page.blobs[case["case_sha256"]] for page in draft.pages() for case in page.cases)
+    for index, case in enumerate(stored):
+        if in_pilot(index, draft.cases, limit):
+            size = view.rubric_bytes(Case.from_bytes(case))
+            total, longest = total + size, max(longest, size)
+    return total, longest
+
+
+def _lane(
+    spec: ModelSpec, jobs: int, asks: bool, dearest: int, worst_case: int, env: Mapping[str, str]
+) -> dict[str, Any]:
     return {
         "name": spec.name,
-        "jobs": cases * repeats,
-        "imported": model.answers is not None,
+        "jobs": jobs,
+        "imported": False,
         "retired": spec.retired,
         "price": spec.price and spec.price.model_dump(mode="json", exclude_none=True),
-        "max_tokens": spec.max_tokens if provider else None,
-        "concurrency": spec.concurrency if asks else 0,
-        "dearest_call_usd": usd_text(money.reservation(model, longest) if asks else 0),
-        "worst_case_usd": usd_text(repeats * money.reservation(model, total, calls=cases) if asks else 0),
-        "missing_key": provider.api_key_env if asks and provider and api_key(provider, env) is None else None,
+        "max_tokens": spec.token_cap,
+        "max_calls_a_job": spec.max_steps * asks,
+        "tools": [tool.model_dump(include={"name", "description", "parameters"}) for tool in spec.tools],
+        "concurrency": spec.concurrency * asks,
+        "dearest_call_usd": usd_text(dearest * asks),
+        "worst_case_usd": usd_text(worst_case * asks),
+        "missing_key": next(iter(missing_keys(spec, env)), None) if asks else None,
     }
+
+
+def _asked(draft: Draft) -> list[DraftModel]:
+    return [each for each in (*draft.models, *draft.judges) if each.spec.provider and not each.spec.retired]
 
 
 def _existing(db: str, name: str, draft: Draft, env: Mapping[str, str]) -> dict[str, Any] | None:
@@ -97,13 +150,15 @@ def _existing(db: str, name: str, draft: Draft, env: Mapping[str, str]) -> dict[
     with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
         found = find_differences(books, draft)
         found.raise_if_refused(name)
+        match_judges(books, draft, found)
+        found.changes += [change for judge in draft.judges for change in _reprice(judge, env)]
         jobs = draft.cases * draft.grid.repeats
         for number, model in zip(found.lanes, draft.models, strict=True):
             lane = books.lanes.get(number)
             if lane and model.prompt is not None and not model.spec.retired and _ended(lane) < jobs:
                 found.changes += _reprice(model, env)
         return {
-            "jobs_ended": sum(map(_ended, books.lanes.values())),
+            "jobs_ended": sum(map(_ended, books.tested.values())),
             "spent_usd": usd_text(books.run.budget_pico - money.left(books.run)),
             "changes": found.changes,
         }
@@ -111,7 +166,7 @@ def _existing(db: str, name: str, draft: Draft, env: Mapping[str, str]) -> dict[
 
 
 def _ended(lane: Lane) -> int:
-    return lane.to_grade + lane.grader_failed + lane.done
+    return count_jobs(lane, (*ANSWERS, *FAILURES))
 
 
 def _reprice(model: DraftModel, env: Mapping[str, str]) -> list[str]:
@@ -141,15 +196,18 @@ def _warnings(draft: Draft, models: list[dict[str, Any]], budget: int) -> list[s
     warnings += [
         f"OpenRouter may route {model.spec.name} to a host that ignores {', '.join(settings)}. "
         "To rule that out, add `route: {require_parameters: true}`."
-        for model in draft.models
+        for model in (*draft.models, *draft.judges)
         if (settings := _ignorable_settings(model.spec))
     ]
     warnings += [
         f"The tpm of {model.spec.name} is less than its max_tokens, which leaves over a minute between calls."
-        for model in draft.models
+        for model in (*draft.models, *draft.judges)
         if model.spec.tpm and model.spec.tpm < model.spec.max_tokens and cap_counts_toward_tpm(model.spec)
     ]
-    warnings += [each for model in draft.models if not model.spec.retired for each in model_warnings(model.spec)]
+    warnings += [each for model in _asked(draft) for each in model_warnings(model.spec)]
+    if any(view.spec.type == "tool_call" for view in draft.views):
+        without = (model.spec.name for model in draft.models if not model.spec.tools)
+        warnings += [f"{name} has no `tools`, so `tool_call` will find no call in its answers." for name in without]
     if not draft.views:
         warnings.append("There are no graders, so answers will be collected and not scored.")
     return warnings

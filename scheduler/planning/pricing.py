@@ -11,10 +11,11 @@ from ...config.providers.prices import find_price
 from ...config.providers.service_tiers import asked_choices
 from ...config.specs import ModelSpec, Price
 from ...ledger.books import Books
-from ...ledger.lane_counts import has_jobs_to_ask
+from ...ledger.lane_counts import may_be_asked
+from ...ledger.plan_format import PlannedModel, lanes_in
 from ...ledger.tables import Lane
 from ...ledger.writes import plans
-from ...worker.reservation import reservation_terms
+from ...worker.reservation import cap_counts_toward_tpm, reservation_terms
 
 
 class Priced(NamedTuple):
@@ -24,6 +25,18 @@ class Priced(NamedTuple):
 
 def as_frozen(books: Books, lane: Lane) -> Priced:
     return Priced(books.model(lane), (lane.reserve_base_pico, lane.reserve_per_byte_pico))
+
+
+def planned_lane(books: Books, number: int, model: Priced, prompt: int | None) -> PlannedModel:
+    return PlannedModel(
+        number=number,
+        name=model.spec.name,
+        spec_sha256=books.put_blob(model.spec.model_dump_json().encode()),
+        prompt=prompt,
+        reserve_base_usd=usd_text(model.terms[0]),
+        reserve_per_byte_usd=usd_text(model.terms[1]),
+        cap_counts_toward_tpm=cap_counts_toward_tpm(model.spec),
+    )
 
 
 def filled_in(spec: ModelSpec, frozen: Priced | None, env: Mapping[str, str]) -> Priced:
@@ -75,10 +88,10 @@ def why_unusable(model: Priced) -> str | None:
 def reprice(books: Books, env: Mapping[str, str]) -> list[str]:
     """Before each start, amend the prices and reservations of the models that will be asked. Returns the changes."""
     plan, changes = books.plan(), []
-    for planned in plan["models"]:
+    for planned in lanes_in(plan):
         lane = books.lanes[planned["number"]]
         old = as_frozen(books, lane)
-        if not has_jobs_to_ask(lane) or (new := looked_up_again(old.spec, env)) == old:
+        if not may_be_asked(books, lane) or (new := looked_up_again(old.spec, env)) == old:
             continue
         if why := why_unusable(new):
             raise InputError(f"The run {books.run.name!r} cannot go on: {why} Then run its grid again.")

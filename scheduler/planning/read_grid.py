@@ -31,10 +31,10 @@ def read_grid(db: str, source: GridSource, options: GridOptions, env: Mapping[st
     name = grid.name if options.name is None else options.name
     if not name.strip() or len(name) > MAX_NAME_CHARS or printable(name) != name:
         raise InputError(f"A run's name is 1 to {MAX_NAME_CHARS} printable characters. Give another with --name.")
-    return Draft(grid, env, _frozen_models(db, name)), name
+    return Draft(grid, env, frozen_models(db, name)), name
 
 
-def _frozen_models(db: str, name: str) -> FrozenModels:
+def frozen_models(db: str, name: str) -> FrozenModels:
     with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
         return {lane.name: as_frozen(books, lane) for lane in books.lanes.values()}
     return {}

@@ -2,7 +2,6 @@
 
 from ...config.specs import GraderSpec
 from ...grading import registry
-from ...grading.check_graders import View
 from ...ledger.books import Books
 from ...ledger.lane_counts import count_jobs
 from ...ledger.plan_format import PlannedView, rules_corrected
@@ -11,19 +10,23 @@ from ...ledger.receipt import ANSWERS
 from ...ledger.tables import ViewRow
 from ...ledger.writes import plans
 from .compare_with_run import Differences
+from .draft import Draft
 
 
 def plan_views(
-    books: Books, views: list[View], found: Differences, note: str | None = None, *, is_regrade: bool = False
+    books: Books, draft: Draft, found: Differences, note: str | None = None, *, is_regrade: bool = False
 ) -> list[PlannedView]:
     """An unchanged view keeps its rules too: see `correct_rules`."""
-    is_post_hoc = any(count_jobs(lane, ANSWERS) for lane in books.lanes.values())
+    is_post_hoc = any(count_jobs(lane, ANSWERS) for lane in books.tested.values())
     current = {view.name: view for view in books.views}
     last_number = _last_number(books)
     planned = []
-    for position, view in enumerate(views):
+    for position, view in enumerate(draft.views):
         old, spec = current.pop(view.spec.name, None), view.spec
-        change = "added" if old is None else _view_change(books.grader(old), spec, found, is_regrade)
+        judge = found.judges[draft.judge_of[spec.name]] if spec.name in draft.judge_of else None
+        change = (
+            "added" if old is None else _view_change(books.grader(old), spec, old.judge != judge, found, is_regrade)
+        )
         if old is not None and not change and position == 0 and old.position != 0 and is_post_hoc:
             change = "made the primary view"
         if old is None or change:
@@ -45,6 +48,8 @@ def plan_views(
                 note=old.note,
             )
         )
+        if judge:
+            planned[-1]["judge"] = judge
     found.changes += [f"view {name}: removed" for name in current]
     return planned
 
@@ -65,12 +70,13 @@ def _last_number(books: Books) -> int:
     return max((view.number for view in all_views(books)), default=0)
 
 
-def _view_change(old: GraderSpec, new: GraderSpec, found: Differences, is_regrade: bool) -> str:
+def _view_change(old: GraderSpec, new: GraderSpec, has_new_judge: bool, found: Differences, is_regrade: bool) -> str:
     # The first release hashed no imports. They may have changed since, which `regrade` supposes and `run` does not.
     are_imports_compared = bool(old.code_imports) or is_regrade
     changed = {
         "settings": old.settings() != new.settings(),
         "code": old.code_sha256 != new.code_sha256 or (are_imports_compared and old.code_imports != new.code_imports),
+        "judge": has_new_judge,
         "answer key": found.key_changed,
         "case fields": found.fields_changed and not found.key_changed and registry.reads_fields(new.type),
     }

@@ -5,12 +5,13 @@ from ...ledger.books import Books
 from ...ledger.chain import canonical, storable
 from ...ledger.lane_counts import has_work
 from ...ledger.liveness import worker_leases
-from ...ledger.plan_format import Plan, PlannedModel
+from ...ledger.plan_format import Plan
 from ...ledger.receipt import FAILURES
 from ...ledger.writes import plans, run_control
-from ...worker.reservation import cap_counts_toward_tpm
 from .compare_with_run import Differences, find_differences
-from .draft import Draft, DraftModel, Page
+from .draft import Draft, Page
+from .judges import match_judges, plan_judges
+from .pricing import planned_lane
 from .views import plan_views
 
 
@@ -19,6 +20,7 @@ def write_plan(books: Books, draft: Draft, budget_pico: int | None, pilot: int |
     grid, is_new = draft.grid, books.run.size == 0
     found = Differences(lanes=list(range(1, len(draft.models) + 1))) if is_new else find_differences(books, draft)
     found.raise_if_refused(books.run.name)
+    match_judges(books, draft, found)
     old = None if is_new else books.plan()
     stored_pages = set(old["pages"] if old else ())
     plan = Plan(
@@ -34,9 +36,13 @@ def write_plan(books: Books, draft: Draft, budget_pico: int | None, pilot: int |
         breakdown=grid.breakdown,
         cluster_by=grid.cluster_by,
         on_failure=grid.on_failure,
-        models=[_plan_model(books, number, model) for number, model in zip(found.lanes, draft.models, strict=True)],
-        views=plan_views(books, draft.views, found),
+        models=[
+            planned_lane(books, n, each.priced, each.prompt) for n, each in zip(found.lanes, draft.models, strict=True)
+        ],
+        views=plan_views(books, draft, found),
     )
+    if judges := plan_judges(books, draft, found):
+        plan["judges"] = judges
     if old is None:
         plans.append_plan(books, plan, to_pico(grid.budget) if budget_pico is None else budget_pico)
         return []
@@ -46,24 +52,16 @@ def write_plan(books: Books, draft: Draft, budget_pico: int | None, pilot: int |
     changes = plans.amend(books, plan, budget_pico, found.changes)
     if found.corrected:
         run_control.reask(books, FAILURES, worker_leases.live_ids(books), found.corrected)
+    if found.corrected_judges:
+        run_control.reask_judges(books, worker_leases.live_ids(books), found.corrected_judges)
     return changes
 
 
 def store_page(books: Books, page: Page, stored: set[str]) -> str:
     sha256 = books.put_blob(canonical(page.cases))
     if sha256 not in stored:
-        books.put_blobs(page.blobs)
+        books.put_blobs(
+            page.blobs, {each["sha256"]: case["case_sha256"] for case in page.cases for each in case["prompts"]}
+        )
     books.flush()
     return sha256
-
-
-def _plan_model(books: Books, number: int, model: DraftModel) -> PlannedModel:
-    return PlannedModel(
-        number=number,
-        name=model.spec.name,
-        spec_sha256=books.put_blob(model.spec.model_dump_json().encode()),
-        prompt=model.prompt,
-        reserve_base_usd=usd_text(model.reserve_base_pico),
-        reserve_per_byte_usd=usd_text(model.reserve_per_byte_pico),
-        cap_counts_toward_tpm=model.prompt is not None and cap_counts_toward_tpm(model.spec),
-    )

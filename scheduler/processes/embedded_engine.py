@@ -19,6 +19,7 @@ from gevent.event import Event
 from ...common.errors import STOPPED_EARLY, GridledgerError
 from ...common.secrets import secret_values, without_secrets
 from ...grading.grade_task import Grading
+from ...ledger.lane_counts import may_be_asked
 from ...ledger.liveness import run_lock
 from ...ledger.storage.outage import Outage
 from ...ledger.writes import run_control
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_TO_WAIT_FOR_THE_LEDGER = 60
 _GRADER_SLOTS = max(2, min(4, (os.cpu_count() or 2) // 2))
+_MOST_TOOLS_AT_ONCE = 16  # each in a process of its own
 
 
 class Engine:
@@ -50,14 +52,21 @@ class Engine:
         run_lock.join(self._ledger.database, self._run)
         env = orders["env"]
         with self._ledger.read(self._run) as books:
-            models = [books.model(lane) for lane in books.lanes.values() if lane.to_ask]
+            models = [books.model(lane) for lane in books.lanes.values() if may_be_asked(books, lane)]
             run_id, self._run_uid, has_views = books.run.id, books.run.uid, bool(books.views)
-        slots = Slots(slots_within_file_limit(sum(model.concurrency for model in models)), _GRADER_SLOTS)
+        with_own_tools = sum(model.concurrency for model in models if any(tool.code_path for tool in model.tools))
+        slots = Slots(
+            slots_within_file_limit(sum(model.concurrency for model in models)),
+            max(_GRADER_SLOTS, min(with_own_tools, _MOST_TOOLS_AT_ONCE)),
+        )
         self._scheduler = Scheduler(
             self._ledger, Publisher(EMBEDDED), self._outage, self._run, slots, started_at=orders["started_at"]
         )
         self._committer = Committer(self._ledger, self._scheduler.wake)
-        self._grading = Grading(self._ledger, self._committer.write, without_secrets(env, orders["key_variables"]))
+        keys = orders["key_variables"]
+        self._grading = Grading(
+            self._ledger, self._committer.write, without_secrets(env, keys), secret_values(env, keys)
+        )
         if has_views:
             self._grading.warm_up()
         self._lease = Lease(self._ledger.database, "embedded", slots.asking, run_id)

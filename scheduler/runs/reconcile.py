@@ -7,7 +7,6 @@ from ...common.errors import GridledgerError, InputError
 from ...common.usd import to_pico, usd_text
 from ...config.settings import read_environment
 from ...ledger import money
-from ...ledger.job_numbers import lane_of
 from ...ledger.receipt import MoneyLine
 from ...ledger.store import Ledger
 from ...ledger.tables import Attempt
@@ -37,7 +36,7 @@ def reconcile_run(
         models = {lane.number: books.model(lane) for lane in books.lanes.values()}
     env, calls = read_environment(), LookUps()
     for attempt in unresolved:
-        model = models.get(lane_of(attempt.job))
+        model = models.get(attempt.lane)
         if model is None or not attempt.generation_id or not can_look_up(model):
             calls.cannot_look_up += 1
             continue
@@ -47,7 +46,7 @@ def reconcile_run(
             if billed_pico is None:
                 raise
             notify(str(error))
-            del models[lane_of(attempt.job)]
+            del models[attempt.lane]
             calls.cannot_look_up += 1
             continue
         if cost is None:

@@ -8,7 +8,8 @@ import orjson
 
 from ...common.display_text import counted
 from ...common.errors import InputError
-from ...common.secrets import without_secrets
+from ...common.secrets import secret_values, without_secrets
+from ...common.usd import rounded_up, usd_text
 from ...config.case import Case
 from ...config.grid.load import load_grid
 from ...config.settings import read_environment
@@ -17,7 +18,7 @@ from ...ledger.books import Books
 from ...ledger.chain import digest, storable
 from ...ledger.lane_counts import has_jobs_to_ask
 from ...ledger.plan_format import Plan, PlannedCase
-from ...ledger.queries.due_work import numbers_at
+from ...ledger.queries.due_work import numbers_at, waiting_for_judges
 from ...ledger.queries.job_records import cases_by_id, pages_by_case
 from ...ledger.receipt import ANSWERS
 from ...ledger.states import Stage
@@ -26,7 +27,8 @@ from ...ledger.tables import CaseRow, Job
 from ...ledger.writes import grades, plans, run_control
 from ..planning.compare_with_run import Differences, missing_cases
 from ..planning.draft import Draft, Page
-from ..planning.read_grid import GridSource
+from ..planning.judges import match_judges, plan_judges
+from ..planning.read_grid import GridSource, frozen_models
 from ..planning.views import correct_rules, plan_views
 from ..planning.write_plan import store_page
 from .lock_and_recover import Notify, lock_and_recover
@@ -35,18 +37,21 @@ _ANSWERS_A_STEP = 200
 
 
 @contextmanager
-def graders_of(source: GridSource) -> Iterator[tuple[Draft, dict[str, str]]]:
+def graders_of(
+    source: GridSource, db: str | None = None, run: str | None = None
+) -> Iterator[tuple[Draft, dict[str, str]]]:
+    """Its judges keep the prices that were looked up for that run. With no `db`, they are not looked at."""
     env = read_environment()
     grid = load_grid(source, env)
     if not grid.graders:
         raise InputError(f"{grid.source_name} has no `graders`. Add one to grade the answers with.")
-    with Draft(grid, env, {}, asks=False) as draft:
+    with Draft(grid, env, frozen_models(db, run or grid.name) if db else None, asks=False) as draft:
         yield draft, without_secrets(env, grid.key_variables())
 
 
 def regrade_run(db: str, source: GridSource, name: str | None, note: str | None, notify: Notify) -> str:
     """The grid's models, prompts and budget play no part."""
-    with graders_of(source) as (draft, env), Ledger(db) as ledger:
+    with graders_of(source, db, name) as (draft, env), Ledger(db) as ledger:
         name = ledger.find(name or draft.grid.name).name
         with lock_and_recover(ledger, name, "embedded", env, notify):
             with ledger.write(name, patient=True) as books:
@@ -58,6 +63,14 @@ def regrade_run(db: str, source: GridSource, name: str | None, note: str | None,
                 notify(f"Amended: {change}.")
             notify(f"Grading {counted(due, 'answer')}." if due else "These graders have already scored every answer.")
             _grade_all(ledger, name, env)
+            with ledger.read(name) as books:
+                waiting, judged_views = waiting_for_judges(books), sum(bool(view.judge) for view in books.views)
+            if waiting.jobs:
+                notify(
+                    f"Ungraded until a judge is asked: {counted(waiting.jobs, 'answer')}. `regrade` never pays. "
+                    f"`gridledger run` or `resume` will, at most US$ {rounded_up(usd_text(waiting.total_pico))}"
+                    f"{' for the first view that each waits for' * (judged_views > 1)}."
+                )
     return name
 
 
@@ -78,10 +91,13 @@ def _amend_grading(books: Books, draft: Draft, note: str | None) -> list[str]:
             dataset += case["case_sha256"].encode() + b"\n"
         pages.append(store_page(books, Page(cases), set()))
     plan = Plan(**old)
+    match_judges(books, draft, found)
+    if judges := plan_judges(books, draft, found):
+        plan["judges"] = judges
     plan.update(
         pages=pages,
         dataset_sha256=digest(bytes(dataset)),
-        views=plan_views(books, draft.views, found, note, is_regrade=True),
+        views=plan_views(books, draft, found, note, is_regrade=True),
         breakdown=grid.breakdown,
         cluster_by=grid.cluster_by,
         on_failure=grid.on_failure,
@@ -124,11 +140,11 @@ def _refuse_another_question(books: Books, row: CaseRow, case: PlannedCase, page
 
 
 def _grade_all(ledger: Ledger, name: str, env: Mapping[str, str]) -> None:
-    def write(run: str, operation: Callable[[Books], None]) -> None:
+    def write(run: str, operation: Callable[[Books], object]) -> None:
         with ledger.write(run) as books:
             operation(books)
 
-    with closing(Grading(ledger, write, env)) as grading:
+    with closing(Grading(ledger, write, env, secret_values(read_environment()))) as grading:
         while True:
             with ledger.read(name) as books:
                 jobs = numbers_at(books, Stage.TO_GRADE, _ANSWERS_A_STEP)

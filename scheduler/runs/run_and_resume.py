@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 from ...common.display_text import counted
 from ...common.errors import InputError
-from ...config.providers.built_in import api_key
+from ...config.providers.keys import missing_keys
 from ...config.settings import read_environment
 from ...ledger.books import Books
 from ...ledger.chain import Checkpoint
-from ...ledger.lane_counts import has_jobs_to_ask, has_work
+from ...ledger.lane_counts import has_work, may_be_asked
 from ...ledger.liveness import run_lock, worker_leases
 from ...ledger.receipt import ANSWERS, FAILURES
-from ...ledger.states import LIVE_STATES
+from ...ledger.states import JUDGE, LIVE_STATES
 from ...ledger.storage.database import LedgerAway, LedgerGone
 from ...ledger.store import Ledger
 from ...ledger.writes import run_control
@@ -155,14 +155,24 @@ def _restart(locked: LockedRun, budget_pico: int | None, reask: Collection[str])
         if budget_pico is not None:
             run_control.set_budget(books, budget_pico)
         if reask:
-            returned, left_alone = run_control.reask(books, reask, worker_leases.live_ids(books))
-            notes.append(f"Asking {counted(returned, 'job')} again.")
-            if left_alone:
-                notes.append(f"Leaving alone {counted(left_alone, 'lost job')} that a live worker may yet answer.")
+            notes += _reask(books, reask)
         is_started = _start(locked, books, notes)
     for note in notes:
         locked.notify(note)
     return is_started
+
+
+def _reask(books: Books, outcomes: Collection[str]) -> Iterator[str]:
+    alive, left_alone = worker_leases.live_ids(books), 0
+    if failures := set(outcomes) - {JUDGE}:
+        returned, left_alone = run_control.reask(books, failures, alive)
+        yield f"Asking {counted(returned, 'job')} again."
+    if JUDGE in outcomes:
+        returned, awaited = run_control.reask_judges(books, alive)
+        left_alone += awaited
+        yield f"Asking the judge again about {counted(returned, 'answer')}."
+    if left_alone:
+        yield f"Leaving alone {counted(left_alone, 'lost job')} that a live worker may yet answer."
 
 
 def _fail_if_gone(locked: LockedRun, uid: str) -> None:
@@ -184,9 +194,11 @@ def _attempts(locked: LockedRun) -> int:
 
 def _check_reask(outcomes: Collection[str]) -> None:
     for outcome in outcomes:
-        if outcome not in FAILURES:
+        if outcome not in (*FAILURES, JUDGE):
             why = "has an answer, which is never asked for again" if outcome in ANSWERS else "is not a failed outcome"
-            raise InputError(f"--reask: a job that is {outcome!r} {why}. Choose among {', '.join(FAILURES)}.")
+            raise InputError(
+                f"--reask: a job that is {outcome!r} {why}. Choose among {', '.join(FAILURES)} and {JUDGE}."
+            )
 
 
 def _start(locked: LockedRun, books: Books, notes: list[str]) -> bool:
@@ -199,7 +211,7 @@ def _start(locked: LockedRun, books: Books, notes: list[str]) -> bool:
         _check_keys(books, locked.env)
     notes += (f"Amended: {change}." for change in reprice(books, locked.env) + correct_rules(books))
     notes += (
-        each for lane in books.lanes.values() if has_jobs_to_ask(lane) for each in model_warnings(books.model(lane))
+        each for lane in books.lanes.values() if may_be_asked(books, lane) for each in model_warnings(books.model(lane))
     )
     run_control.start(books, locked.driver)
     return True
@@ -208,9 +220,8 @@ def _start(locked: LockedRun, books: Books, notes: list[str]) -> bool:
 def _check_keys(books: Books, env: Mapping[str, str]) -> None:
     needed_by: dict[str, list[str]] = {}
     for lane in books.lanes.values():
-        provider = books.model(lane).provider
-        if has_jobs_to_ask(lane) and provider and provider.api_key_env and api_key(provider, env) is None:
-            needed_by.setdefault(provider.api_key_env, []).append(lane.name)
+        for variable in missing_keys(books.model(lane), env) if may_be_asked(books, lane) else ():
+            needed_by.setdefault(variable, []).append(lane.name)
     if needed_by:
         raise InputError(
             *(

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from ...audit.open_run_or_bundle import read_source
 from ...audit.verify import Verification, verify
-from ...common.exact_json import decode_text
 from ...config.specs import GraderSpec
-from ...grading.sandbox.parent import Sandbox, Work
+from ...grading.sandbox.parent import Sandbox
+from ...grading.stored_answers import StoredAnswer, stored_answer
+from ...grading.verdicts import verdicts_on
 from ...ledger.books import Books
 from ...ledger.chain import Checkpoint
 from ...ledger.queries.job_records import JobRecord, cases_by_id, pages_by_case
-from ...ledger.receipt import Result
-from ...ledger.tables import ViewRow
+from ...ledger.tables import GradeRow, ViewRow
 from ..planning.compare_with_run import missing_cases
 from ..planning.draft import Draft
 from ..planning.read_grid import GridSource
@@ -52,27 +52,32 @@ def _disagreements(books: Books, draft: Draft, sandbox: Sandbox) -> Iterator[Dis
         known += len(rows)
         for some in pages_by_case(books, (row.number for row in rows.values())):
             graded = sorted((each for jobs in some for each in jobs if each.grades), key=lambda r: r.job.number)
-            texts = books.read_blobs(map(_text_sha256, graded))
-            answers = [(each, cases[each.case.id], decode_text(texts[_text_sha256(each)])) for each in graded]
+            books.load(each.job.number for each in graded)
+            books.load_blobs(map(_text_sha256, graded))
             for view in books.views:
                 spec, rules = specs[view.name], books.grader(view).rules
+                answers = [
+                    (each, grade, stored_answer(books, each.job, cases[each.case.id], [view]))
+                    for each in graded
+                    if (grade := each.grades.get(view.number)) and grade.score is not None
+                ]
                 yield from _in_view(sandbox, view, spec.model_copy(update={"rules": rules}), answers)
                 if rules < spec.rules:
                     yield from (each._replace(is_correction=True) for each in _in_view(sandbox, view, spec, answers))
+            books.forget()
     if known < books.plan()["cases"]:
         yield Disagreement(f"the grid's cases: they lack {missing_cases(books, draft)}.")
 
 
 def _in_view(
-    sandbox: Sandbox, view: ViewRow, spec: GraderSpec, answers: list[tuple[JobRecord, bytes, str]]
+    sandbox: Sandbox, view: ViewRow, spec: GraderSpec, answers: list[tuple[JobRecord, GradeRow, StoredAnswer]]
 ) -> Iterator[Disagreement]:
-    scored = [
-        (record, grade, Work(spec, case, text, record.job.outcome == Result.TRUNCATED))
-        for record, case, text in answers
-        if (grade := record.grades.get(view.number)) and grade.score is not None
-    ]
-    for (record, grade, _), verdict in zip(scored, sandbox.grade([work for *_, work in scored]), strict=True):
+    afresh = verdicts_on(sandbox, [_for(spec, grade, answer) for _, grade, answer in answers])
+    for record, grade, _ in answers:
+        verdict = afresh[record.job.number][view.number]
         was, now = _verdict(grade.score, grade.valid), verdict.error or _verdict(verdict.score, verdict.valid)
+        if verdict.asks:
+            now = "its judge another prompt than the one that was answered"
         if was == now and grade.extracted not in (None, verdict.extracted):
             was, now = f"the reading {grade.extracted!r:.60}", f"another, {verdict.extracted!r:.60}"
         if was != now:
@@ -80,6 +85,11 @@ def _in_view(
             yield Disagreement(
                 f"entry {grade.seq}: it records {was} for {job}, but grading afresh gives {now}.", grade.seq
             )
+
+
+def _for(spec: GraderSpec, grade: GradeRow, answer: StoredAnswer) -> StoredAnswer:
+    calls = [call for call in answer.judge_calls.get(grade.view, ()) if call.attempt.id == grade.judged_by]
+    return replace(answer, views={grade.view: spec}, judge_calls={grade.view: calls})
 
 
 def _text_sha256(record: JobRecord) -> str:
