@@ -1,12 +1,14 @@
 """What a model says to a request and what that costs, before any API has worded it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import ROUND_DOWN, Decimal
 from typing import Any
 
+from .conversation import REASONED, ToolCall, Turn
 from .scenario import Behaviour, CostForm, Price, Step
-from .wire import utf8
+from .wire import dumps, utf8
 
 BYTES_PER_TOKEN = 4
 BYOK_FEE = Decimal("0.05")
@@ -15,6 +17,7 @@ DEFAULT_CAP = 4096
 _FREE = Decimal(0)
 _IN_BAND_STATUS = {"error_in_200": 502, "rate_limit_in_200": 429, "error_in_choice": 502, "stream_error": 502}
 _WITHOUT_USAGE = ("no_usage", "stream_error", "error_line")
+_WITHOUT_CALLS = ("empty", "thinking", "filtered", "blocked_prompt", "refusal")
 
 
 @dataclass(slots=True)
@@ -23,11 +26,16 @@ class Ask:
 
     model: str
     prompt: str = ""  # The text of the last user message.
-    input_bytes: int = 0  # Of all the messages.
+    input_bytes: int = 0  # Of all the messages, the tools, and the reasoning that was sent back.
     cap: int | None = None
     stream: bool = False
     wants_usage: bool = True
     body: Mapping[str, Any] = field(default_factory=dict)
+    turns: list[Turn] = field(default_factory=list)
+    has_tools: bool = False
+
+    def replies_since(self, place: int = 0) -> int:
+        return sum(turn.role == "assistant" for turn in self.turns[place:])
 
     @property
     def input_tokens(self) -> int:
@@ -78,6 +86,16 @@ class Answer:
     started: bool = True  # False when that error came before the model did anything.
     fault: str | None = None
     tier: str | None = None
+    calls: list[ToolCall] = field(default_factory=list)
+
+    @property
+    def ending(self) -> str:
+        """The finish, for an API that has a word of its own for a stop after tool calls."""
+        return "tool_calls" if self.calls and self.finish == "stop" else self.finish
+
+    @property
+    def has_reasoned(self) -> bool:
+        return bool(self.thoughts or self.usage.reasoning)
 
     @property
     def shown(self) -> Usage:
@@ -91,12 +109,16 @@ def compose(generation_id: str, ask: Ask, behaviour: Behaviour, step: Step, faul
     """Carry out a step. Only explicit token counts and `over_cap` can exceed the request's cap."""
     started = fault not in ("error_in_200", "rate_limit_in_200")
     text, finish = _shaped(_text(ask, behaviour, step) if started else "", fault)
-    usage = _usage(ask, step, text, fault) if started else Usage(0, 0)
+    calls = _calls(generation_id, step) if started and fault not in _WITHOUT_CALLS else []
+    written = Turn("assistant", text, calls).said
+    usage = _usage(ask, step, written, fault) if started else Usage(0, 0)
+    for call in calls:
+        call.id += REASONED if usage.reasoning or step.thoughts else ""
     usage.input = min(usage.input, behaviour.cuts_prompts_at or usage.input)
     tier = _tier(ask, behaviour)
     room = (usage.output - usage.reasoning) * BYTES_PER_TOKEN
-    if step.output_tokens is None and len(utf8(text)) > room:
-        text, finish = utf8(text)[:room].decode(errors="ignore"), "length"
+    if step.output_tokens is None and len(utf8(written)) > room:
+        text, calls, finish = _cut(text, room), _cut_calls(calls, room - len(utf8(text))), "length"
     return Answer(
         generation_id,
         ask,
@@ -111,6 +133,7 @@ def compose(generation_id: str, ask: Ask, behaviour: Behaviour, step: Step, faul
         started=started,
         fault=fault,
         tier=tier,
+        calls=calls,
     )
 
 
@@ -127,12 +150,41 @@ def _tokens(size: int) -> int:
 
 
 def _text(ask: Ask, behaviour: Behaviour, step: Step) -> str:
-    for source in (step, behaviour.reply[-1]):
+    for source in (step,) if step.tool_calls else (step, behaviour.reply[-1]):
         if source.echo:
             return ask.prompt
         if source.text is not None:
-            return source.text
-    return "OK"
+            return _with_results(source.text, ask)
+    return "" if step.tool_calls else "OK"
+
+
+def _with_results(text: str, ask: Ask) -> str:
+    results = [result for turn in ask.turns for _, result in turn.results]
+    if not results:
+        return text
+    return re.sub(r"\{\{result(s?)\}\}", lambda found: ", ".join(results) if found[1] else results[-1], text)
+
+
+def _calls(generation_id: str, step: Step) -> list[ToolCall]:
+    calls = []
+    for number, call in enumerate(step.tool_calls):
+        arguments = call.arguments if isinstance(call.arguments, str) else dumps(call.arguments).decode()
+        calls.append(ToolCall(f"call_{generation_id}_{number}", call.name, arguments))
+    return calls
+
+
+def _cut(text: str, room: int) -> str:
+    return utf8(text)[:room].decode(errors="ignore")
+
+
+def _cut_calls(calls: list[ToolCall], room: int) -> list[ToolCall]:
+    kept = []
+    for call in calls:
+        room -= len(utf8(call.name))
+        if room > 0:
+            kept.append(ToolCall(call.id, call.name, _cut(call.arguments, room)))
+        room -= len(utf8(call.arguments))
+    return kept
 
 
 def _shaped(text: str, fault: str | None) -> tuple[str, str]:

@@ -42,15 +42,16 @@ class _Model:
         self._first = iter(behaviour.first)
         self._asks: Counter[str] = Counter()
 
-    def next_step(self, prompt: str, prompt_sha256: str) -> tuple[Step, int]:
-        """The step for this ask, and how many times the prompt has taken a step before."""
-        earlier = self._asks[prompt_sha256]
+    def next_step(self, ask: Ask, conversation_sha256: str) -> tuple[Step, int]:
+        """The step for this ask, and how many times the same conversation has taken a step before."""
+        earlier = self._asks[conversation_sha256]
         if step := next(self._first, None):
             return step, earlier
-        self._asks[prompt_sha256] += 1
+        self._asks[conversation_sha256] += 1
         behaviour = self.behaviour
-        steps = behaviour.script.get(prompt) or next(
-            (steps for part, steps in behaviour.script_contains.items() if part in prompt), behaviour.reply
+        containing = (steps for part, steps in behaviour.script_contains.items() if part in ask.prompt)
+        steps = (
+            _in_conversation(behaviour, ask) or behaviour.script.get(ask.prompt) or next(containing, behaviour.reply)
         )
         return steps[min(earlier, len(steps) - 1)], earlier
 
@@ -86,12 +87,12 @@ class Provider:
 
     def _perform(self, call: Call, dialect: type[Dialect], ask: Ask, model: _Model) -> Reply:
         behaviour = model.behaviour
-        step, earlier = model.next_step(ask.prompt, call.prompt_sha256)
+        step, earlier = model.next_step(ask, call.conversation_sha256)
         latency, longest = step.latency or behaviour.latency
         fault, raw = step.fault, step.status is not None or step.body is not None
         if behaviour.faults or longest > latency:
             # Seeded by the ask, so the order in which calls arrive changes nothing.
-            chance = random.Random(utf8(f"{self.scenario.seed}/{ask.model}/{call.prompt_sha256}/{earlier}"))
+            chance = random.Random(utf8(f"{self.scenario.seed}/{ask.model}/{call.conversation_sha256}/{earlier}"))
             latency = chance.uniform(latency, longest)
             fault = fault or (None if raw else _draw(behaviour.faults, chance.random()))
         answer = compose(step.generation_id or f"{self._id_prefix}{call.number}", ask, behaviour, step, fault)
@@ -121,6 +122,15 @@ def refuse(call: Call, dialect: type[Dialect], fault: str) -> Reply:
 
 def refuse_invalid(dialect: type[Dialect], reason: str) -> Reply:
     return Reply(400, dumps(plain_error(dialect.family, 400, reason).body()), fault="bad_request")
+
+
+def _in_conversation(behaviour: Behaviour, ask: Ask) -> list[Step] | None:
+    said = [turn.said for turn in ask.turns] if behaviour.conversations else []
+    for part, replies in behaviour.conversations.items():
+        place = next((place for place, text in enumerate(said) if part in text), None)
+        if place is not None and (ask.has_tools or not any(step.tool_calls for steps in replies for step in steps)):
+            return replies[min(ask.replies_since(place + 1), len(replies) - 1)]
+    return None
 
 
 def _why_invalid(ask: Ask, behaviour: Behaviour) -> str | None:

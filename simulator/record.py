@@ -21,6 +21,8 @@ class Call:
     model: str
     prompt: str  # The prompt, body and headers are empty unless the scenario keeps bodies.
     prompt_sha256: str
+    step: int = 0  # How many replies of the model's the conversation holds.
+    conversation_sha256: str = ""  # Of all that was said. At step 0 it is the prompt's.
     body: bytes
     body_sha256: str
     headers: Mapping[str, str]  # Names match in any case.

@@ -6,7 +6,16 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
 
 from .faults import FAULTS
 
@@ -84,10 +93,18 @@ class RateLimit(_Data):
         return self
 
 
+class ScriptedCall(_Data):
+    name: str  # It need not be a tool that the request declares.
+    arguments: dict[str, JsonValue] | str = {}  # Text is sent as it is, or as {} where the API has only objects.
+
+
 class Step(_Data):
     """One reply. A bare string stands for `{text: ...}`."""
 
-    text: str | None = None  # By default, that of the last step of `reply`.
+    # By default that of the last step of `reply`, or none beside tool calls. After tools have been called,
+    # `{{result}}` stands for the last result, and `{{results}}` for all of them, with ", " between.
+    text: str | None = None
+    tool_calls: list[ScriptedCall] = []
     echo: bool = False  # Answer with the prompt.
     thoughts: str = ""  # Reasoning text, sent apart from the answer.
     finish_reason: str | None = None  # `stop`, `length` and `content_filter` are put in each API's words.
@@ -138,6 +155,9 @@ class Behaviour(_Data):
     rate_limit: RateLimit = RateLimit()
     faults: dict[Fault, Annotated[float, Field(ge=0, le=1)]] = {}  # The share of calls that meet each.
     reply: Steps = [Step(text="OK")]
+    # By the first substring found in any message: the replies, in turn, that follow that message. The last repeats.
+    # One that calls tools is passed over for a request that declares none.
+    conversations: dict[str, Annotated[list[Steps], Field(min_length=1)]] = {}
     script: dict[str, Steps] = {}  # By the exact text of the last user message.
     script_contains: dict[str, Steps] = {}  # By the first substring found in the prompt.
     first: Annotated[list[Step], BeforeValidator(_as_steps)] = []  # The model's first calls, whatever they ask.

@@ -73,6 +73,8 @@ class Service:
         self, request: web.BaseRequest, body: bytes, dialect: type[Dialect], url: Mapping[str, str | None]
     ) -> tuple[Call, Reply]:
         ask, problem = _read(body, dialect, request.headers, url)
+        step = ask.replies_since()
+        said = dumps([turn.said for turn in ask.turns]) if step else utf8(ask.prompt)
         call = Call(
             number=len(self.record.calls) + 1,
             api=dialect.name,
@@ -80,6 +82,8 @@ class Service:
             model=ask.model,
             prompt=ask.prompt,
             prompt_sha256=sha256(utf8(ask.prompt)).hexdigest(),
+            step=step,
+            conversation_sha256=sha256(said).hexdigest(),
             body=body,
             body_sha256=sha256(body).hexdigest(),
             headers=request.headers,

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from ..answer import Answer, Ask
 from ..errors import Family
-from ..wire import utf8
 
 Json = dict[str, Any]
 
@@ -49,7 +48,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def closing(self) -> bytes:
-        """The events after the last piece of text, in a stream that ends well."""
+        """The events after the last piece of text, tool calls among them, in a stream that ends well."""
 
     @abstractmethod
     def failure(self) -> bytes:
@@ -78,6 +77,12 @@ def read_object(value: Any, name: str) -> Json:
     return value or {}
 
 
+def read_objects(value: Any, name: str) -> list[Json]:
+    if value is not None and not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+        raise Invalid(f"{name} must be a list of objects.")
+    return value or []
+
+
 def text_of(content: Any) -> str:
     """The text of a message, given as a string or as a list of parts."""
     if content is None or isinstance(content, str):
@@ -87,18 +92,14 @@ def text_of(content: Any) -> str:
     raise Invalid("A message's content must be text or a list of parts.")
 
 
-def read_messages(
-    messages: Any, name: str, roles: tuple[str | None, ...], *, system: Any = None, content: str = "content"
-) -> tuple[str, int]:
-    """The last user message's text, and the bytes of text in all the messages."""
+def read_messages(messages: Any, name: str, roles: tuple[str | None, ...]) -> list[Json]:
     if not isinstance(messages, list) or not messages:
         raise Invalid(f"{name} must be a list of at least one message.")
-    prompt, size = "", len(utf8(text_of(system)))
-    for message in messages:
-        if not isinstance(message, dict) or message.get("role") not in roles:
-            raise Invalid(f"Each item of {name} needs one of the roles {', '.join(filter(None, roles))}.")
-        text = text_of(message.get(content))
-        size += len(utf8(text))
-        if message.get("role") in ("user", None):
-            prompt = text
-    return prompt, size
+    if not all(isinstance(message, dict) and message.get("role") in roles for message in messages):
+        raise Invalid(f"Each item of {name} needs one of the roles {', '.join(filter(None, roles))}.")
+    return messages
+
+
+def halves(text: str) -> tuple[str, str]:
+    """So that a client has to join what is streamed."""
+    return text[: len(text) // 2], text[len(text) // 2 :]

@@ -4,8 +4,10 @@ import time
 from collections.abc import Mapping
 
 from ..answer import NANODOLLAR, Ask, Bill
+from ..conversation import ToolCall, Turn, sign
 from ..wire import decimal_text, dumps, event
-from .base import Dialect, Json, read_cap, read_messages, read_model, read_object
+from .base import Dialect, Json, halves, read_cap, read_messages, read_model, read_object, read_objects, text_of
+from .history import add_reasoning, add_result, make_ask, read_call, read_tools
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _DONE = b"data: [DONE]\n\n"
@@ -20,13 +22,15 @@ class Chat(Dialect):
     @staticmethod
     def read(body: Json, headers: Mapping[str, str], url: Mapping[str, str | None]) -> Ask:
         model = read_model(url["deployment"] or body.get("model"))
-        prompt, size = read_messages(body.get("messages"), "messages", _ROLES)
+        turns = _turns(read_messages(body.get("messages"), "messages", _ROLES))
+        tools = read_tools([each.get("function") for each in read_objects(body.get("tools"), "tools")], "parameters")
         cap_name = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
         stream = body.get("stream") is True
         # OpenRouter sends usage in every stream; the others only when asked.
         asked = read_object(body.get("stream_options"), "stream_options").get("include_usage") is True
-        wants_usage = not stream or asked or url["openrouter"] is not None
-        return Ask(model, prompt, size, read_cap(body.get(cap_name), cap_name), stream, wants_usage)
+        ask = make_ask(model, turns, tools, read_cap(body.get(cap_name), cap_name), stream)
+        ask.wants_usage = not stream or asked or url["openrouter"] is not None
+        return ask
 
     def whole(self) -> Json:
         answer = self.answer
@@ -35,6 +39,10 @@ class Chat(Dialect):
         message = {"role": "assistant", "content": None, "refusal": None, self._text_field(): answer.text or None}
         if answer.thoughts:
             message["reasoning"] = answer.thoughts
+        if signature := self._signature():
+            message["reasoning_details"] = [_detail(text=answer.thoughts, signature=signature)]
+        if answer.calls:
+            message["tool_calls"] = [_call(call, call.arguments) for call in answer.calls]
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish()}
         if answer.error_status:
             choice["error"] = self._error()
@@ -43,12 +51,22 @@ class Chat(Dialect):
 
     def opening(self) -> bytes:
         thoughts = self._chunk({"reasoning": self.answer.thoughts}) if self.answer.thoughts else b""
+        if signature := self._signature():
+            details = [*(_detail(text=half) for half in halves(self.answer.thoughts)), _detail(signature=signature)]
+            thoughts += b"".join(self._chunk({"reasoning_details": [each]}) for each in details)
         return self.keep_alive + self._chunk({"role": "assistant", "content": ""}) + thoughts
 
     def delta(self, text: str) -> bytes:
         return self._chunk({self._text_field(): text})
 
     def closing(self) -> bytes:
+        pieces: list[Json] = []
+        for index, call in enumerate(self.answer.calls):
+            pieces.append({"index": index, **_call(call, "")})
+            pieces += [{"index": index, "function": {"arguments": half}} for half in halves(call.arguments)]
+        return b"".join(self._chunk({"tool_calls": [piece]}) for piece in pieces) + self._ending()
+
+    def _ending(self) -> bytes:
         usage = self._streamed_usage()
         if self.answer.fault == "error_line":
             return b"error: " + dumps({"code": 500, "message": self.error_message}) + b"\n\n" + _DONE
@@ -65,7 +83,12 @@ class Chat(Dialect):
         return "refusal" if self.answer.finish == "refusal" else "content"
 
     def _finish(self) -> str:
-        return "error" if self.answer.error_status else _FINISH.get(self.answer.finish, self.answer.finish)
+        return "error" if self.answer.error_status else _FINISH.get(self.answer.ending, self.answer.ending)
+
+    def _signature(self) -> str | None:
+        """OpenRouter's, for the reasoning that led to tool calls."""
+        answer = self.answer
+        return sign(answer.thoughts, answer.usage.reasoning) if answer.calls and answer.has_reasoned else None
 
     def _error(self) -> Json:
         return {"code": self.answer.error_status, "message": self.error_message}
@@ -99,6 +122,31 @@ class Chat(Dialect):
             "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
             **_cost(self.answer.bill),
         }
+
+
+def _turns(messages: list[Json]) -> list[Turn]:
+    turns: list[Turn] = []
+    for message in messages:
+        role, text = message["role"], text_of(message.get("content"))
+        if role == "tool":
+            add_result(turns, message.get("tool_call_id"), text)
+            continue
+        turn = Turn(role, text)
+        for call in read_objects(message.get("tool_calls"), "tool_calls"):
+            function = read_object(call.get("function"), "function")
+            turn.calls.append(read_call(call.get("id"), function.get("name"), function.get("arguments")))
+        for detail in read_objects(message.get("reasoning_details"), "reasoning_details"):
+            add_reasoning(turn, text_of(detail.get("text")), detail.get("signature"))
+        turns.append(turn)
+    return turns
+
+
+def _call(call: ToolCall, arguments: str) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def _detail(**fields: str) -> Json:
+    return {"type": "reasoning.text", "index": 0, **fields}
 
 
 def _cost(bill: Bill) -> Json:

@@ -1,5 +1,6 @@
 """The providers' own clients read the simulator, and their types accept all that it sends."""
 
+import json
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,6 +9,7 @@ import anthropic
 import openai
 import pytest
 from google import genai
+from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
@@ -221,6 +223,104 @@ def test_an_error_in_mid_stream_is_raised_and_still_billed(serve, ask):
 )
 def test_a_response_fails_inside_a_200(serve, stream, fault, code):
     assert ask_responses(serve(reply={"fault": fault}), stream).finish == code
+
+
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+
+
+def tool_loop_in_chat(simulator, stream, run):
+    messages = [{"role": "user", "content": PROMPT}]
+    request = {"model": "m", "tools": [{"type": "function", "function": {"name": "find", "parameters": SCHEMA}}]}
+    with openai_client(simulator, KEY) as client:
+        while True:
+            if stream:
+                state = ChatCompletionStreamState()
+                for chunk in client.chat.completions.create(**request, messages=messages, stream=True):
+                    state.handle_chunk(ChatCompletionChunk.model_validate(chunk.to_dict()))
+                reply = state.get_final_completion()
+            else:
+                reply = client.chat.completions.create(**request, messages=messages)
+            (choice,) = ChatCompletion.model_validate(reply.to_dict()).choices
+            if choice.finish_reason != "tool_calls":
+                return choice.message.content
+            messages.append(choice.message)
+            for call in choice.message.tool_calls:
+                result = run(call.function.name, json.loads(call.function.arguments))
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+
+
+def tool_loop_in_responses(simulator, stream, run):
+    items = [{"role": "user", "content": PROMPT}]
+    request = {"model": "m", "tools": [{"type": "function", "name": "find", "parameters": SCHEMA, "strict": False}]}
+    with openai_client(simulator, KEY) as client:
+        while True:
+            if stream:
+                sent = client.responses.create(**request, input=items, stream=True)
+                events = [RESPONSE_EVENT.validate_python(event.to_dict()) for event in sent]
+                reply = events[-1].response
+                assert [event.item for event in events if event.type == "response.output_item.done"] == reply.output
+            else:
+                reply = Response.model_validate(client.responses.create(**request, input=items).to_dict())
+            if not (calls := [item for item in reply.output if item.type == "function_call"]):
+                return reply.output_text
+            items += reply.output
+            for call in calls:
+                result = run(call.name, json.loads(call.arguments))
+                items.append({"type": "function_call_output", "call_id": call.call_id, "output": result})
+
+
+def tool_loop_in_anthropic(simulator, stream, run):
+    messages = [{"role": "user", "content": PROMPT}]
+    request = {"model": "m", "max_tokens": 500, "tools": [{"name": "find", "input_schema": SCHEMA}]}
+    with anthropic.Anthropic(base_url=simulator.origin, api_key=KEY, max_retries=0) as client:
+        while True:
+            if stream:
+                with client.messages.stream(**request, messages=messages) as events:
+                    reply = events.get_final_message()
+            else:
+                reply = client.messages.create(**request, messages=messages)
+            reply = anthropic.types.Message.model_validate(reply.to_dict())
+            if reply.stop_reason != "tool_use":
+                return reply.content[-1].text
+            results = [
+                {"type": "tool_result", "tool_use_id": block.id, "content": run(block.name, block.input)}
+                for block in reply.content
+                if block.type == "tool_use"
+            ]
+            messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
+
+
+def tool_loop_in_gemini(simulator, stream, run):
+    config = {"tools": [{"function_declarations": [{"name": "find", "parameters_json_schema": SCHEMA}]}]}
+    options = {"base_url": simulator.origin, "retry_options": {"attempts": 1}}
+    contents = [{"role": "user", "parts": [{"text": PROMPT}]}]
+    with genai.Client(api_key=KEY, vertexai=False, http_options=options) as client:
+        while True:
+            request, models = {"model": "m", "contents": contents, "config": config}, client.models
+            pieces = models.generate_content_stream(**request) if stream else [models.generate_content(**request)]
+            parts = [part for piece in pieces for part in piece.parts or []]
+            if not (calls := [part.function_call for part in parts if part.function_call]):
+                return "".join(part.text for part in parts)
+            results = [{"id": c.id, "name": c.name, "response": {"output": run(c.name, c.args)}} for c in calls]
+            contents.append({"role": "model", "parts": parts})
+            contents.append({"role": "user", "parts": [{"function_response": each} for each in results]})
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "loop", [tool_loop_in_chat, tool_loop_in_responses, tool_loop_in_anthropic, tool_loop_in_gemini]
+)
+def test_each_client_completes_a_loop_of_parallel_calls_with_signed_reasoning(serve, stream, loop):
+    one, two, three = ({"name": "find", "arguments": {"city": city}} for city in ("Abidjan", "Bouaké", "Man"))
+    replies = [
+        {"thoughts": "Two of them.", "text": "Looking.", "tool_calls": [one, two]},
+        {"reasoning_tokens": 30, "tool_calls": [three]},
+        "Not {{results}}.",
+    ]
+    simulator = serve(conversations={"Capital": replies})
+    answer = loop(simulator, stream, lambda name, arguments: f"{name} {arguments['city']}")
+    assert answer == "Not find Abidjan, find Bouaké, find Man."
+    assert [(call.step, call.prompt) for call in simulator.calls] == [(0, PROMPT), (1, PROMPT), (2, PROMPT)]
 
 
 def test_the_responses_stream_helper_rebuilds_the_answer(serve):

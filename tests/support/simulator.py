@@ -41,6 +41,6 @@ def simulator_process(scenario, folder):
 
 
 def served_twice(calls):
-    """The (model, prompt) pairs that the provider worked on more than once."""
-    counts = Counter((call.model, call.prompt) for call in calls if call.served)
-    return [pair for pair, count in counts.items() if count > 1]
+    """The (model, prompt) pairs that the provider worked on more than once, at the same point of a conversation."""
+    counts = Counter((call.model, call.prompt, call.conversation_sha256) for call in calls if call.served)
+    return [(model, prompt) for (model, prompt, _), count in counts.items() if count > 1]
