@@ -59,7 +59,7 @@ def resume(
     broker: str | None = None,
     quiet: bool = False,
 ) -> Report:
-    """Go on with a run, by default the latest. `budget` is the new total; `reask` names failed outcomes."""
+    """Go on with a run, by default the latest. `budget` is the new total; `reask` names failed outcomes, or judge."""
     from .scheduler.runs.run_and_resume import Runner
 
     outcomes = [outcome.strip() for outcome in reask.split(",")] if isinstance(reask, str) else reask

@@ -18,6 +18,7 @@ class Cost(TypedDict):
     freed_usd: str
     projected_usd: str | None
     overrun_usd: str
+    judge_usd: str  # the judges' part of `known_usd`
 
 
 class Jobs(TypedDict):
@@ -27,6 +28,7 @@ class Jobs(TypedDict):
     reused: int
     imported: int
     ungraded: int
+    midway: int  # pending conversations that have an answered step
     orphans: int
     outcomes: dict[Outcome, int]
 
@@ -126,14 +128,54 @@ class ModelFacts(CallWarnings):
     rejected_usd: str
 
 
+class ToolError(TypedDict):
+    text: str
+    results: int
+
+
+class ToolUse(TypedDict):
+    jobs_with_a_call: int
+    results: int
+    errors: int
+    cut: int
+    commonest_error: ToolError | None
+
+
 class Model(ModelFacts, Calls):
     breakdown: dict[str, dict[str, Calls]]
+    steps: int
+    max_steps: int
+    out_of_turns: int
+    tool_use: ToolUse | None
+
+
+class Judge(ModelFacts):
+    """Where a model's facts count jobs, a judge's count its calls."""
+
+    views: list[str]
+    replies: int
+    waiting: int
+    parked: str | None
+    overrun_usd: str
 
 
 class ModelScores(ModelFacts, Scores, GraderDetails):
     breakdown: dict[str, dict[str, Scores]]
     groups: dict[str, Any] | None
     repeats: dict[str, Any] | None
+
+
+class Agreement(TypedDict):
+    """Of a judge's view with another, over the answers that both graded. A score above 0.5 is a pass."""
+
+    view: str
+    answers: int
+    agreement: float | None
+    kappa: float | None
+    both_pass: int
+    only_judge_passes: int
+    only_other_passes: int
+    both_fail: int
 
 
 class View(TypedDict):
@@ -147,6 +189,9 @@ class View(TypedDict):
     outdated: bool
     models: list[ModelScores]
     pooled: GraderDetails
+    judge: str | None
+    no_verdict: int
+    agreement: list[Agreement]
 
 
 class EarlierScores(Mean):
@@ -180,12 +225,44 @@ class Report(Overview):
     on_failure: str
     breakdown: dict[str, list[str]]
     models: list[Model]
+    judges: list[Judge]
     views: list[View]
     earlier_views: list[EarlierView]
     late_settings: list[LateSetting]
     notices: list[Notice]
     cases: NotRequired[dict[str, Any]]  # with `--cases`
     new_calls: NotRequired[int]  # from `run` and `resume`
+
+
+class ToolCall(TypedDict):
+    name: str
+    arguments: Any
+    result: str | None  # None if the tool was not run
+
+
+class StepToolCall(ToolCall):
+    is_error: bool
+
+
+class Step(TypedDict):
+    """One prompt to the model under test, or to a judge. Its money is that of all its attempts."""
+
+    by: str
+    is_judge: bool
+    views: list[str]  # those that took their score from it
+    turn: str | None  # the scripted message that it answers
+    result: str | None
+    text: str | None
+    thinking: str | None
+    tool_calls: list[StepToolCall]
+    error: str | None
+    attempts: list[str]
+    origin: str
+    input_tokens: int | None
+    output_tokens: int | None
+    seconds: float | None
+    cost_usd: str | None
+    known_usd: str
 
 
 class Row(TypedDict):
@@ -220,3 +297,8 @@ class Row(TypedDict):
     extracted: dict[str, str | None]
     thinking: str | None
     sent_at: str | None
+    steps: int
+    tool_calls: list[ToolCall]
+    data: Any
+    judge_usd: str
+    transcript: list[Step] | None  # None until it calls a judge, or a model with tools or turns

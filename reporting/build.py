@@ -10,7 +10,7 @@ from ..grading.registry import rules_of
 from ..ledger.books import Books
 from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow
-from ..result_types import EarlierView, Model, ModelFacts, ModelScores, Report, View
+from ..result_types import EarlierView, Judge, Model, ModelFacts, ModelScores, Report, View
 from .caveats import notices
 from .late_settings import late_settings
 from .status.snapshot import overview
@@ -35,7 +35,8 @@ def build_report(database: Database, books: Books, *, split: Collection[str] = (
         "cluster_by": plan["cluster_by"],
         "on_failure": plan["on_failure"],
         "breakdown": results.values,
-        "models": [results.model(lane) for lane in books.lanes.values()],
+        "models": [results.model(lane) for lane in books.tested.values()],
+        "judges": [results.judge(lane) for lane in books.judges.values()],
         "views": [results.view(view) for view in books.views],
         "earlier_views": results.earlier_views(),
         "late_settings": late_settings(books),
@@ -72,7 +73,7 @@ class _Results:
             "name": lane.name,
             "model": f"{spec.provider.name}/{spec.model}" if spec.provider else None,
             "retired": bool(lane.retired),
-            "max_tokens": spec.max_tokens if spec.provider else None,
+            "max_tokens": spec.token_cap,
             "attempts": lane.attempts,
             "rate_limited": lane.rate_limited,
             "reasked": lane.reasked,
@@ -80,7 +81,7 @@ class _Results:
             "imported": lane.imported,
             "spent_cap_on_reasoning": lane.overthought,
             "retry_overloaded": bool(spec.retry_overloaded),
-            **self._totals.models[lane.number].warnings.summary(),
+            **self._totals.warnings[lane.number].summary(),
             "known_usd": usd_text(lane.known_pico),
             "held_usd": usd_text(lane.held_pico),
             "unresolved_usd": usd_text(lane.unresolved_pico),
@@ -88,11 +89,27 @@ class _Results:
         }
 
     def model(self, lane: Lane) -> Model:
+        spec, tally = self._books.model(lane), self._totals.models[lane.number]
         return {
             "name": lane.name,
-            **self._totals.models[lane.number].whole.calls.summary(),
+            **tally.whole.calls.summary(),
             **self._facts(lane),
             "breakdown": self._breakdown(lane, lambda cell: cell.calls.summary()),
+            "steps": lane.replies,
+            "max_steps": spec.max_steps,
+            "out_of_turns": tally.out_of_turns,
+            "tool_use": tally.tools.summary() if spec.tools else None,
+        }
+
+    def judge(self, lane: Lane) -> Judge:
+        return {
+            **self._facts(lane),
+            "reasked": self._totals.rejudged[lane.number],
+            "views": [view.name for view in self._books.views if view.judge == lane.number],
+            "replies": lane.replies,
+            "waiting": lane.to_ask + lane.asking,
+            "parked": lane.parked if lane.to_ask else None,
+            "overrun_usd": usd_text(lane.overrun_pico),
         }
 
     def view(self, view: ViewRow) -> View:
@@ -108,8 +125,11 @@ class _Results:
             "note": view.note,
             "rules": spec.rules,
             "outdated": spec.rules < rules_of(spec.type, spec.extract),
-            "models": [self._scored_model(lane, self._index[view.number]) for lane in self._books.lanes.values()],
+            "models": [self._scored_model(lane, self._index[view.number]) for lane in self._books.tested.values()],
             "pooled": pooled.summary(),
+            "judge": self._books.lanes[view.judge].name if view.judge else None,
+            "no_verdict": self._totals.agreement.no_verdict[view.number],
+            "agreement": self._totals.agreement.summary(view),
         }
 
     def _scored_model(self, lane: Lane, index: int) -> ModelScores:

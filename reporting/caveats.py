@@ -5,17 +5,18 @@ from decimal import Decimal
 from typing import TypeVar
 
 from ..common.display_text import counted
-from ..result_types import ModelFacts, Notice, Report
+from ..result_types import Model, ModelFacts, Notice, Report
 from .render.number_text import listed, score
 
 M = TypeVar("M", bound=ModelFacts)
 Notices = Iterator[tuple[str, str]]
 
 _MOST_ERRORS = 20
+_MANY_TOOL_ERRORS = 0.1  # of a model's results. A few are the model's own slips
 
 
 def notices(report: Report) -> list[Notice]:
-    subjects = (_run, _errors, _scores, _answers, _caps, _views, _money)
+    subjects = (_run, _errors, _scores, _answers, _caps, _conversations, _judges, _views, _money)
     found = (notice for about in subjects for notice in about(report))
     return [{"kind": kind, "text": text} for kind, text in found]
 
@@ -23,6 +24,10 @@ def notices(report: Report) -> list[Notice]:
 def _by_model(models: list[M], count: Callable[[M], int]) -> tuple[int, str]:
     counts = {model["name"]: count(model) for model in models if count(model)}
     return sum(counts.values()), listed(f"{name}: {n:,}" for name, n in counts.items())
+
+
+def _called(report: Report) -> list[ModelFacts]:
+    return [*report["models"], *report["judges"]]
 
 
 def _run(report: Report) -> Notices:
@@ -33,7 +38,8 @@ def _run(report: Report) -> Notices:
         yield "pilot", f"Only {pilot['cases']:,} of the {pilot['of']:,} cases were to be asked."
     if left := jobs["outcomes"].get("pending", 0) + jobs["outcomes"].get("in_flight", 0):
         brackets = " A score in brackets covers only the jobs scored so far." * bool(report["views"])
-        yield "incomplete", f"No reply yet for {left:,} of {counted(jobs['total'], 'job')}.{brackets}"
+        what, midway = ("final reply", f", {jobs['midway']:,} of them midway") if jobs["midway"] else ("reply", "")
+        yield "incomplete", f"No {what} yet for {left:,} of {counted(jobs['total'], 'job')}{midway}.{brackets}"
     if retired := [model["name"] for model in report["models"] if model["retired"]]:
         yield "retired", f"Asked no more: {listed(retired)}."
     if not report["views"]:
@@ -41,12 +47,12 @@ def _run(report: Report) -> Notices:
 
 
 def _errors(report: Report) -> Notices:
-    errors = [(model["name"], error) for model in report["models"] if (error := model["commonest_error"])]
+    errors = [(model["name"], error) for model in _called(report) if (error := model["commonest_error"])]
     for name, error in sorted(errors, key=lambda pair: -pair[1]["jobs"])[:_MOST_ERRORS]:
         yield "error", f"The most common error of {name}, {counted(error['jobs'], 'time')}: {error['text']}"
     if len(errors) > _MOST_ERRORS:
         yield "error", f"{counted(len(errors) - _MOST_ERRORS, 'more model')} had errors: see `report --json`."
-    if retrying := [model["name"] for model in report["models"] if model["retry_overloaded"]]:
+    if retrying := [model["name"] for model in _called(report) if model["retry_overloaded"]]:
         yield "retry_overloaded", f"Overload replies were set to be retried like a 429 for {listed(retrying)}."
 
 
@@ -54,7 +60,10 @@ def _scores(report: Report) -> Notices:
     for view in report["views"]:
         total, whose = _by_model(view["models"], lambda model: model["ungraded"])
         if total:
-            yield "ungraded", f"{view['name']} has no grade for {counted(total, 'answer')} ({whose}). That is not a 0."
+            text = f"{view['name']} has no grade for {counted(total, 'answer')} ({whose}). That is not a 0."
+            if view["no_verdict"]:
+                text += f" Its judge gave no verdict on {view['no_verdict']:,}: `resume --reask judge` asks again."
+            yield "ungraded", text
         total, whose = _by_model(view["models"], lambda model: model["withheld"] * (model["scored"] - model["valid"]))
         if total:
             yield (
@@ -82,7 +91,7 @@ def _answers(report: Report) -> Notices:
         total, whose = _by_model(report["models"], lambda model, origin=origin: model[origin])
         if total:
             yield origin, f"{counted(total, 'answer')} came from {source} ({whose}). Their cost is not in these books."
-    total, whose = _by_model(report["models"], lambda model: model["scrubbed"])
+    total, whose = _by_model(_called(report), lambda model: model["scrubbed"])
     if total:
         yield (
             "scrubbed",
@@ -92,7 +101,7 @@ def _answers(report: Report) -> Notices:
 
 
 def _caps(report: Report) -> Notices:
-    total, whose = _by_model(report["models"], lambda model: model["short_input"])
+    total, whose = _by_model(_called(report), lambda model: model["short_input"])
     if total:
         yield (
             "short_input",
@@ -112,6 +121,58 @@ def _caps(report: Report) -> Notices:
             f"Thinking ate the answer in {counted(total, 'job')} ({whose}): most of the token cap went on reasoning. "
             "Raise max_tokens, or lower reasoning_effort or reasoning_tokens, in a model entry with a new name.",
         )
+
+
+def _conversations(report: Report) -> Notices:
+    total, whose = _by_model(report["models"], lambda model: model["out_of_turns"])
+    if total:
+        yield (
+            "out_of_turns",
+            f"{counted(total, 'job')} ran out of turns ({whose}), which counts as truncated. "
+            "Raise max_turns in a model entry with a new name.",
+        )
+    for model in report["models"]:
+        yield from _tools(model)
+
+
+def _tools(model: Model) -> Notices:
+    if (use := model["tool_use"]) is None:
+        return
+    name, results = model["name"], counted(use["results"], "tool result")
+    if model["outcomes"].get("answered") and not use["jobs_with_a_call"]:
+        yield "tools_unused", f"{name} has tools and never called one. Check that its server supports tools."
+    if (error := use["commonest_error"]) and use["errors"] >= _MANY_TOOL_ERRORS * use["results"]:
+        yield (
+            "tool_errors",
+            f"{name} got an error in {use['errors']:,} of {results}. "
+            f"The most common, {counted(error['results'], 'time')}, from {error['text']}",
+        )
+    if use["cut"]:
+        yield "tool_results_cut", f"{name} got {use['cut']:,} of {results} cut short, at max_tool_bytes."
+
+
+def _judges(report: Report) -> Notices:
+    in_use = {view["judge"] for view in report["views"]}
+    for judge in report["judges"]:
+        name = judge["name"]
+        if name in in_use and (same := [m["name"] for m in report["models"] if _bare_id(m) == _bare_id(judge)]):
+            yield "self_judged", f"{name} is the same model as {listed(same)}, and may favour its own answers."
+        if judge["parked"]:
+            yield "judge_parked", f"{name} is parked: {judge['parked']}"
+        if judge["waiting"]:
+            yield "judge_waiting", f"{name} has yet to judge {counted(judge['waiting'], 'answer')}."
+    total, whose = _by_model(report["judges"], lambda judge: judge["reasked"])
+    if total:
+        yield "rejudged", f"Asked again after giving no verdict: {counted(total, 'call')} ({whose})."
+    total, whose = _by_model(report["judges"], lambda judge: judge["reused"])
+    if total:
+        verdicts = counted(total, "verdict")
+        yield "reused_verdicts", f"{verdicts} came from an earlier run ({whose}). Their cost is not in these books."
+
+
+def _bare_id(model: ModelFacts) -> str:
+    """Another host or a router serves the same model under another prefix."""
+    return (model["model"] or "").rpartition("/")[2].casefold()
 
 
 def _views(report: Report) -> Notices:
@@ -145,7 +206,7 @@ def _money(report: Report) -> Notices:
             f"US$ {cost['freed_usd']} with no receipt was freed on the user's word that the bill of "
             f"US$ {cost['billed_usd']} is final. A bill names no model, so each model's unresolved money still has it.",
         )
-    served = [f"{m['name']}: {n:,} {tier}" for m in report["models"] for tier, n in m["other_tiers"].items()]
+    served = [f"{m['name']}: {n:,} {tier}" for m in _called(report) for tier, n in m["other_tiers"].items()]
     if served:
         yield (
             "tier",

@@ -25,7 +25,7 @@ def _mean(scores: list[float]) -> float | None:
 
 def case_table(books: Books, view: ViewRow) -> dict[str, Any]:
     """A model's score is its mean over the repeats that have one, and its outcome is null where theirs differ."""
-    names, ordered = [lane.name for lane in books.lanes.values()], []
+    names, ordered = [lane.name for lane in books.tested.values()], []
     for case in (case for page in walk(books) for case in page):
         scores: dict[str, list[float]] = {name: [] for name in names}
         outcomes: dict[str, str | None] = {}

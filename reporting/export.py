@@ -43,6 +43,13 @@ _KINDS: dict[str, type] = {
     **dict.fromkeys(("prompt_sha256", "run"), str),
     "simulated": bool,
 }
+_LATER_KINDS: dict[str, type] = {
+    **dict.fromkeys(("thinking", "sent_at"), str),
+    "steps": int,
+    **dict.fromkeys(("tool_calls", "data"), str),
+    "judge_usd": Decimal,
+    "transcript": str,
+}
 _KINDS_BY_VIEW = {"scores": float, "valid": bool, "reasons": str, "metrics": str}
 
 
@@ -96,7 +103,7 @@ def _columns(books: Books) -> list[_Column]:
         *(by_field if len(fields) <= _MOST_FIELDS else [_Column("fields", None, str)]),
         # Last, so that the columns of the first release keep their places.
         *(_Column("extracted", view.name, str) for view in books.views),
-        *(_Column(key, None, str) for key in ("thinking", "sent_at")),
+        *(_Column(key, None, kind) for key, kind in _LATER_KINDS.items()),
     ]
 
 
@@ -113,6 +120,7 @@ def _flat_rows(books: Books, columns: list[_Column]) -> Iterator[list[Any]]:
     places = [(column.key, column.part) for column in columns]
     for row in rows(books):
         values: dict[str, Any] = {**row, "metrics": {view: each or None for view, each in row["metrics"].items()}}
+        values["tool_calls"] = row["tool_calls"] or None
         yield [values[key] if part is None else values[key].get(part) for key, part in places]
 
 

@@ -18,7 +18,7 @@ def no_such(books: Books, kind: str, name: str, names: Collection[str]) -> Input
 
 def find_lane(books: Books, name: str) -> Lane:
     """By its name, or by the end of it after a slash if only one model's ends so."""
-    lanes = {lane.name: lane for lane in books.lanes.values()}
+    lanes = {lane.name: lane for lane in books.tested.values()}
     matches = [name] if name in lanes else [each for each in lanes if each.endswith(f"/{name}")]
     if len(matches) != 1:
         raise no_such(books, "model", name, lanes)

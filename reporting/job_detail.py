@@ -7,24 +7,35 @@ from ..common.thinking import part_thinking
 from ..common.usd import usd_text
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
+from ..ledger.job_numbers import is_judge
 from ..ledger.queries.entry_search import entries_about
 from ..ledger.queries.job_records import JobRecord, all_views
 from ..ledger.receipt import RECEIPT_FIELDS
-from ..ledger.states import ADOPTED
+from ..ledger.states import ADOPTED, JUDGE
 from ..ledger.tables import Attempt, ViewRow
 from .job_rows import rows_of
 from .job_score import score_job
 from .render.blocks import Block, Facts, Passage, Section, Table
 from .render.number_text import NOTHING, number, score
+from .render.transcript import call_text, transcript_sections
 from .totals.grader_metrics import read_detail
 
 
 def job_detail(books: Books, record: JobRecord) -> dict[str, Any]:
-    """The job's export row, with `attempts` as a list, and its `prompt`, `grades` and ledger `entries`."""
+    """The job's export row, with `attempts` as a list, and its `prompt`, `grades` and ledger `entries`.
+
+    A judge's step has its `prompt` too.
+    """
     replaced = [view for view in all_views(books) if view.position is None and view.number in record.grades]
-    prompt = _stored(books, record.job.prompt)
+    prompt, row = _stored(books, record.job.prompt), next(rows_of(books, [record]))
+    # An orphan's prompt may have gone with the entries that were lost.
+    judges = {each.id: each.prompt for each in record.attempts if each.prompt and is_judge(each.lane)}
+    stored = books.fetch_blobs(set(judges.values()))
+    shown = {attempt: exact_json.loads(stored[sha256]) for attempt, sha256 in judges.items() if sha256 in stored}
     return {
-        **next(rows_of(books, [record])),
+        **row,
+        "transcript": row["transcript"]
+        and [{**step, "prompt": shown.get(step["attempts"][0])} for step in row["transcript"]],
         "prompt": None if prompt is None else exact_json.loads(prompt),
         "attempts": [_attempt(books, attempt) for attempt in record.attempts],
         "grades": [_grade(books, record, view) for view in (*books.views, *replaced)],
@@ -43,6 +54,7 @@ def _attempt(books: Books, attempt: Attempt) -> dict[str, Any]:
         **{name: getattr(attempt, name) for name in (*kept, *RECEIPT_FIELDS) if name != "millis"},
         "seconds": None if attempt.millis is None else attempt.millis / 1000,
         "line": attempt.line,
+        "by": books.lanes[attempt.lane].name if attempt.lane in books.lanes else None,
         "reserved_usd": usd_text(attempt.reserved_pico),
         "cost_usd": None if attempt.cost_pico is None else usd_text(attempt.cost_pico),
         "cost_source": attempt.cost_source,
@@ -73,20 +85,28 @@ def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
         f"{job['run']}: {job['model']}, case {job['case']}{repeat}: {job['outcome']}{', simulated' * job['simulated']}"
     )
     blocks: list[Block] = [
-        Passage(f"Prompt ({each['role']})", exact_json.as_text(each["content"])) for each in job["prompt"] or ()
+        Passage(f"Prompt ({each['role']}{', a later turn' * ('later' in each)})", exact_json.as_text(each["content"]))
+        for each in job["prompt"] or ()
     ]
     if job["expected"] is not None:
         blocks.append(Passage("Expected", exact_json.as_text(job["expected"])))
     final = part_thinking(job["text"] or "").final
+    if job["outcome"] == "answered":  # a call to a tool that is only declared is the answer, or a part of it
+        final = "\n".join(filter(None, [final, *(call_text(c) for c in job["tool_calls"] if c["result"] is None)]))
     blocks.append(Passage("Answer", final) if final.strip() else "There is no answer.")
+    if job["data"] is not None:
+        blocks.append(Passage("Data", exact_json.as_text(job["data"])))
     sections = [Section(title, blocks)]
     if job["thinking"]:
         sections.append(Section("Thinking", [Passage("Not part of the answer", job["thinking"])]))
     if job["grades"]:
         sections.append(Section("Grades", [block for grade in job["grades"] for block in _grade_blocks(grade)]))
+    steps = transcript_sections(job)
+    names = {attempt: f" ({name})" for name, attempts, _ in steps for attempt in attempts}
+    sections += [section for _, _, section in steps]
     sections += [
-        Section(f"Attempt {index} of {len(job['attempts'])}", _attempt_blocks(attempt, raw))
-        for index, attempt in enumerate(job["attempts"], 1)
+        Section(f"Attempt {index} of {len(job['attempts'])}{names.get(each['id'], '')}", _attempt_blocks(each, raw))
+        for index, each in enumerate(job["attempts"], 1)
     ]
     if entries := job["entries"]:
         rows = [[str(entry["seq"]), entry["kind"], entry["time"], _gist(entry)] for entry in entries]
@@ -100,7 +120,10 @@ def _gist(entry: EntryData) -> str:
     parts = [entry.get("origin"), entry.get("result"), entry.get("error")]
     parts += [f"{grade['name']}: {grade.get('score', 'failed')}" for grade in entry.get("grades", ())]
     parts += [f"US$ {entry[f'{name}_usd']} {name}" for name in ("reserved", "cost") if f"{name}_usd" in entry]
-    parts.append("pending again" * (entry["kind"] == "reask"))
+    parts.append("pending again" * (entry["kind"] == "reask" and entry["outcomes"] != [JUDGE]))
+    parts.append("its judge may be asked again" * (entry["kind"] == "reask" and entry["outcomes"] == [JUDGE]))
+    parts.append(("a judge's prompt" if "view" in entry else "the next turn") * (entry["kind"] == "step"))
+    parts.append("a tool did not load" * (entry["kind"] == "stall"))
     return ", ".join(filter(None, parts))
 
 

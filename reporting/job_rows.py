@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from ..common.exact_json import decode_text
+from ..common.exact_json import decode_text, loads
 from ..common.thinking import part_thinking
 from ..common.usd import usd_text
 from ..ledger.books import Books
 from ..ledger.queries.job_records import JobRecord, all_cases, pages_by_case
+from ..ledger.receipt import ANSWERS, STEP_ANSWERS
 from ..ledger.storage.row_io import chunks, new_row
 from ..ledger.tables import Attempt
-from ..result_types import Row
-from .job_score import job_cost, score_job
+from ..result_types import Row, Step, ToolCall
+from .job_score import job_cost, judging_cost, own_calls, score_job, seconds_of_calls, summed
+from .job_steps import transcripts
 from .totals.case_walk import BLOBS_AT_ONCE, read_cases
 from .totals.grader_metrics import read_detail
 
@@ -28,14 +30,17 @@ def rows(books: Books) -> Iterator[Row]:
 def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
     distinct = {record.case.number: record.case for record in records}
     cases = {row.number: case for row, case in read_cases(books, distinct.values())}
-    attempts = [record.attempt or _NO_ATTEMPT for record in records]
+    attempts = [*map(_last_word, records)]
     scores = [{view.name: score_job(books, record, view) for view in books.views} for record in records]
-    texts = books.read_blobs(sha256 for each in attempts for sha256 in (each.text_sha256, each.thinking_sha256))
+    texts = books.read_blobs(
+        sha256 for each in attempts for sha256 in (each.text_sha256, each.thinking_sha256, each.data_sha256)
+    )
+    steps = transcripts(books, records)
     details = books.read_blobs(score.detail_sha256 for by_view in scores for score in by_view.values())
     metrics = {sha256: read_detail(stored)["metrics"] for sha256, stored in details.items()}
     for record, attempt, by_view in zip(records, attempts, scores, strict=True):
         job, case, cost = record.job, cases[record.case.number], job_cost(record)
-        known_usd = usd_text(cost.known_pico)
+        known_usd, calls, transcript = usd_text(cost.known_pico), own_calls(record), steps.get(job.number)
         text, apart = (each and decode_text(texts[each]) for each in (attempt.text_sha256, attempt.thinking_sha256))
         yield {
             "model": record.lane.name,
@@ -48,13 +53,13 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
             "finish_reason": attempt.finish_reason,
             "error": attempt.error,
             "generation_id": attempt.generation_id,
-            "input_tokens": attempt.input_tokens,
-            "output_tokens": attempt.output_tokens,
-            "reasoning_tokens": attempt.reasoning_tokens,
+            "input_tokens": summed(calls, "input_tokens"),
+            "output_tokens": summed(calls, "output_tokens"),
+            "reasoning_tokens": summed(calls, "reasoning_tokens"),
             "served_model": attempt.served_model,
             "served_by": attempt.served_by,
             "origin": attempt.origin,
-            "seconds": attempt.millis / 1000 if attempt.millis is not None else None,
+            "seconds": seconds_of_calls(calls),
             "cost_usd": known_usd if cost.is_whole else None,
             "known_usd": known_usd,
             "prompt_sha256": job.prompt,
@@ -69,4 +74,27 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
             "extracted": {name: score.extracted for name, score in by_view.items()},
             "thinking": apart or part_thinking(text or "").thinking,
             "sent_at": attempt.sent_at if attempt.origin == "asked" else None,
+            "steps": sum(call.result in STEP_ANSWERS for call in calls) if transcript else int(job.outcome in ANSWERS),
+            "tool_calls": _tool_calls(transcript, calls) if transcript else [],
+            "data": loads(texts[attempt.data_sha256]) if attempt.data_sha256 else None,
+            "judge_usd": usd_text(judging_cost(record).known_pico) if transcript else "0",
+            "transcript": transcript,
         }
+
+
+def _last_word(record: JobRecord) -> Attempt:
+    """A reply in the middle of a conversation is not the job's answer."""
+    attempt = record.attempt
+    if attempt is None or (attempt.result in STEP_ANSWERS and record.job.outcome not in ANSWERS):
+        return _NO_ATTEMPT
+    return attempt
+
+
+def _tool_calls(transcript: list[Step], calls: list[Attempt]) -> list[ToolCall]:
+    counted = {call.id for call in calls}
+    return [
+        {"name": each["name"], "arguments": each["arguments"], "result": each["result"]}
+        for step in transcript
+        if not counted.isdisjoint(step["attempts"])
+        for each in step["tool_calls"]
+    ]

@@ -1,12 +1,13 @@
 """One job's score in a view, and what the job cost."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..ledger.books import Books
 from ..ledger.queries.job_records import JobRecord
-from ..ledger.receipt import MoneyLine
+from ..ledger.receipt import MoneyLine, Result
 from ..ledger.states import ADOPTED
-from ..ledger.tables import ViewRow
+from ..ledger.tables import Attempt, ViewRow
 
 
 class Score(NamedTuple):
@@ -16,6 +17,7 @@ class Score(NamedTuple):
     detail_sha256: str | None = None
     error: str | None = None  # why the grader failed
     extracted: str | None = None
+    is_judged: bool = False
 
     @property
     def perfect(self) -> bool:
@@ -26,6 +28,7 @@ class Cost(NamedTuple):
     known_pico: int
     unsettled_pico: int  # reservations that are held or unresolved
     is_whole: bool  # False when a call is unsettled, or the answer was paid for elsewhere
+    is_adopted: bool = False
 
 
 _NO_SCORE = Score(None)
@@ -38,19 +41,53 @@ def score_job(books: Books, record: JobRecord, view: ViewRow) -> Score:
 def score_ending(books: Books, record: JobRecord, view: ViewRow, outcome: str) -> Score:
     """With the outcome that the job had while this view was in force."""
     if (grade := record.grades.get(view.number)) is not None:
-        return Score(grade.score, bool(grade.valid), grade.reason, grade.detail_sha256, grade.error, grade.extracted)
+        said = grade.reason, grade.detail_sha256, grade.error, grade.extracted
+        return Score(grade.score, bool(grade.valid), *said, is_judged=view.judge is not None)
     return Score(0.0, reason=outcome) if outcome in books.scores_zero(view) else _NO_SCORE
 
 
 def job_cost(record: JobRecord) -> Cost:
+    """Of all its steps with the model under test."""
+    return cost_of([each for each in record.attempts if each.lane == record.lane.number])
+
+
+def judging_cost(record: JobRecord) -> Cost:
+    return cost_of([each for each in record.attempts if each.lane != record.lane.number])
+
+
+def cost_of(attempts: Iterable[Attempt]) -> Cost:
     known = unsettled = 0
-    is_whole = True
-    for attempt in record.attempts:
+    is_whole, is_adopted = True, False
+    for attempt in attempts:
         if attempt.cost_pico is not None:
             known += attempt.cost_pico
         elif attempt.line in (MoneyLine.HELD, MoneyLine.UNRESOLVED):
             unsettled += attempt.reserved_pico
             is_whole = False
         elif attempt.origin in ADOPTED:
-            is_whole = False
-    return Cost(known, unsettled, is_whole)
+            is_whole, is_adopted = False, True
+    return Cost(known, unsettled, is_whole, is_adopted)
+
+
+def own_calls(record: JobRecord) -> list[Attempt]:
+    """For each step with the model under test, the attempt that answered it, else the latest."""
+    return [each for each in record.attempts if each.went_on or each.id == record.job.attempt]
+
+
+def summed(calls: Sequence[Attempt], measure: str) -> int | None:
+    """Unknown if any call's is, but a reply that counts its tokens may leave out reasoning that it did not do."""
+    if len(calls) == 1:
+        return getattr(calls[0], measure)
+    known = [value for call in calls if (value := getattr(call, measure)) is not None]
+    needed = "output_tokens" if measure == "reasoning_tokens" else measure
+    return sum(known) if known and all(getattr(call, needed) is not None for call in calls) else None
+
+
+def seconds_of_calls(calls: Sequence[Attempt]) -> float | None:
+    millis = summed(calls, "millis")
+    return None if millis is None else millis / 1000
+
+
+def is_out_of_turns(record: JobRecord) -> bool:
+    """Such a job is `truncated`, though no reply of it was cut."""
+    return record.job.outcome == Result.TRUNCATED and bool(record.attempt and record.attempt.result != Result.TRUNCATED)

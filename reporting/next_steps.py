@@ -8,17 +8,21 @@ from ..common.usd import rounded_up, usd_text
 from ..ledger import money
 from ..ledger.books import Books
 from ..ledger.lane_counts import has_jobs_to_ask
-from ..ledger.queries.due_work import first_grader_error, worst_case
+from ..ledger.queries.due_work import waiting_for_judges, worst_case
+from ..ledger.queries.job_search import count_stalled, first_failures
 from ..ledger.receipt import FAILURES
-from ..ledger.states import LIVE_STATES, PENDING
+from ..ledger.states import JUDGE, LIVE_STATES, PENDING
+from ..ledger.tables import GradeRow
 from ..ledger.writes.run_control import ORPHAN_WARNING
 from ..result_types import Overview
-from .status.snapshot import Status, projected_pico
+from .status.snapshot import Status
+from .status.work_left import grader_failures, projected_pico, waiting_for_a_judge
 
 _WHY = {
     "budget": "no job that is left fits in the budget",
     "parked": "a model is parked",
     "ungraded": "a grader failed on some answers",
+    "no_verdict": "a judge gave no verdict on some answers",
     "stop": "it was told to stop",
     "signal": "it was interrupted",
     "parent": "the process that started it died",
@@ -68,24 +72,38 @@ def _masked(url: str) -> str:
 def status_advice(books: Books, found: Status, commands: Commands | None) -> list[str]:
     """While the run goes on, only the remedies for its parked models. No command applies to a bundle."""
     if found["state"] in LIVE_STATES:
-        return [f"{m['name']}: {m['remedy']}" for m in found["models"] if m["state"] == "parked" and m["remedy"]]
+        lanes = *found["models"], *found["judges"]
+        return [f"{each['name']}: {each['remedy']}" for each in lanes if each["state"] == "parked" and each["remedy"]]
     return advice(books, found, commands) if commands else []
 
 
 def advice(books: Books, found: Overview, commands: Commands) -> list[str]:
     """What stands in the run's way, and the commands that deal with it."""
-    lines = []
+    lines, judged = [], {view.number for view in books.views if view.judge}
+    parked = [
+        lane
+        for lane in books.lanes.values()
+        if lane.parked is not None and (has_jobs_to_ask(lane) or count_stalled(books, lane))
+    ]
+    failed = sum(grader_failures(books, lane) for lane in books.tested.values())
+    failures = first_failures(books) if failed else []
+    of_graders = [grade for grade in failures if grade.view not in judged]
+    reason = "parked" if parked and found["reason"] == "ungraded" else found["reason"]  # a tool did not load
+    if reason == "ungraded" and failures and not of_graders:
+        reason = "no_verdict"
     if found["state"] in LIVE_STATES:
         lines.append(f"The run is still {found['state']} on the cluster. Follow it with: {commands.reading('status')}")
     elif found["state"] != "complete":
-        lines.append(f"Stopped: {_WHY.get(found['reason'] or '', 'it has work left')}.")
-    for lane in books.lanes.values():
-        if lane.parked is not None and has_jobs_to_ask(lane):
-            lines.append(f"{lane.name} is parked: {lane.parked}\n  {lane.remedy}")
-    if failed := sum(lane.grader_failed for lane in books.lanes.values()):
-        lines.append(f"Ungraded, not 0: {counted(failed, 'answer')}. The first error: {first_grader_error(books)}")
+        lines.append(f"Stopped: {_WHY.get(reason or '', 'it has work left')}.")
+    lines += [f"{lane.name} is parked: {lane.parked}\n  {lane.remedy}" for lane in parked]
+    if failures:
+        lines.append(f"Ungraded, not 0: {counted(failed, 'answer')}. The first error: {_error(books, failures[0])}")
+    if of_graders:
         lines.append(f"After a change to the grader: {commands.regrade()}")
-    if found["state"] in ("stopped", "planned"):
+    if len(of_graders) < len(failures):
+        lines.append(f"To pay for the missing verdicts again: {commands.resume('--reask', JUDGE)}")
+    if found["state"] in ("stopped", "planned") and reason != "no_verdict":
+        lines += _half_done(books, found)
         lines += _going_on(books, found, commands)
     elif found["pilot"] and found["jobs"]["outcomes"].get(PENDING):
         cost = found["cost"]["projected_usd"]
@@ -95,18 +113,36 @@ def advice(books: Books, found: Overview, commands: Commands) -> list[str]:
     return lines + _reasking(books, found, commands)
 
 
+def _error(books: Books, grade: GradeRow) -> str:
+    view = next(view for view in books.views if view.number == grade.view)
+    return f"{view.name}, case {books.case(grade.job).id}: {grade.error}"
+
+
+def _half_done(books: Books, found: Overview) -> list[str]:
+    lines = []
+    if midway := found["jobs"]["midway"]:
+        lines.append(f"Stopped midway: {counted(midway, 'conversation')}. Each goes on from its last reply.")
+    if waiting := waiting_for_a_judge(books):
+        lines.append(f"Waiting for a judge, and ungraded, not 0: {counted(waiting, 'answer')}.")
+    return lines
+
+
 def _going_on(books: Books, found: Overview, commands: Commands) -> list[str]:
     if found["reason"] != "budget":
         return [f"To go on: {commands.resume()}"]
     run = books.run
-    rest = worst_case(books, [PENDING])
-    at_most = run.budget_pico - money.left(run) + rest.total_pico
+    rest, judging = worst_case(books, [PENDING]), waiting_for_judges(books)
+    at_most = run.budget_pico - money.left(run) + rest.total_pico + judging.total_pico
     projected = projected_pico(books)
     likely = "" if projected is None else f"about US$ {rounded_up(usd_text(projected))} and "
     # Room for the last call's reservation, and for the rest being dearer than the mean so far.
-    enough = at_most if projected is None else min(at_most, projected * 5 // 4 + rest.dearest_pico)
+    enough = (
+        at_most
+        if projected is None
+        else min(at_most, projected * 5 // 4 + max(rest.dearest_pico, judging.dearest_pico))
+    )
     return [
-        f"{counted(rest.jobs, 'job')} left. The whole run would cost {likely}at most US$ "
+        f"{counted(rest.jobs + judging.jobs, 'job')} left. The whole run would cost {likely}at most US$ "
         f"{rounded_up(usd_text(at_most))}; the budget is US$ {usd_text(run.budget_pico)}.",
         f"To go on: {commands.resume('--budget', rounded_up(usd_text(enough)))}",
     ]

@@ -45,7 +45,11 @@ def resume(
     run: RunName = None,
     budget: Budget = None,
     reask: Annotated[
-        str | None, typer.Option(metavar="OUTCOMES", help="Ask again, and pay again: lost,timeout,provider_error.")
+        str | None,
+        typer.Option(
+            metavar="OUTCOMES",
+            help="Ask again, and pay again: lost,timeout,provider_error, or judge for missing verdicts.",
+        ),
     ] = None,
     db: Db = None,
     broker: Broker = None,

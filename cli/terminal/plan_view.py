@@ -37,12 +37,14 @@ def _parts(plan: dict[str, Any]) -> Iterator[RenderableType]:
         yield _line(f"The prompt for case {prompt['case']}:", "bold")
         for message in prompt["messages"]:
             speaker = message["role"] + (f" ({message['name']})" if "name" in message else "")
+            speaker += " (a later turn)" * bool(message.get("later"))
             yield Padding(
                 Text.assemble((printable(speaker) + ": ", "cyan"), _content(message["content"])),
                 (0, 2),
                 expand=False,
             )
-    yield _models(plan["models"])
+    yield _models(plan["models"], plan["judges"])
+    yield from map(_line, _steps(plan))
     yield _line(_verdict(plan))
     if existing := plan["existing"]:
         yield _line(
@@ -64,14 +66,16 @@ def _content(content: Any) -> str:
     return printable(text.rstrip("\n"), lines=True)
 
 
-def _models(models: list[dict[str, Any]]) -> Table:
+def _models(models: list[dict[str, Any]], judges: list[dict[str, Any]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("model", overflow="fold")
     for heading in ("jobs", "US$ per 1M\nin / out", "price\nfrom", "max\ntokens", "worst\ncase, US$"):
         table.add_column(heading, justify="right")
-    for model in models:
+    for model in (*models, *judges):
         price = model["price"]
         rates = " / ".join(f"{Decimal(price[kind]).normalize():f}" for kind in ("input", "output")) if price else ""
+        if price and model["max_tokens"] is None:
+            rates = f"{Decimal(price['per_request']).normalize():f} a call"
         worst = (
             "imported" if model["imported"] else "retired" if model["retired"] else rounded_up(model["worst_case_usd"])
         )
@@ -87,9 +91,20 @@ def _models(models: list[dict[str, Any]]) -> Table:
     return table
 
 
+def _steps(plan: dict[str, Any]) -> Iterator[str]:
+    for model in plan["models"]:
+        if model["max_calls_a_job"] > 1 or (model["tools"] and model["max_calls_a_job"]):
+            tools = ", ".join(tool["name"] for tool in model["tools"])
+            calls = counted(model["max_calls_a_job"], "call")
+            yield f"{model['name']} makes up to {calls} a job" + f", and has the tools {tools}" * bool(tools) + "."
+    for judge in plan["judges"]:
+        yield f"{judge['name']} is asked once an answer for {', and once for '.join(judge['views'])}."
+
+
 def _verdict(plan: dict[str, Any]) -> str:
     worst, budget = plan["worst_case_usd"], plan["budget_usd"]
-    cost = f"If every call used all of its tokens, the grid would cost US$ {rounded_up(worst)}"
+    turns = ", and every job all of its calls" * any(model["max_calls_a_job"] > 1 for model in plan["models"])
+    cost = f"If every call used all of its tokens{turns}, the grid would cost US$ {rounded_up(worst)}"
     if Decimal(worst) <= Decimal(budget):
         return f"{cost}, within the budget of US$ {budget}."
     return f"{cost}. The run would stop at its budget of US$ {budget}. A pilot (`run --limit N`) shows the real cost."

@@ -86,7 +86,10 @@ class _Log:
         self._has_news |= has_moved
         if now - self._written >= min((now - self._began) / 10 if self._has_news else math.inf, _LONGEST_LOG_SECONDS):
             self._written, self._has_news = now, False
-            lines = [_run_line(found), *(_model_line(each) for each in found["models"] if each["state"] != "done")]
+            lines = [
+                _run_line(found),
+                *(_model_line(each) for each in status_text.lanes(found) if each["state"] != "done"),
+            ]
         warnings = {(each["kind"], each["model"]): each["message"] for each in found["warnings"]}
         lines += [f"warning: {message}" for key, message in warnings.items() if key not in self._warned]
         self._warned |= warnings.keys()
@@ -109,9 +112,10 @@ def _run_line(found: Status) -> str:
 def _model_line(model: ModelStatus) -> str:
     rate = model["calls_per_minute"]
     asking = "" if rate is None else f"{status_text.open_calls(model)} open, {status_text.per_minute(rate)} a minute, "
+    scoring = "" if status_text.is_judge(model) else f"score {score(model['running_score'])}, "
     figures = (
         f"{model['ended']:,}/{status_text.to_end(model):,} done, {asking}429s {model['rate_limited']:,}, "
-        f"score {score(model['running_score'])}, US$ {dollars(model['known_usd'])}"
+        f"{scoring}US$ {dollars(model['known_usd'])}"
     )
     return f"  {model['name']}: " + "; ".join([figures, *(note.text for note in status_text.notes(model))])
 

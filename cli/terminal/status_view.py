@@ -53,7 +53,7 @@ def render_status(found: Status, columns: int, rows: int = sys.maxsize) -> Text:
     bottom = [Text(), *_money(found, width)]
     warnings = [_wrapped(Text(printable(f"! {each['message']}"), "yellow"), width, 0, 2) for each in found["warnings"]]
     bottom += _as_many_as_fit(warnings, max(3, rows // 4), "warning")
-    table = _Table(found["models"], width)
+    table = _Table(status_text.lanes(found), width)
     room = max(2, rows - len(top) - len(bottom) - 1)
     lines = [*top, table.heading(), *table.lines(room), *bottom][: max(1, rows)]
     for line in lines:

@@ -1,19 +1,21 @@
-"""Filtered pages of a run's jobs and cases. The database does the sifting, so only one page is ever read."""
+"""Filtered pages and counts of a run's jobs and cases. The database does the sifting, so little is ever read."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, case, func, literal_column, null, select
+from sqlalchemy import ColumnElement, Select, and_, case, func, literal_column, null, select, union_all
 
 from ..books import Books
 from ..job_numbers import job_number, lane_span
+from ..receipt import STEP_ANSWERS
+from ..states import IN_FLIGHT, PENDING, Stage
 from ..storage.row_io import table_of
-from ..tables import CaseRow, GradeRow, Job, ViewRow
+from ..tables import Attempt, CaseRow, GradeRow, Job, Lane, ViewRow
 
 ScoreFilter = Literal["perfect", "imperfect", "invalid", "unscored"]
 
 _jobs, _grades, _cases = table_of(Job), table_of(GradeRow), table_of(CaseRow)
-_job, _grade, _case = _jobs.c, _grades.c, _cases.c
+_job, _grade, _case, _attempt = _jobs.c, _grades.c, _cases.c, table_of(Attempt).c
 # A literal, since PostgreSQL groups by an expression only if it is written the same way twice.
 _CASE_OF_JOB = _job.number % literal_column(str(job_number(0, 2, 0)))
 
@@ -101,3 +103,44 @@ def _matches(books: Books, wanted: Filter) -> list[ColumnElement[bool]]:
 def _score(books: Books, view: ViewRow) -> ColumnElement[Any]:
     scores_zero = _job.outcome.in_(sorted(books.scores_zero(view)))
     return case((_grade.job.is_not(None), _grade.score), (scores_zero, 0.0), else_=null())
+
+
+def _at(books: Books, stage: Stage, *conditions: ColumnElement[bool]) -> Select[Any]:
+    """A planner would walk the primary key, past every job that is done, if this read a column that the index lacks."""
+    return select(_job.number).where(_job.run_id == books.run.id, _job.stage == str(stage), *conditions)
+
+
+def _unended(books: Books, among: Any) -> Select[Any]:
+    is_unended = _job.outcome.in_([PENDING, IN_FLIGHT])
+    return select(_job.number).where(_job.run_id == books.run.id, _job.number.in_(among), is_unended)
+
+
+def count_stalled(books: Books, lane: Lane) -> int:
+    """The conversations that wait for a tool that did not load. They share a stage with the graders' failures."""
+    if not (lane.grader_failed and lane.midway):
+        return 0
+    stalled = _unended(books, _at(books, Stage.GRADER_FAILED, _job.step_lane == lane.number))
+    return books.sql.execute(select(func.count()).select_from(stalled.subquery())).scalar_one()
+
+
+def under_way(books: Books, lane: Lane) -> tuple[int, int]:
+    """The replies, and the known picodollars, of a model's conversations that have begun and not ended."""
+    own = _job.step_lane == lane.number
+    begun = [_at(books, stage, own) for stage in (Stage.ASKING, Stage.TO_GRADE, Stage.GRADER_FAILED)]
+    jobs = _unended(books, union_all(_at(books, Stage.TO_ASK, own, _job.step > 0), *begun))
+    replies = func.sum(case((_attempt.result.in_(sorted(map(str, STEP_ANSWERS))), 1), else_=0))
+    query = select(replies, func.sum(_attempt.cost_pico)).where(_attempt.run_id == books.run.id, _attempt.job.in_(jobs))
+    count, pico = books.sql.execute(query).one()
+    return int(count or 0), int(pico or 0)
+
+
+def first_failures(books: Books) -> list[GradeRow]:
+    """For each view in force that has failed on an answer, its first failure. The earliest comes first."""
+    failed = _grade.run_id == books.run.id, _grade.job.in_(_at(books, Stage.GRADER_FAILED)), _grade.score.is_(None)
+    query = select(_grade.view, func.min(_grade.job)).where(*failed).group_by(_grade.view)
+    views = {view.number for view in books.views}
+    firsts = {view: job for view, job in books.sql.execute(query) if view in views}
+    grades = books.sql.among(GradeRow, books.run.id, "job", set(firsts.values()))
+    return sorted(
+        (each for each in grades if firsts.get(each.view) == each.job), key=lambda each: (each.job, each.view)
+    )

@@ -15,7 +15,7 @@ from ...ledger.queries.job_search import Filter, Page, ScoreFilter, find_cases, 
 from ...ledger.receipt import Result
 from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING
 from ...ledger.tables import ViewRow
-from ..job_score import Score, job_cost, score_job
+from ..job_score import Score, job_cost, own_calls, score_job, seconds_of_calls
 from ..render.number_text import listed
 
 _ROWS = 50
@@ -34,7 +34,7 @@ class Choice:
 
 def choose(books: Books, query: Mapping[str, str]) -> Choice:
     views = {view.name: view for view in books.views}
-    lanes = {lane.name: number for number, lane in books.lanes.items()}
+    lanes = {lane.name: number for number, lane in books.tested.items()}
     view, model = _one_of(query, "view", list(views)), _one_of(query, "model", list(lanes))
     page = query.get("page") or "1"
     if not (page.isascii() and page.isdigit() and len(page) < 10 and int(page)):
@@ -57,7 +57,7 @@ def _one_of(query: Mapping[str, str], name: str, choices: list[str]) -> str | No
 
 def _form(books: Books, choice: Choice, page: Page, size: int) -> dict[str, Any]:
     return {
-        "models": [lane.name for lane in books.lanes.values()],
+        "models": [lane.name for lane in books.tested.values()],
         "views": [view.name for view in books.views],
         "outcomes": OUTCOMES,
         "verdicts": get_args(ScoreFilter),
@@ -78,14 +78,14 @@ def _row(books: Books, record: JobRecord, view: ViewRow | None) -> dict[str, Any
     return job_cell(books, record, view) | {
         "case": record.case.id,
         "attempts": record.job.attempts,
-        "seconds": None if attempt is None or attempt.millis is None else attempt.millis / 1000,
+        "seconds": seconds_of_calls(own_calls(record)),
         "cost_usd": usd_text(cost.known_pico) if attempt and cost.is_whole else None,
     }
 
 
 def cases_page(books: Books, choice: Choice) -> dict[str, Any]:
     wanted, all_repeats = choice.filter, books.plan()["repeats"]
-    lanes = [lane for lane in books.lanes.values() if wanted.lane in (None, lane.number)]
+    lanes = [lane for lane in books.tested.values() if wanted.lane in (None, lane.number)]
     repeats = range(1, max(1, min(all_repeats, _MOST_REPEATS, _MOST_CELLS // len(lanes))) + 1)
     size = max(1, min(_ROWS, _MOST_CELLS // (len(lanes) * len(repeats))))
     page = find_cases(books, wanted, (choice.page - 1) * size, size, hardest_first=choice.hardest_first)

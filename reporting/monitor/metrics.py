@@ -14,7 +14,7 @@ from ..status.snapshot import ModelStatus, Status
 
 _MODEL_STATES = ("running", "waiting", "parked", "draining", "grading", "stopped", "done", "retired")
 _ROLES = ("embedded", "scheduler", "worker", "grader")
-_RUN, _MODEL = ("run",), ("run", "model")
+_RUN, _MODEL, _JUDGE = ("run",), ("run", "model"), ("run", "judge")
 
 # Name, labels and help. A name that ends in _total is a counter.
 FAMILIES = {
@@ -38,6 +38,12 @@ FAMILIES = {
     "oldest_open_call_seconds": (_MODEL, "The age of the oldest open call."),
     "quota_remaining": ((*_MODEL, "unit"), "What the provider's latest headers say is left."),
     "score": (_MODEL, "The primary view's mean over the jobs that have ended."),
+    "judge_state": ((*_JUDGE, "state"), "1 for the state that the judge is in."),
+    "judge_cost_usd": ((*_JUDGE, "line"), "One judge's money on each line."),
+    "judge_waiting_answers": (_JUDGE, "Answers that wait for its reply."),
+    "judge_attempts_total": (_JUDGE, "Requests to it that were written to the ledger."),
+    "judge_rate_limited_total": (_JUDGE, "Requests to it that were turned away by a rate limit."),
+    "judge_open_calls": (_JUDGE, "Calls to it that are open now."),
 }
 
 Sample = tuple[str, tuple[str, ...], float | str | None]  # the family, its last labels, and the value if there is one
@@ -60,7 +66,8 @@ class _Snapshot(Collector):
         }
         for run in self._runs:
             models = [((run["run"], model["name"]), _of_model(model)) for model in run["models"]]
-            for first_labels, samples in [((run["run"],), _of_run(run)), *models]:
+            judges = [((run["run"], judge["name"]), _of_judge(judge)) for judge in run["judges"]]
+            for first_labels, samples in [((run["run"],), _of_run(run)), *models, *judges]:
                 for name, labels, value in samples:
                     if value is not None:
                         families[name].add_metric((*first_labels, *labels), float(value))
@@ -94,3 +101,10 @@ def _of_model(model: ModelStatus) -> Iterator[Sample]:
     yield "oldest_open_call_seconds", (), model["oldest_open_seconds"]
     yield from (("quota_remaining", (quota["unit"],), quota["left"]) for quota in model["quota_left"])
     yield "score", (), model["running_score"]
+
+
+def _of_judge(judge: ModelStatus) -> Iterator[Sample]:
+    yield "judge_waiting_answers", (), judge["waiting"]
+    for name, labels, value in _of_model(judge):
+        if (own := f"judge_{name.removeprefix('model_')}") in FAMILIES:
+            yield own, labels, value

@@ -49,6 +49,7 @@ class Passage:
 
     title: str
     text: str
+    is_open: bool = False  # where a page would fold it
 
 
 Block = Table | Facts | Notes | Passage | str

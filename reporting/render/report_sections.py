@@ -21,7 +21,8 @@ def size(report: Report) -> str:
     factors = [counted(len(report["models"]), "model"), counted(report["dataset"]["cases"], "case")]
     factors += [counted(report["repeats"], "repeat")] * (report["repeats"] > 1)
     jobs = report["jobs"]
-    return f"{' x '.join(factors)}: {counted(jobs['total'], 'job')}, {counted(jobs['attempts'], 'attempt')}"
+    judging = f", and {sum(judge['attempts'] for judge in report['judges']):,} by judges" * bool(report["judges"])
+    return f"{' x '.join(factors)}: {counted(jobs['total'], 'job')}, {counted(jobs['attempts'], 'attempt')}{judging}"
 
 
 def notes(notices: list[Notice]) -> list[Block]:
@@ -43,19 +44,20 @@ def summary(report: Report) -> list[Section]:
     results = [report_tables.scores(view, view_title(view)) for view in report["views"]] or [
         report_tables.jobs(report["models"])
     ]
+    results += report_tables.judges(report["judges"])
     return [Section(heading(report), [*results, *notes(report["notices"]), Facts(facts)])]
 
 
 def view_section(report: Report, view: View) -> Section:
     models = report_tables.ranked(view["models"])
-    blocks: list[Block] = [report_tables.scores(view)]
+    blocks: list[Block] = [report_tables.scores(view), *report_tables.agreement(view)]
     if report["cluster_by"]:
         blocks += report_tables.groups(report["cluster_by"], models)
     if report["repeats"] > 1:
         blocks.append(report_tables.repeats(models))
     for field, values in report["breakdown"].items():
         blocks += [report_tables.breakdown(field, values, models), report_tables.scores_by_value(field, values, models)]
-    blocks += [*report_tables.reasons(models), *report_tables.metrics(view, models)]
+    blocks += [*report_tables.reasons(view, models), *report_tables.metrics(view, models)]
     blocks += [*report_tables.label_accuracy(view, models), *report_tables.confusions(view, models)]
     return Section(view_title(view), blocks)
 
@@ -63,7 +65,9 @@ def view_section(report: Report, view: View) -> Section:
 def calls_section(report: Report) -> Section:
     order = [model["name"] for view in report["views"][:1] for model in report_tables.ranked(view["models"])]
     models = sorted(report["models"], key=lambda model: order.index(model["name"]) if order else 0)
-    blocks: list[Block] = [report_tables.endings(models), report_tables.spending(models), *report_tables.effort(models)]
+    blocks: list[Block] = [report_tables.endings(models), report_tables.spending(models)]
+    blocks += [*report_tables.judges(report["judges"]), *report_tables.conversations(models)]
+    blocks += report_tables.effort(models)
     blocks += [report_tables.calls_by_value(field, values, models) for field, values in report["breakdown"].items()]
     return Section("Calls", blocks)
 
@@ -82,10 +86,13 @@ def further_sections(report: Report) -> list[Section]:
 def _money(report: Report) -> Section:
     cost = report["cost"]
     pairs = [(line.title(), f"{cost[f'{line}_usd']} ({meaning})") for line, meaning in _MONEY.items()]
+    if report["judges"]:
+        pairs.insert(1, ("Judges", f"{cost['judge_usd']} (their part of what is known)"))
     pairs.append(("Budget", f"{cost['budget_usd']}, with {cost['left_usd']} left"))
     if cost["billed_difference_usd"] is not None:
         pairs.append(("Billed", f"{cost['billed_usd']} ({Decimal(cost['billed_difference_usd']):+f} on the receipts)"))
-    if report["jobs"]["outcomes"].get("pending") and cost["projected_usd"]:
+    has_more = report["jobs"]["outcomes"].get("pending") or any(judge["waiting"] for judge in report["judges"])
+    if has_more and cost["projected_usd"]:
         pairs.append(("Projected", f"about {Decimal(cost['projected_usd']):.4f} in all, if every job is asked"))
     return Section(f"Money in US${', simulated' * report['simulated']}", [Facts(pairs)])
 

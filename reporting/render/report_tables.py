@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from ...common.display_text import counted
 from ...common.usd import fine_dollars
-from ...result_types import Calls, EarlierView, GraderDetails, Mean, Model, ModelScores, Scores, View
+from ...result_types import Calls, EarlierView, GraderDetails, Judge, Mean, Model, ModelScores, Scores, View
+from ..totals.agreement import PASS_ABOVE
 from . import number_text
 from .blocks import Shaded, Table
 from .number_text import NOTHING, interval, number, out_of, score, tallied
@@ -119,7 +120,61 @@ def endings(models: Sequence[Model]) -> Table:
 
 def effort(models: Sequence[Model]) -> Iterator[Table]:
     if columns := {name: show for name, show in _EFFORT.items() if any(show(model) != NOTHING for model in models)}:
-        yield _by_model("Time and tokens of a reply: median / p95", models, columns)
+        what = "a job, over all its calls" if any(model["max_steps"] > 1 for model in models) else "a reply"
+        yield _by_model(f"Time and tokens of {what}: median / p95", models, columns)
+
+
+def conversations(models: Sequence[Model]) -> Iterator[Table]:
+    def of_tools(name: str) -> Callable[[Mapping[str, Any]], str]:
+        return lambda model: f"{model['tool_use'][name]:,}" if model["tool_use"] else NOTHING
+
+    columns: dict[str, Callable[[Model], str]] = {"Answered calls": _count("steps")}
+    if any(model["tool_use"] for model in models):
+        names = {
+            "Jobs with a tool call": "jobs_with_a_call",
+            "Tool results": "results",
+            "Errors": "errors",
+            "Cut": "cut",
+        }
+        columns |= {heading: of_tools(name) for heading, name in names.items()}
+        columns["Out of turns"] = _count("out_of_turns")
+    if models := [model for model in models if model["max_steps"] > 1 or model["tool_use"]]:
+        yield _by_model("Turns and tools", models, columns)
+
+
+def judges(every: Sequence[Judge]) -> Iterator[Table]:
+    lines = {line.title(): f"{line}_usd" for line in ("held", "unresolved", "rejected", "overrun")}
+    columns: Columns[Judge] = {
+        "Views": lambda judge: ", ".join(judge["views"]) or "none now",
+        "Attempts": _count("attempts"),
+        "429s": _count("rate_limited"),
+        "Known": itemgetter("known_usd"),
+        **{line: itemgetter(name) for line, name in lines.items() if any(judge[name] != "0" for judge in every)},
+    }
+    if every:
+        rows = [[judge["name"], *(show(judge) for show in columns.values())] for judge in every]
+        note = "No model's cost includes its judges."
+        yield Table("Judges' attempts, and money in US$", ["Judge", *columns], rows, prose=[1], note=note)
+
+
+def agreement(view: View) -> Iterator[Table]:
+    rows = [
+        [
+            each["view"],
+            f"{each['answers']:,}",
+            score(each["agreement"]),
+            "undefined" if each["kappa"] is None else f"{each['kappa']:.3f}",
+            f"{each['only_judge_passes']:,}",
+            f"{each['only_other_passes']:,}",
+        ]
+        for each in view["agreement"]
+    ]
+    note = f"Over the answers that both views graded. A score above {PASS_ABOVE} is a pass."
+    if any(each["kappa"] is None for each in view["agreement"]):
+        note += " Kappa is undefined when both pass every answer, both fail every one, or there is none."
+    if rows:
+        columns = ["With", "Answers", "Agreement", "Cohen's kappa", "Only judge passes", "Only other passes"]
+        yield Table("Agreement with other views", columns, rows, note=note)
 
 
 def spending(models: Sequence[Model]) -> Table:
@@ -134,9 +189,9 @@ def spending(models: Sequence[Model]) -> Table:
     return _by_model("Attempts, and money in US$", models, columns)
 
 
-def reasons(models: Sequence[ModelScores]) -> Iterator[Table]:
+def reasons(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
     if models := [model for model in models if model["reasons"]]:
-        yield _by_model("Reasons", models, _REASONS)
+        yield _by_model(f"Scores as {view['judge']} gave them" if view["judge"] else "Reasons", models, _REASONS)
 
 
 def _shaded_mean(cell: Scores | None) -> str:

@@ -7,11 +7,12 @@ from ...common.usd import usd_text
 from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.chain import Checkpoint, seconds_of, timestamp
-from ...ledger.lane_counts import count_jobs, has_jobs_to_ask
+from ...ledger.lane_counts import count_jobs, count_ungraded
 from ...ledger.liveness import run_lock
 from ...ledger.queries.due_work import jobs_to_ask
+from ...ledger.queries.job_search import count_stalled
 from ...ledger.queries.recent_activity import Recent, oldest_open_calls
-from ...ledger.receipt import ANSWERS, SHOWN_LINES
+from ...ledger.receipt import SHOWN_LINES
 from ...ledger.states import LIVE_STATES, OUTCOMES, Outcome
 from ...ledger.storage.database import Database
 from ...ledger.store import Ledger
@@ -19,6 +20,7 @@ from ...ledger.tables import Lane
 from ...ledger.writes.admission import open_limit, why_not
 from ...result_types import Overview
 from .warnings import run_warnings
+from .work_left import Left, projected_pico, projection, work_left
 
 ModelStatus = dict[str, Any]
 
@@ -32,6 +34,7 @@ class Status(Overview):
     elapsed_seconds: float | None
     seconds_left: float | None
     models: list[ModelStatus]
+    judges: list[ModelStatus]
     workers: list[dict[str, Any]]
     projected_at_least_usd: str
     warnings: list[dict[str, Any]]
@@ -41,29 +44,8 @@ def outcome_counts(*lanes: Lane) -> dict[Outcome, int]:
     return {outcome: count for outcome in OUTCOMES if (count := sum(count_jobs(lane, [outcome]) for lane in lanes))}
 
 
-def projected_pico(books: Books, *, beyond_the_pilot: bool = False) -> int | None:
-    """The cost so far, and each job still to ask at its model's mean. None until every such model has a receipt."""
-    total, is_whole = _projection(books, beyond_the_pilot)
-    return total if is_whole else None
-
-
-def _projection(books: Books, beyond_the_pilot: bool) -> tuple[int, bool]:
-    """Leaves out the models with no receipt, and says whether there were none."""
-    total, is_whole = books.run.known_pico + money.unresolved(books.run), True
-    for lane in books.lanes.values():
-        if lane.retired or books.model(lane).provider is None:
-            continue
-        to_come = lane.to_ask + lane.open + (lane.not_wanted if beyond_the_pilot else 0)
-        answers = count_jobs(lane, ANSWERS) - lane.reused
-        if to_come and (not answers or (lane.unresolved_pico and not lane.known_pico)):
-            is_whole = False
-        else:
-            total += to_come and lane.known_pico * to_come // answers
-    return total, is_whole
-
-
 def overview(database: Database, books: Books) -> Overview:
-    run, lanes, plan = books.run, books.lanes.values(), books.plan()
+    run, lanes, plan = books.run, books.tested.values(), books.plan()
     is_interrupted = run_lock.is_interrupted(database, books)
     projected, billed = projected_pico(books, beyond_the_pilot=True), run.billed_pico
     return {
@@ -87,7 +69,8 @@ def overview(database: Database, books: Books) -> Overview:
             "billed_final": bool(run.billed_final),
             "freed_usd": usd_text(money.freed(run)),
             "projected_usd": None if projected is None else usd_text(projected),
-            "overrun_usd": usd_text(sum(lane.overrun_pico for lane in lanes)),
+            "overrun_usd": usd_text(sum(lane.overrun_pico for lane in books.lanes.values())),
+            "judge_usd": usd_text(sum(judge.known_pico for judge in books.judges.values())),
         },
         "jobs": {
             "total": sum(map(count_jobs, lanes)),
@@ -95,7 +78,8 @@ def overview(database: Database, books: Books) -> Overview:
             "reasked": sum(lane.reasked for lane in lanes),
             "reused": sum(lane.reused for lane in lanes),
             "imported": sum(lane.imported for lane in lanes),
-            "ungraded": sum(lane.to_grade + lane.grader_failed for lane in lanes),
+            "ungraded": sum(map(count_ungraded, lanes)),
+            "midway": sum(lane.midway for lane in lanes),
             "orphans": run.orphans,
             "outcomes": outcome_counts(*lanes),
         },
@@ -115,9 +99,10 @@ def status(database: Database, books: Books, recent: Recent | None = None) -> St
     """A caller that looks again and again keeps a `Recent`, so that no entry is read twice."""
     found, run = overview(database, books), books.run
     is_live, is_running = found["state"] in LIVE_STATES, found["state"] == "running"
-    speeds = _speeds(books, recent or Recent(), is_running) if is_live else {}
-    models = [_model(books, lane, is_running) | speeds.get(number, _AT_REST) for number, lane in books.lanes.items()]
-    times_left = [model["seconds_left"] for model in models if model["state"] in ("running", "waiting")]
+    left = work_left(books)
+    speeds = _speeds(books, recent or Recent(), left, is_running) if is_live else {}
+    lanes = {n: _model(books, lane, left[n], is_running) | speeds.get(n, _AT_REST) for n, lane in books.lanes.items()}
+    times_left = [lane["seconds_left"] for lane in lanes.values() if lane["state"] in ("running", "waiting")]
     started = seconds_of(run.started_at) if is_live and run.started_at else None
     workers = run_lock.serving(database, books)
     return {
@@ -125,37 +110,48 @@ def status(database: Database, books: Books, recent: Recent | None = None) -> St
         "started_at": run.started_at,
         "elapsed_seconds": started and round(max(0, books.now - started), 1),
         "seconds_left": max(times_left) if times_left and None not in times_left else None,
-        "models": models,
+        "models": [lanes[number] for number in books.tested],
+        "judges": [lanes[number] | _judging(books, lane, left[number]) for number, lane in books.judges.items()],
         "workers": [
             {"id": worker.id, "role": worker.role, "host": worker.host, "pid": worker.pid, "slots": worker.slots}
             for worker in workers
         ],
-        "projected_at_least_usd": usd_text(_projection(books, beyond_the_pilot=True)[0]),
-        "warnings": list(run_warnings(books, is_live, _projection(books, beyond_the_pilot=False), workers)),
+        "projected_at_least_usd": usd_text(projection(books, work_left(books, beyond_the_pilot=True))[0]),
+        "warnings": list(run_warnings(books, is_live, projection(books, left), workers)),
     }
 
 
-def _speeds(books: Books, recent: Recent, is_running: bool) -> dict[int, dict[str, Any]]:
+def _speeds(books: Books, recent: Recent, left: dict[int, Left], is_running: bool) -> dict[int, dict[str, Any]]:
     recent.update(books)
     last_minute, lately, oldest = recent.per_minute(60), recent.per_minute(), oldest_open_calls(books)
     speeds = {}
     for number, lane in books.lanes.items():
-        if lane.open or (has_jobs_to_ask(lane) and lane.parked is None):
-            left = None
+        if lane.open or (left[number].calls and lane.parked is None):
+            seconds = None
             if is_running and number in lately:
                 pause = books.pacing(lane).paused_until - books.now
-                left = round(max(pause, 60 * (lane.to_ask + lane.open) / lately[number]), 1)
+                seconds = round(max(pause, 60 * left[number].calls / lately[number]), 1)
             speeds[number] = {
                 "calls_per_minute": round(last_minute.get(number, 0.0), 1),
-                "seconds_left": left,
+                "seconds_left": seconds,
                 "oldest_open_seconds": round(oldest[number], 1) if number in oldest else None,
             }
     return speeds
 
 
-def _model(books: Books, lane: Lane, is_running: bool) -> ModelStatus:
-    model, pacing = books.model(lane), books.pacing(lane)
-    state, why, until = _lane_state(books, lane, is_running)
+def _judging(books: Books, judge: Lane, left: Left) -> dict[str, Any]:
+    """A judge has no jobs, so its progress is in replies."""
+    return {
+        "views": [view.name for view in books.views if view.judge == judge.number],
+        "waiting": judge.to_ask + judge.asking,
+        "wanted": judge.replies + left.calls,
+        "ended": judge.replies,
+    }
+
+
+def _model(books: Books, lane: Lane, left: Left, is_running: bool) -> ModelStatus:
+    model, pacing, stalled = books.model(lane), books.pacing(lane), count_stalled(books, lane)
+    state, why, until = _lane_state(books, lane, left, stalled, is_running)
     pace = pacing.rate(books.now) if is_running else None
     return {
         "name": lane.name,
@@ -168,8 +164,9 @@ def _model(books: Books, lane: Lane, is_running: bool) -> ModelStatus:
         "wanted": count_jobs(lane) - lane.not_wanted,
         "ended": count_jobs(lane) - lane.pending - lane.in_flight,
         "outcomes": outcome_counts(lane),
-        "ungraded": lane.to_grade + lane.grader_failed,
-        "grader_failures": lane.grader_failed,
+        "ungraded": count_ungraded(lane),
+        "grader_failures": lane.grader_failed - stalled,
+        "midway": lane.midway,
         "attempts": lane.attempts,
         "rate_limited": lane.rate_limited,
         "open": lane.open,
@@ -185,14 +182,17 @@ def _model(books: Books, lane: Lane, is_running: bool) -> ModelStatus:
     }
 
 
-def _lane_state(books: Books, lane: Lane, is_running: bool) -> tuple[str, str | None, float | None]:
+def _lane_state(
+    books: Books, lane: Lane, left: Left, stalled: int, is_running: bool
+) -> tuple[str, str | None, float | None]:
     """The state, why the lane is not asking if it is not, and until when."""
     if lane.retired:
         return "retired", None, None
-    if lane.parked is not None and lane.to_ask:
+    if lane.parked is not None and (lane.to_ask or stalled):
         return "parked", lane.parked, None
-    if not lane.to_ask and not lane.open:
-        return "grading" if lane.to_grade and is_running else "done", None, None
+    if not left.calls:
+        is_grading = count_ungraded(lane) > lane.grader_failed
+        return "grading" if is_grading and is_running else "done", None, None
     if not is_running:
         return "draining" if lane.open and books.run.state == "draining" else "stopped", None, None
     pacing = books.pacing(lane)

@@ -53,6 +53,15 @@ def jobs_done(found: Status) -> tuple[int, int]:
     return jobs_ended(found), sum(to_end(model) for model in found["models"])
 
 
+def lanes(found: Status) -> list[ModelStatus]:
+    """Whatever is called, and so has a line of its own."""
+    return [*found["models"], *found["judges"]]
+
+
+def is_judge(lane: ModelStatus) -> bool:
+    return "views" in lane
+
+
 def to_end(model: ModelStatus) -> int:
     return model["ended"] + model["outcomes"].get(IN_FLIGHT, 0) if model["state"] == "retired" else model["wanted"]
 
@@ -66,7 +75,8 @@ def timing(found: Status) -> list[str]:
 
 
 def projection(found: Status) -> str | None:
-    if not found["jobs"]["outcomes"].keys() & {PENDING, IN_FLIGHT}:
+    is_judging = any(judge["ended"] < judge["wanted"] for judge in found["judges"])
+    if not found["jobs"]["outcomes"].keys() & {PENDING, IN_FLIGHT} and not is_judging:
         return None
     amount, extent = projected(found)
     return "no projection yet" if amount is None else f"projected US$ {dollars(amount)} {extent}"
@@ -104,6 +114,10 @@ def notes(model: ModelStatus) -> list[Note]:
     to_grade = model["ungraded"] - model["grader_failures"]
     if model["state"] == "grading" or to_grade >= _GRADING_BACKLOG:
         found.append(Note("plain", f"{to_grade:,} to grade"))
+    if model["midway"] and model["state"] not in ("running", "waiting"):
+        found.append(Note("plain", f"{model['midway']:,} midway"))
+    if is_judge(model) and model["waiting"]:
+        found.append(Note("plain", f"{counted(model['waiting'], 'answer')} to judge"))
     if model["quota_left"] and model["state"] in ("running", "waiting"):
         found.append(Note("plain", "quota left: " + ", ".join(map(_quota, model["quota_left"]))))
     return [note for note in found if note]

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from ...ledger.receipt import ANSWERS, Result
-from ...ledger.tables import Attempt, Job
+from ...ledger.tables import Attempt
 from ...result_types import CallWarnings
 from .calls_and_scores import most_first
 
@@ -16,35 +17,54 @@ _BYTES_A_TOKEN_IN_ANY_LANGUAGE = 12
 _BYTES_A_TOKEN_AT_A_WINDOW = 5
 
 
+class ErrorTally:
+    """Errors that differ only in their numbers are of one kind."""
+
+    def __init__(self) -> None:
+        self._kinds: Counter[tuple[int | None, str]] = Counter()
+        self._first_texts: dict[tuple[int | None, str], str] = {}
+
+    def add(self, status: int | None, text: str) -> None:
+        kind = status, _PARTICULARS.sub("", text)
+        if kind in self._kinds or len(self._kinds) < _MOST_KINDS_OF_ERROR:
+            self._kinds[kind] += 1
+            self._first_texts.setdefault(kind, text)
+
+    def commonest(self) -> tuple[str, int] | None:
+        return next(((self._first_texts[kind], count) for kind, count in self._kinds.most_common(1)), None)
+
+
 class WarningTally:
     def __init__(self, max_tokens: int) -> None:
         self._max_tokens = max_tokens
         self._at_cap = self._short_input = self._scrubbed = 0
         self._tiers: Counter[str] = Counter()
-        self._errors: Counter[tuple[int | None, str]] = Counter()
-        self._first_texts: dict[tuple[int | None, str], str] = {}
+        self._errors = ErrorTally()
 
-    def add(self, job: Job, attempt: Attempt) -> None:
-        if attempt.served_tier:
-            self._tiers[attempt.served_tier] += 1
-        if job.outcome in ANSWERS:
-            self._at_cap += job.outcome == Result.ANSWERED and attempt.output_tokens == self._max_tokens
-            self._short_input += _looks_cut(job.prompt_bytes, attempt.input_tokens)
-            self._scrubbed += bool(attempt.scrubbed)
-        elif attempt.error and attempt.result != Result.RATE_LIMITED:
-            kind = attempt.status, _PARTICULARS.sub("", attempt.error)
-            if kind in self._errors or len(self._errors) < _MOST_KINDS_OF_ERROR:
-                self._errors[kind] += 1
-                self._first_texts.setdefault(kind, attempt.error)
+    def add(self, outcome: str | None, calls: Sequence[Attempt], prompt_bytes: int) -> None:
+        """`prompt_bytes` is what the last of the calls sent."""
+        at_cap = scrubbed = False
+        for call in calls:
+            if call.served_tier:
+                self._tiers[call.served_tier] += 1
+            at_cap = at_cap or call.output_tokens == self._max_tokens
+            scrubbed = scrubbed or bool(call.scrubbed)
+        last = calls[-1]
+        if outcome in ANSWERS:
+            self._at_cap += at_cap and outcome == Result.ANSWERED
+            self._short_input += _looks_cut(prompt_bytes, last.input_tokens)
+            self._scrubbed += scrubbed
+        elif last.error and last.result != Result.RATE_LIMITED:
+            self._errors.add(last.status, last.error)
 
     def summary(self) -> CallWarnings:
-        commonest = self._errors.most_common(1)
+        commonest = self._errors.commonest()
         return {
             "answered_at_cap": self._at_cap,
             "short_input": self._short_input,
             "scrubbed": self._scrubbed,
             "other_tiers": most_first(self._tiers),
-            "commonest_error": next(({"text": self._first_texts[kind], "jobs": n} for kind, n in commonest), None),
+            "commonest_error": commonest and {"text": commonest[0], "jobs": commonest[1]},
         }
 
 

@@ -1,14 +1,14 @@
 """Running totals over a set of jobs: one model's, or one model's under one value of a breakdown."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ...common.usd import usd_text
 from ...ledger.receipt import ANSWERS, Result
-from ...ledger.states import ADOPTED, IN_FLIGHT, OUTCOMES, PENDING, Outcome
+from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING, Outcome
 from ...ledger.tables import Attempt
 from ...result_types import Calls, Scores, Spread
-from ..job_score import Cost, Score
+from ..job_score import Cost, Score, summed
 from .case_walk import NO_VALUE
 from .statistics import Sample, percentile, tidy
 
@@ -29,18 +29,18 @@ class CallTally:
         self.endings: defaultdict[tuple[str, str | None], int] = defaultdict(int)
         self.measures: dict[str, defaultdict[int, int]] = {name: defaultdict(int) for name in _MEASURES}
 
-    def add(self, outcome: str, attempt: Attempt | None, cost: Cost) -> None:
+    def add(self, outcome: str, calls: Sequence[Attempt], cost: Cost) -> None:
         self.jobs += 1
         self.known_pico += cost.known_pico
         if not cost.is_whole:
             self.is_whole = False
             self.unsettled_pico += cost.unsettled_pico
-            self.adopted += attempt is not None and attempt.origin in ADOPTED
+            self.adopted += cost.is_adopted
         if outcome not in NOT_FAILED:
             self.failed_pico += cost.known_pico
-        self.endings[outcome, attempt.finish_reason if attempt and outcome != PENDING else None] += 1
-        if attempt is not None and outcome in ANSWERS:
-            values = vars(attempt)
+        self.endings[outcome, calls[-1].finish_reason if calls and outcome != PENDING else None] += 1
+        if calls and outcome in ANSWERS:
+            values = vars(calls[0]) if len(calls) == 1 else {name: summed(calls, name) for name in _MEASURES}
             for name, counts in self.measures.items():
                 if (value := values[name]) is not None:
                     counts[value] += 1
@@ -99,7 +99,9 @@ class ScoreTally:
             self.perfect += score.score == 1
         else:
             self.invalid_pico += known_pico
-        if score.reason:
+        if score.is_judged:  # its reasons are free text, and no two are alike
+            self.reasons[f"score {score.extracted}"] += 1
+        elif score.reason:
             self.reasons[score.reason] += 1
         if was_reasked:
             self.reasked_points += score.score

@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
+from ...common import exact_json
 from ...ledger.books import Books
 from ...ledger.queries.job_records import JobRecord
-from ...ledger.receipt import Result
+from ...ledger.receipt import ANSWERS, FAILURES, Result
 from ...ledger.storage.row_io import chunks
-from ..job_score import job_cost, score_job
+from ..job_score import is_out_of_turns, job_cost, own_calls, score_job
+from ..job_steps import conversations, talkers
+from .agreement import AgreementTally
 from .call_warnings import WarningTally
 from .calls_and_scores import CallTally, ScoreTally
 from .case_groups import GroupTally, fingerprint
@@ -15,6 +18,7 @@ from .case_walk import BLOBS_AT_ONCE, CaseJobs, label, labels, read_cases, walk
 from .grader_metrics import DetailTally, read_detail
 from .replaced_views import earlier_views
 from .statistics import Sample
+from .tool_use import ToolTally
 
 SERVED_BY = "served_by"
 
@@ -38,8 +42,9 @@ class ViewTally:
 
 
 class ModelTally:
-    def __init__(self, views: int, max_tokens: int) -> None:
-        self.warnings = WarningTally(max_tokens)
+    def __init__(self, views: int) -> None:
+        self.tools = ToolTally()
+        self.out_of_turns = 0
         self.whole = Cell(views)
         self.cells: defaultdict[Place, Cell] = defaultdict(lambda: Cell(views))
         self.views = [ViewTally() for _ in range(views)]
@@ -53,7 +58,12 @@ class RunTotals:
         self._by_host = SERVED_BY in plan["breakdown"]
         self._has_repeats = plan["repeats"] > 1
         self._details: Counter[tuple[str, DetailTally]] = Counter()
-        self.models = {n: ModelTally(len(views), books.model(lane).max_tokens) for n, lane in books.lanes.items()}
+        self._talkers = talkers(books)
+        self._judges = books.judges
+        self.models = {number: ModelTally(len(views)) for number in books.tested}
+        self.warnings = {number: WarningTally(books.model(lane).max_tokens) for number, lane in books.lanes.items()}
+        self.agreement = AgreementTally(views)
+        self.rejudged: Counter[int] = Counter()  # by judge
         self.first_case: dict[Place, int] = {}
         self.earlier = earlier_views(books)
         for page in walk(books):
@@ -61,9 +71,14 @@ class RunTotals:
 
     def _add_page(self, page: list[CaseJobs]) -> None:
         places, answers = self._places(page), self._fingerprints(page)
+        sizes = self._add_conversations(page) if self._talkers or self._judges else {}
         for case in page:
             for record in case.records:
-                self._add_job(case, record, places.get(case.row.number, []), answers.get(record.job.number))
+                if self._judges:
+                    self._add_judging(record)
+                job = record.job
+                sent = sizes.get(job.number, job.prompt_bytes)
+                self._add_job(case, record, places.get(case.row.number, []), answers.get(job.number), sent)
                 for view in self.earlier:
                     view.add(record)
         for chunk in chunks(self._details.items(), BLOBS_AT_ONCE):
@@ -99,15 +114,39 @@ class RunTotals:
         }
         return {job: prints[sha256] for job, sha256 in texts.items()}
 
-    def _add_job(self, case: CaseJobs, record: JobRecord, places: list[Place], answer: int | None) -> None:
-        model, job, attempt, cost = self.models[record.lane.number], record.job, record.attempt, job_cost(record)
+    def _add_conversations(self, page: list[CaseJobs]) -> dict[int, int]:
+        """Returns the bytes of text that each job last sent to its own model, where its row has another figure."""
+        records = (each for case in page for each in case.records if each.job.step or each.lane.number in self._talkers)
+        sizes = {}
+        for chunk in chunks((each for each in records if each.job.attempt), BLOBS_AT_ONCE):
+            lasts = [record.attempt for record in chunk]
+            messages = self._books.read_blobs(last and last.message_sha256 for last in lasts)
+            calling = {sha256 for sha256, stored in messages.items() if exact_json.loads(stored).get("tool_calls")}
+            for record, last, talk in zip(chunk, lasts, conversations(self._books, chunk), strict=True):
+                model, texts = self.models[record.lane.number], (exact_json.as_text(m["content"]) for m in talk.sent)
+                sizes[record.job.number] = len(exact_json.encode_text("".join(texts)))
+                model.tools.add(talk, ends_in_a_call=bool(last and last.message_sha256 in calling))
+                model.out_of_turns += is_out_of_turns(record)
+        return sizes
+
+    def _add_judging(self, record: JobRecord) -> None:
+        self.agreement.add(record)
+        job, ended = record.job, set()
+        for call in record.attempts:
+            if call.lane in self._judges and call.result in (*ANSWERS, *FAILURES):
+                self.warnings[call.lane].add(call.result, [call], job.prompt_bytes * (call.step == job.step))
+                self.rejudged[call.lane] += (call.lane, call.prompt) in ended
+                ended.add((call.lane, call.prompt))
+
+    def _add_job(self, case: CaseJobs, record: JobRecord, places: list[Place], answer: int | None, sent: int) -> None:
+        model, job, calls, cost = self.models[record.lane.number], record.job, own_calls(record), job_cost(record)
         cells = [model.whole, *[model.cells[place] for place in places]]
-        if attempt:
-            model.warnings.add(job, attempt)
+        if calls:
+            self.warnings[record.lane.number].add(job.outcome, calls, sent)
         if self._by_host:
-            cells.append(model.cells[SERVED_BY, label(attempt and attempt.served_by)])
+            cells.append(model.cells[SERVED_BY, label(calls[-1].served_by if calls else None)])
         for cell in cells:
-            cell.calls.add(job.outcome, attempt, cost)
+            cell.calls.add(job.outcome, calls, cost)
         for index, view in enumerate(self._views):
             score, tally = score_job(self._books, record, view), model.views[index]
             for cell in cells:

@@ -8,7 +8,7 @@ from ...ledger.books import Books
 from ...ledger.chain import EntryData
 from ...ledger.plan_format import PlannedView, rules_corrected
 from ...ledger.queries.job_records import JobRecord, all_lines, all_views
-from ...ledger.receipt import ANSWERS, FAILURES
+from ...ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS
 from ...ledger.tables import ViewRow
 from ...result_types import EarlierScores, EarlierView
 from ..job_score import score_ending
@@ -26,9 +26,13 @@ class ReplacedView:
 
     def add(self, record: JobRecord) -> None:
         results = [
-            attempt.result
-            for attempt in record.attempts
-            if attempt.result and (attempt.receipt_seq or attempt.request_seq) < self._ended_seq
+            # The last answered step may leave its job pending, or out of turns.
+            record.job.outcome if each.id == record.job.attempt and each.result in STEP_ANSWERS else each.result
+            for each in record.attempts
+            if each.lane == record.lane.number
+            and (each.result in FAILURES or each.id == record.job.attempt)
+            and not each.went_on
+            and (each.receipt_seq or each.request_seq) < self._ended_seq
         ]
         outcome = next((each for kinds in (ANSWERS, FAILURES) for each in results if each in kinds), None)
         if outcome is not None:
@@ -40,7 +44,7 @@ class ReplacedView:
             "name": self._view.name,
             "change": self._change,
             "note": self._note,
-            "models": [self._model(lane) for lane in self._books.lanes if self._scores[lane].sample.count],
+            "models": [self._model(lane) for lane in self._books.tested if self._scores[lane].sample.count],
         }
 
     def _model(self, lane: int) -> EarlierScores:

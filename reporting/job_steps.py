@@ -1,0 +1,119 @@
+"""What was said in each step of a job, and what the step cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..common import exact_json
+from ..common.usd import usd_text
+from ..config.case import Message
+from ..ledger.books import Books
+from ..ledger.job_numbers import is_judge
+from ..ledger.queries.job_records import JobRecord
+from ..ledger.receipt import ANSWERS
+from ..ledger.tables import Attempt
+from ..ledger.transcript import answer_of
+from ..result_types import Step, StepToolCall
+from .job_score import cost_of
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    sent: list[Message]  # the latest prompt for the model under test
+    steps: int  # how many of that model's replies it holds
+
+    def after(self, step: int) -> list[Message]:
+        """The tools' results, or the scripted turn, that followed this step's reply."""
+        if not 0 <= step < self.steps:
+            return []
+        replies = [index for index, message in enumerate(self.sent) if message["role"] == "assistant"]
+        first, end = [*replies[-self.steps :], len(self.sent)][step : step + 2]
+        return self.sent[first + 1 : end]
+
+
+def talkers(books: Books) -> set[int]:
+    """The lanes with tools or turns."""
+    return {number for number, lane in books.tested.items() if (model := books.model(lane)).tools or model.turns}
+
+
+def conversations(books: Books, records: Sequence[JobRecord]) -> list[Conversation]:
+    """Each prompt holds the ones before it, so only a job's latest is read."""
+    latest = [_latest_prompt(record) for record in records]
+    stored = books.read_blobs(sha256 for sha256, _ in latest)
+    return [
+        Conversation([each for each in exact_json.loads(stored[sha256]) if "later" not in each] if sha256 else [], step)
+        for sha256, step in latest
+    ]
+
+
+def _latest_prompt(record: JobRecord) -> tuple[str | None, int]:
+    job, attempt = record.job, record.attempt
+    if attempt and job.outcome in ANSWERS:  # its live step may be a judge's
+        return attempt.prompt or job.prompt, attempt.step
+    return job.step_prompt or job.prompt, job.step
+
+
+def tries_by_step(record: JobRecord) -> list[tuple[Attempt, list[Attempt]]]:
+    """For each step, the attempt that answered it or else the latest, and all its attempts. The judges' come last."""
+    steps: dict[tuple[bool, int, int], list[Attempt]] = {}
+    for attempt in record.attempts:
+        steps.setdefault((is_judge(attempt.lane), attempt.step, attempt.lane), []).append(attempt)
+    counted = {each.id for each in record.answers} | {grade.judged_by for grade in record.grades.values()}
+    return [
+        (max(tries, key=lambda each: (each.id in counted, each.result in ANSWERS, each.request_seq)), tries)
+        for _, tries in sorted(steps.items())
+    ]
+
+
+def transcripts(books: Books, records: Sequence[JobRecord]) -> dict[int, list[Step]]:
+    """By job, for those that have called a judge, or a model with tools or turns."""
+    lanes = talkers(books) | books.judges.keys()
+    records = [record for record in records if any(each.lane in lanes for each in record.attempts)] if lanes else []
+    stored = books.read_blobs(
+        sha256
+        for record in records
+        for each in record.attempts
+        for sha256 in (each.text_sha256, each.thinking_sha256, each.message_sha256)
+    )
+    talks = conversations(books, records)
+    return {
+        record.job.number: [_step(books, record, talk, stored, *step) for step in tries_by_step(record)]
+        for record, talk in zip(records, talks, strict=True)
+    }
+
+
+def _step(
+    books: Books, record: JobRecord, talk: Conversation, stored: dict[str, bytes], call: Attempt, tries: list[Attempt]
+) -> Step:
+    answer, cost, lane = answer_of(stored.__getitem__, call), cost_of(tries), books.lanes.get(call.lane)
+    results = iter(talk.after(call.step) if call.went_on else ())
+    before = [] if is_judge(call.lane) else talk.after(call.step - 1)
+    judged = {number for number, grade in record.grades.items() if grade.judged_by == call.id}
+    return {
+        "by": lane.name if lane else "a judge that is not in the ledger",
+        "is_judge": is_judge(call.lane),
+        "views": [view.name for view in books.views if view.number in judged],
+        "turn": next((each["content"] for each in before if each["role"] != "tool"), None),
+        "result": call.result,
+        "text": answer["content"] if call.text_sha256 else None,
+        "thinking": call.thinking_sha256 and exact_json.decode_text(stored[call.thinking_sha256]),
+        "tool_calls": [
+            _tool_call(each["name"], each["arguments"], next(results, None)) for each in answer.get("tool_calls", ())
+        ],
+        "error": call.error,
+        "attempts": [each.id for each in tries],
+        "origin": call.origin,
+        "input_tokens": call.input_tokens,
+        "output_tokens": call.output_tokens,
+        "seconds": None if call.millis is None else call.millis / 1000,
+        "cost_usd": usd_text(cost.known_pico) if cost.is_whole else None,
+        "known_usd": usd_text(cost.known_pico),
+    }
+
+
+def _tool_call(name: str, arguments: object, result: Message | None) -> StepToolCall:
+    return {
+        "name": name,
+        "arguments": arguments,
+        "result": None if result is None else result["content"],
+        "is_error": result is not None and "is_error" in result,
+    }
