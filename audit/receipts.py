@@ -13,6 +13,7 @@ from ..ledger.chain import EntryData
 from ..ledger.receipt import ANSWERS, FAILURES, READER, MoneyLine, Receipt, Result, Usage
 from ..worker.dialects import anthropic, gemini
 from ..worker.replies.cost import settle
+from ..worker.replies.own_system import list_price
 from ..worker.replies.read_receipt import OUR_FAULT, Cut, Reply, dialect_of, read_body, read_receipt
 from ..worker.replies.scrub import starts_like_json
 
@@ -59,11 +60,14 @@ def _fault_with_no_reply(entry: EntryData, text: str, model: ModelSpec) -> str |
     # A reply that may hold a key in pieces is not kept, which leaves the receipt's own counts to go by.
     if entry["kind"] != "receipt" or entry.get("cost_source") != "computed":
         return None
+    if model.is_own_system:
+        return _fault_in_settled(entry, list_price(model))
     return _fault_in_settled(entry, settle({}, _usage(entry), price_at(model.price, entry.get("served_tier"))))
 
 
 def _difference(entry: EntryData, evidence: Evidence, model: ModelSpec, reply: Reply) -> str | None:
-    read, reader = read_receipt(model, reply, None), evidence.reader
+    read = read_receipt(model, reply)
+    reader = READER if model.is_own_system else evidence.reader  # the first reader knew no such models
     if evidence.thinking is not None and not _is_text_of(evidence.thinking, read.thinking or ""):
         return "its thinking is not that in its raw reply"
     if not _is_text_of(evidence.text, read.text or ""):

@@ -40,6 +40,12 @@ def passwords_in(*urls: str) -> list[str]:
     return [*written, *map(unquote, written)]
 
 
+def all_secrets(env: Mapping[str, str], key_variables: Iterable[str] = ()) -> list[str]:
+    """What to look for in the words of code that is given the whole environment. A private key has many lines."""
+    values = [*secret_values(env, key_variables), *passwords_in(*env.values())]
+    return list(dict.fromkeys(line for value in values for line in value.splitlines()))
+
+
 def bare_key(value: str) -> str:
     """A header's variable may hold "Bearer KEY", of which a server echoes only the key."""
     return _SCHEME.sub("", value.strip())
@@ -61,6 +67,7 @@ def scrub_cut_key(text: str, key: str, shortest: int = 6) -> str:
     """Removes the first part of a key from the end of a text that was cut there, if it is `shortest` long or more."""
     import regex
 
+    key = bare_key(key)
     start = max(0, len(text) - _LONGEST_SPELLING * len(key))
     for found in regex.finditer(_spellings(key).pattern, text, pos=start, partial=True):
         if found.partial and len(found[0]) >= shortest:
@@ -68,7 +75,7 @@ def scrub_cut_key(text: str, key: str, shortest: int = 6) -> str:
     return text
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)
 def _spellings(key: str) -> re.Pattern[str]:
     return re.compile("".join(map(_character_spellings, key)))
 

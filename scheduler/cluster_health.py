@@ -14,6 +14,7 @@ from ..ledger.queries.due_work import open_attempts
 from ..ledger.tables import Lane, WorkerRow
 from ..ledger.writes import run_control
 from ..ledger.writes.admission import is_asking
+from ..worker.functions.permission import how_to_allow, lack_of
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class ClusterHealth:
         deserted = [books for books in runs if is_sure and _has_calls_beyond(books, alive)]
         return [
             *((books.run.name, _give_up_on_dead_workers) for books in deserted),
-            *(repair for books in runs for repair in _keyless_lanes(books, live)),
+            *(repair for books in runs for repair in _lanes_nobody_can_ask(books, live)),
         ]
 
     def _track_unheard(self, runs: list[Books], live: list[WorkerRow], now: float) -> None:
@@ -123,15 +124,20 @@ def _give_up_on_dead_workers(books: Books) -> None:
         log.warning("%s: %d open calls are lost, as their worker's lease ran out.", books.run.name, lost)
 
 
-def _keyless_lanes(books: Books, live: list[WorkerRow]) -> Iterable[Repair]:
-    askers = [worker for worker in live if worker.role == "worker" and worker.slots]
-    for lane in _asking(books):
-        provider = books.model(lane).provider
-        variable = provider.api_key_env if provider else None
-        if askers and all(variable in worker.missing_keys.split() for worker in askers):
-            yield books.run.name, partial(_park_for_key, lane=lane.number, variable=variable)
+def _lanes_nobody_can_ask(books: Books, live: list[WorkerRow]) -> Iterable[Repair]:
+    askers = [set(worker.missing_keys.split()) for worker in live if worker.role == "worker" and worker.slots]
+    for lane in _asking(books) if askers else ():
+        model = books.model(lane)
+        if (code := model.code) and all(lack_of(code) in lacks for lacks in askers):
+            reason, remedy = f"no live worker may run {code.path}", f"Start one as {how_to_allow(code)}, then resume."
+        elif all(lacks.intersection(model.key_variables) for lacks in askers):
+            variables = " and ".join(each for each in model.key_variables if any(each in lacks for lacks in askers))
+            reason = f"no live worker has {variables}"
+            remedy = f"Set {variables} in the workers' environment, restart them, then resume."
+        else:
+            continue
+        yield books.run.name, partial(_park, lane=lane.number, reason=reason, remedy=remedy)
 
 
-def _park_for_key(books: Books, lane: int, variable: str | None) -> None:
-    remedy = f"Set {variable} in the workers' environment, restart them, then resume."
-    run_control.park(books, books.lanes[lane], f"no live worker has {variable}", remedy)
+def _park(books: Books, lane: int, reason: str, remedy: str) -> None:
+    run_control.park(books, books.lanes[lane], reason, remedy)

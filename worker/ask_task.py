@@ -8,13 +8,14 @@ from functools import partial
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
-from ..config.specs import ModelSpec
+from ..config.specs import ModelSpec, key_variables
 from ..ledger.books import Books
 from ..ledger.receipt import Result
 from ..ledger.storage.outage import Outage
 from ..ledger.store import Ledger, NoSuchRun
 from ..ledger.writes.admission import Admission, admit, question
 from ..ledger.writes.group_commit import Committer
+from .functions.permission import Permission, how_to_allow, lack_of
 from .http.caller import Caller
 from .key_hosts import KeyHosts
 from .lease import Lease
@@ -57,7 +58,10 @@ class Worker:
         lease: Lease,
         env: Mapping[str, str],
         key_hosts: KeyHosts | None = None,
+        functions: Permission | None = None,
     ) -> None:
+        """Without the last two, the grid is the user's own, and says where keys go and what code runs."""
+        self._functions = functions
         self._committer, self._outage, self._lease = committer, outage, lease
         self._caller = Caller(env, key_hosts)
         self.spool = Spool(ledger.database)
@@ -104,16 +108,21 @@ class Worker:
         """Runs in the committer's transaction, under the run's lock."""
         asked = question(books, job)
         body = build_body(*asked) if asked and self._can_ask(asked[0]) else None
+        if asked and asked[0].code:  # a function can read the other models' keys too
+            self._caller.hide_from_functions(key_variables(map(books.model, books.lanes.values())))
         return admit(books, job, attempt, self._lease.id, body)
 
     def _can_ask(self, model: ModelSpec) -> bool:
         # A worker whose lease has run out would have its calls given up for lost as soon as it made them.
         if self._is_draining or not self._lease.is_current():
             return False
-        variable = self._caller.missing_key(model)
-        if variable and self._lease.report_missing_key(variable):
-            log.warning("This worker cannot ask %s: set %s in its environment and restart it.", model.name, variable)
-        return not variable
+        lacks = {each: f"set {each} in its environment and restart it" for each in self._caller.missing_keys(model)}
+        if model.code and self._functions and not self._functions.covers(model.code):
+            lacks[lack_of(model.code)] = f"to let it run that code, start it as {how_to_allow(model.code)}"
+        for lack, remedy in lacks.items():
+            if self._lease.report_missing_key(lack):
+                log.warning("This worker cannot ask %s: %s.", model.name, remedy)
+        return not lacks
 
     def drain(self) -> None:
         """Admit nothing more, and let the open calls finish."""

@@ -9,7 +9,7 @@ import httpx
 
 from ..common.errors import InputError
 from ..config.providers.built_in import BUILT_IN, resolve_provider
-from ..config.specs import Provider
+from ..config.specs import ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +28,19 @@ class KeyHosts:
         entries = env.get(_LISTED, "").replace(",", " ").split()
         self._allowed = _own_hosts(env) | {_listed(entry, number) for number, entry in enumerate(entries, 1)}
 
-    def objection(self, provider: Provider) -> tuple[str, str] | None:
-        """The reason and the remedy, if the provider's key must not be sent. Where that only warns, it warns once."""
-        variable, origin = provider.api_key_env, _origin(provider.base_url)
-        if variable is None or (variable, origin) in self._allowed:
-            return None
-        if self.refuses:
+    def objection(self, model: ModelSpec) -> tuple[str, str] | None:
+        """The reason and the remedy, if a key of the model's must not be sent. Where that only warns, it warns once."""
+        assert model.provider is not None
+        origin = _origin(model.provider.base_url)
+        unlisted = [variable for variable in model.key_variables if (variable, origin) not in self._allowed]
+        if unlisted and self.refuses:
+            entries = ", ".join(f"{variable}={origin}" for variable in unlisted)
             return (
-                f"{variable} may not be sent to {origin}, so nothing was sent",
-                f"Correct the provider's base_url or api_key_env, or have the operator add {variable}={origin} "
-                f"to {_LISTED}",
+                f"{' and '.join(unlisted)} may not be sent to {origin}, so nothing was sent",
+                f"Correct the address or the variable in the grid, or have the operator add {entries} to {_LISTED}",
             )
-        _warn(variable, origin)
+        for variable in unlisted:
+            _warn(variable, origin)
         return None
 
 

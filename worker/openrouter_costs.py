@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from ..common.errors import GridledgerError
 from ..config.providers.built_in import api_key, vendor_of
+from ..config.providers.keys import header_values, missing_keys
 from ..config.providers.reply_json import as_amount, as_object, parse
 from ..config.specs import ModelSpec
 
@@ -17,22 +18,27 @@ def can_look_up(model: ModelSpec) -> bool:
 
 def look_up_cost(model: ModelSpec, generation_id: str, env: Mapping[str, str]) -> Decimal | None:
     """The whole cost, or None while OpenRouter has no figure: it takes a while to learn of a call."""
+    import httpx
+
     from ..config.providers.proxy_and_tls import Network
     from .key_hosts import KeyHosts
 
     provider = model.provider
     assert provider is not None
     key = api_key(provider, env)
-    bad_key = f"Set {provider.api_key_env or 'api_key_env'} to the key that made the calls, then try again."
-    if provider.api_key_env and key is None:
+    missing = missing_keys(model, env)
+    variables = " and ".join(missing or model.key_variables) or "api_key_env"
+    bad_key = f"Set {variables} to the key that made the calls, then try again."
+    if missing:
         raise GridledgerError(f"Looking up a cost at {provider.name} needs a key. {bad_key}")
     hosts = KeyHosts(env)
     # On a cluster, the grid may be someone else's.
     if (hosts.refuses or env.get("GRIDLEDGER_BROKER", "").startswith("redis")) and (
-        objection := hosts.objection(provider)
+        objection := hosts.objection(model)
     ):
         raise GridledgerError("{}. {}, then try again.".format(*objection))
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    headers = httpx.Headers({"Authorization": f"Bearer {key}"} if key else {})
+    headers.update(header_values(model, env))
     response = Network(env).get(
         provider, "/generation", _TIMEOUT_SECONDS, params={"id": generation_id}, headers=headers
     )

@@ -8,7 +8,7 @@ from ..config.case import ROLES, SYSTEM_ROLES, Message
 from ..config.providers.built_in import vendor_of
 from ..config.providers.reply_json import as_amount, as_object
 from ..config.specs import ModelSpec
-from .dialects import DIALECTS
+from .dialects import DIALECTS, own_system
 from .reservation import price_ceiling
 
 # In lower case without underscores, since Gemini takes both spellings.
@@ -33,6 +33,8 @@ _LONG_CACHE = "a long-lived cache is dearer to write: remove its ttl, or give th
 
 def build_body(model: ModelSpec, messages: list[Message]) -> bytes:
     """The same bytes for the same model and prompt. On OpenRouter they include the price, as `max_price`."""
+    if model.is_own_system:
+        return own_system.body(model, messages)
     body = _settings_body(model, [each for each in messages if "later" not in each] if model.turns else messages)
     return exact_json.dump_bytes(_merged(body, model.extra_body) if model.extra_body else body)
 
@@ -46,7 +48,7 @@ def what_it_asks(body: bytes) -> bytes:
 
 def check_model(model: ModelSpec) -> list[str]:
     """What is wrong with the model's settings, each with the fix."""
-    if model.provider is None:
+    if model.provider is None or model.is_own_system:
         return []
     vendor = vendor_of(model.provider)
     problems = DIALECTS[model.provider.api].check(model, vendor)
@@ -62,7 +64,7 @@ def check_model(model: ModelSpec) -> list[str]:
 
 def check_prompt(model: ModelSpec, messages: list[Message]) -> str | None:
     """Why this prompt cannot be sent to this model, with the fix."""
-    if model.provider is None:
+    if model.provider is None or model.is_own_system:
         return None
     system_comes_first = DIALECTS[model.provider.api].SYSTEM_COMES_FIRST
     conversation_began = False

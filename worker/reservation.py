@@ -56,7 +56,7 @@ def cap_counts_toward_tpm(model: ModelSpec) -> bool:
     Anthropic and Google do not. Where it is not known, counting the cap keeps within the limit.
     """
     provider = model.provider
-    if provider is None:
+    if provider is None or model.is_own_system:
         return False
     return provider.api not in ("anthropic", "gemini") and vendor_of(provider) not in ("anthropic", "google")
 

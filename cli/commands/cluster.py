@@ -24,9 +24,14 @@ def worker(
     db: Db = None,
     broker: Broker = None,
     concurrency: Annotated[int, typer.Option(min=1, max=100_000, help="The most calls held open at once.")] = 256,
+    functions: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Run the `function` models whose files are under this folder.")
+    ] = None,
     log_format: LogFormat = "text",
 ) -> None:
     """Call providers for the cluster, with the keys in this environment."""
+    if functions is not None:
+        os.environ["GRIDLEDGER_FUNCTIONS"] = functions
     _become("worker", db, broker, concurrency, log_format)
 
 

@@ -210,7 +210,7 @@ class _Loader:
             if setting != "price" or "defaults" not in self._faulty:
                 self._add((*path, setting), message)
         merged |= headers.spec_fields(merged.get("headers"))
-        merged |= own_system.spec_fields(entry, merged.get("price"), self._files.folder)
+        merged |= own_system.spec_fields(entry, merged, self._files.folder)
         return ModelSpec(name=entry.name or merged["model"], **{k: v for k, v in merged.items() if v is not None})
 
     def _spec(self, entry: schema.ModelEntry, path: KeyPath, inherited: set[str] | None = None) -> ModelSpec:

@@ -16,6 +16,7 @@ _SETTINGS = {
     "function": _SHARED | {"system", "prompt", "prompt_file"},
     "http": _SHARED | {"headers", "retry_overloaded"},
 }
+_PROCESSES = 4  # each open call of a function is a process, with its own copy of the app
 _INSTEAD = {"function": "Set it in the function's own code", "http": "What the service takes goes in `http.body`"}
 
 
@@ -28,7 +29,8 @@ def settings_of(kind: str) -> set[str]:
     return _SETTINGS[kind]
 
 
-def spec_fields(entry: ModelEntry, price: PriceEntry | CallPriceEntry | None, folder: Path) -> dict[str, Any]:
+def spec_fields(entry: ModelEntry, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    price = settings.get("price")
     fields: dict[str, Any] = {
         "price": price and Price(input=Decimal(0), output=Decimal(0), per_request=price.per_request)
     }
@@ -43,6 +45,7 @@ def spec_fields(entry: ModelEntry, price: PriceEntry | CallPriceEntry | None, fo
     return fields | {
         "provider": Provider(name="function", api="function", base_url=""),
         "model": function,
+        "concurrency": settings.get("concurrency") or _PROCESSES,
         "code": Code(path=os.path.abspath(folder / os.path.expanduser(function.rpartition(":")[0]))),
     }
 

@@ -275,7 +275,7 @@ class ModelSettings(Section):
     )
     headers: Headers | None = _about("More HTTP headers: text, or {env: NAME} for a key.")
     concurrency: Annotated[int, Field(ge=1, le=100_000), BeforeValidator(_number)] | None = _about(
-        "The most open calls. Default: 32."
+        "The most open calls. Default: 32, and 4 for a function."
     )
     rpm: Annotated[float, Field(ge=MIN_RPM, le=10**12), BeforeValidator(_number)] | None = _about(
         "The most requests a minute."

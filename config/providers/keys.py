@@ -11,5 +11,11 @@ def key_in(env: Mapping[str, str], variable: str | None) -> str | None:
     return key if key and key.isascii() and key.isprintable() else None
 
 
+def header_values(model: ModelSpec, env: Mapping[str, str]) -> dict[str, str]:
+    """The model's own `headers`, once none of its keys is missing."""
+    keyed = {name: each.prefix + env[each.env].strip() for name, each in model.key_headers.items()}
+    return model.headers | {name: value.strip() for name, value in keyed.items()}
+
+
 def missing_keys(model: ModelSpec, env: Mapping[str, str]) -> list[str]:
     return [variable for variable in model.key_variables if key_in(env, variable) is None]

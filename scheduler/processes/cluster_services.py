@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from ...common.errors import GridledgerError
-from ...common.secrets import passwords_in, secret_values, without_secrets
+from ...common.secrets import all_secrets, passwords_in, secret_values, without_secrets
 from ...config.settings import read_environment
 from ...grading.grade_task import Grading
 from ...ledger.storage.database import LedgerAway
@@ -18,6 +18,7 @@ from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger
 from ...ledger.writes.group_commit import Committer
 from ...worker.ask_task import Worker
+from ...worker.functions.permission import Permission
 from ...worker.key_hosts import KeyHosts
 from ...worker.lease import Lease
 from ..loop import Scheduler
@@ -60,17 +61,17 @@ class Service:
 
     def grader(self) -> bool:
         ledger, lease = self._join("grader")
-        grading = Grading(ledger, Committer(ledger).write, without_secrets(self._env))
+        grading = Grading(ledger, Committer(ledger).write, without_secrets(self._env), all_secrets(self._env))
         is_healthy = self._serve_while(Consumer(self._broker, GRADE, grading.grade_task, self._slots).is_alive)
         grading.close()
         lease.end()
         return is_healthy
 
     def worker(self) -> bool:
-        key_hosts = KeyHosts(self._env)
+        key_hosts, functions = KeyHosts(self._env), Permission(self._env)
         self._slots = slots_within_file_limit(self._slots)
         ledger, lease = self._join("worker")
-        worker = Worker(ledger, Committer(ledger), self._outage, lease, self._env, key_hosts)
+        worker = Worker(ledger, Committer(ledger), self._outage, lease, self._env, key_hosts, functions)
         threading.Thread(target=_keep_booking, args=(worker, ledger), daemon=True).start()
         consumer = Consumer(self._broker, ASK, worker.ask_task, self._slots)
         is_healthy = self._serve_while(consumer.is_alive)

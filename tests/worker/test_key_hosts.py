@@ -4,6 +4,7 @@ import pytest
 
 from gridledger.common.errors import GridledgerError, InputError
 from gridledger.config.providers.built_in import resolve_provider
+from gridledger.config.specs import KeyHeader, ModelSpec
 from gridledger.worker.key_hosts import KeyHosts
 from gridledger.worker.openrouter_costs import look_up_cost
 from support.caller import KEY, model_at
@@ -37,12 +38,19 @@ ENV = REFUSING | {
 )
 def test_a_key_goes_only_to_its_own_host_or_one_listed_for_it(variable, url, allowed):
     provider = resolve_provider("openai", {"base_url": url, "api_key_env": variable}, {})
-    assert (KeyHosts(ENV).objection(provider) is None) == allowed
+    assert (KeyHosts(ENV).objection(ModelSpec(name="m", provider=provider)) is None) == allowed
+
+
+def test_each_key_in_a_header_needs_its_own_entry():
+    headers = {"X-Lab": KeyHeader(env="LAB_KEY"), "X-Other": KeyHeader(env="OTHER")}
+    hosts = KeyHosts(REFUSING | {"GRIDLEDGER_KEY_HOSTS": "TEST_KEY=https://lab.test LAB_KEY=https://lab.test"})
+    reason, remedy = hosts.objection(model_at("https://lab.test/v1", key_headers=headers))
+    assert reason.startswith("OTHER may not be sent") and "add OTHER=https://lab.test to" in remedy
 
 
 def test_by_default_it_warns_once(caplog):
-    provider = model_at("http://warned.test/v1").provider
-    assert [KeyHosts({}).objection(provider) for _ in range(2)] == [None, None]
+    model = model_at("http://warned.test/v1")
+    assert [KeyHosts({}).objection(model) for _ in range(2)] == [None, None]
     (warning,) = caplog.messages
     assert "TEST_KEY=http://warned.test to GRIDLEDGER_KEY_HOSTS" in warning
 

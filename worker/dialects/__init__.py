@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from ...config.specs import Api
+from ...config.specs import Api, OwnApi
 from . import anthropic, gemini, openai_chat, openai_responses
 from .base import Dialect
 
-DIALECTS: Mapping[Api, Dialect] = {
+# The user's own system has no tokens, streams or tools, and so needs only the little in `own_system`.
+DIALECTS: Mapping[Api | OwnApi, Dialect] = {
     "openai": openai_chat,
     "openai-responses": openai_responses,
     "anthropic": anthropic,

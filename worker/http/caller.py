@@ -1,27 +1,35 @@
 """Makes one call and returns its receipt. It runs in a process that gevent has patched."""
 
 import errno
+import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import gevent
 import httpx
 
-from ...common.secrets import scrub_cut_key
+from ...common.secrets import all_secrets, scrub_cut_key
 from ...config.providers.built_in import api_key, vendor_of
+from ...config.providers.keys import header_values, missing_keys
 from ...config.providers.proxy_and_tls import Network
 from ...config.specs import ModelSpec
 from ...ledger.receipt import FAILURES, MoneyLine, Receipt, Result
 from ..dialects import DIALECTS
+from ..functions.call import FunctionCall
+from ..functions.pool import Pool
 from ..key_hosts import KeyHosts
 from ..replies.error_replies import key_remedy
+from ..replies.own_system import paths_not_found
 from ..replies.read_receipt import Cut, read_receipt
 from ..replies.scrub import made_safe
 from .connections import Connections
 from .deadline import Deadline
 from .exchange import Exchange
+
+log = logging.getLogger(__name__)
 
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "gridledger"}
 _SHORTEST_PART_IN_AN_ANSWER = 16  # of a key; a shorter one may be a placeholder's ordinary word
@@ -53,39 +61,48 @@ class Caller:
         self._network = Network(self._env)
         self._connections: dict[tuple[str, bool], Connections] = {}
         self._endpoints: dict[tuple[Any, ...], _Endpoint] = {}
+        self._functions = Pool(self._env)
+        self._key_variables: set[str] = set()
+        self._secrets = all_secrets(self._env)
         self._open: set[Any] = set()  # the greenlets that are on the wire
         self._hub: Any = None  # the one that they run on
         self._abandoned = False
 
-    def missing_key(self, model: ModelSpec) -> str | None:
-        """The variable's name, if the model needs a key that is absent, blank or unfit for a header."""
-        provider = model.provider
-        return provider.api_key_env if provider and api_key(provider, self._env) is None else None
+    def missing_keys(self, model: ModelSpec) -> list[str]:
+        """The variables of the keys that the model needs, and that are absent, blank or unfit for a header."""
+        return missing_keys(model, self._env)
+
+    def hide_from_functions(self, variables: Iterable[str]) -> None:
+        """These hold keys, whatever they are called, which are to be removed from what any function says."""
+        if new := set(variables) - self._key_variables:
+            self._key_variables |= new
+            self._secrets[:] = all_secrets(self._env, self._key_variables)  # in place: running processes share it
 
     def send(self, model: ModelSpec, body: bytes) -> Receipt:
         """Send the body at most once. Every failure is a receipt, never an exception."""
-        assert model.provider is not None
-        if variable := self.missing_key(model):
-            return Receipt(
-                Result.REFUSED, MoneyLine.REJECTED, error=f"{variable} holds no key", remedy=key_remedy(model)
-            )
-        if self._key_hosts and (objection := self._key_hosts.objection(model.provider)):
+        if missing := self.missing_keys(model):
+            return _refused(f"{missing[0]} holds no key", key_remedy(model))
+        if self._key_hosts and (objection := self._key_hosts.objection(model)):
             reason, remedy = objection
-            remedy += " and restart the workers, then resume."
-            return Receipt(Result.REFUSED, MoneyLine.REJECTED, error=reason, remedy=remedy)
-        key, exchange = api_key(model.provider, self._env), Exchange(model, body)
-        fault = self._call(model, key, exchange, len(body))
+            return _refused(reason, f"{remedy} and restart the workers, then resume.")
+        if model.code:
+            keys, exchange = self._secrets, FunctionCall(body)
+            fault = self._until_abandoned(partial(self._call_function, model, exchange))
+        else:
+            keys, exchange = [self._env[each].strip() for each in model.key_variables], Exchange(model, body)
+            fault = self._until_abandoned(partial(self._post, model, exchange, len(body)))
         seconds = (exchange.last_event_at or time.monotonic()) - exchange.started
         cut = fault and _cut_by(fault, model)
-        if reply := exchange.reply(cut, key):
-            receipt = read_receipt(model, reply, key)
-            _remove_cut_key(receipt, key)
+        if reply := exchange.reply(cut, keys):
+            receipt = read_receipt(model, reply, *keys)
+            for key in keys:
+                _remove_cut_key(receipt, key)
+            for path in paths_not_found(model, receipt):
+                _warn_of_null(model.name, path)
         else:
             assert fault and cut
-            failure = (
-                Receipt(cut.result, MoneyLine.UNRESOLVED, error=cut.reason) if exchange.sent else _unsent(fault, model)
-            )
-            receipt = made_safe(failure, key)
+            failure = _unanswered(cut, model) if exchange.sent else _unsent(fault, model)
+            receipt = made_safe(failure, *keys)
         receipt.seconds, receipt.first_byte_seconds = seconds, exchange.first_byte_seconds
         return receipt
 
@@ -103,20 +120,28 @@ class Caller:
         while self._open:
             self._open.pop().throw(_Abandoned())
 
-    def _call(self, model: ModelSpec, key: str | None, exchange: Exchange, length: int) -> BaseException | None:
-        """Returns what stopped the exchange short, if anything did."""
+    def _until_abandoned(self, call: Callable[[], None]) -> BaseException | None:
+        """Returns what stopped the call short, if anything did."""
         self._hub, current = gevent.get_hub(), gevent.getcurrent()
         if self._abandoned:
             return _Abandoned()
         self._open.add(current)
         try:
-            with Deadline(model.timeout, _DeadlinePassed()) as deadline:
-                self._use_connection(self._endpoint(model, key), exchange, length, deadline)
+            call()
         except (Exception, _Interruption) as fault:
             return fault.with_traceback(None)  # its frames would keep the reply alive until a collection
         finally:
             self._open.discard(current)
         return None
+
+    def _call_function(self, model: ModelSpec, call: FunctionCall) -> None:
+        # The time that it takes to load is not the call's.
+        with self._functions.process(model, self._secrets) as process, Deadline(model.timeout, _DeadlinePassed()):
+            call.run(process)
+
+    def _post(self, model: ModelSpec, exchange: Exchange, length: int) -> None:
+        with Deadline(model.timeout, _DeadlinePassed()) as deadline:
+            self._use_connection(self._endpoint(model), exchange, length, deadline)
 
     def _use_connection(self, endpoint: _Endpoint, exchange: Exchange, length: int, deadline: Deadline) -> None:
         for each in list(self._connections.values()):
@@ -134,23 +159,40 @@ class Caller:
             raise
         connections.give_back(transport)
 
-    def _endpoint(self, model: ModelSpec, key: str | None) -> _Endpoint:
+    def _endpoint(self, model: ModelSpec) -> _Endpoint:
         provider = model.provider
         assert provider is not None
-        identity = (provider, model.model, model.stream)
+        identity = (provider, model.model, model.stream, *model.headers.items(), *model.key_headers.items())
         if (endpoint := self._endpoints.get(identity)) is None:
-            dialect, origin = DIALECTS[provider.api], (provider.base_url, provider.simulated)
+            dialect, origin = DIALECTS.get(provider.api), (provider.base_url, provider.simulated)
             if origin not in self._connections:
                 self._connections[origin] = Connections(self._network.transport_settings(provider))
-            url = httpx.URL(provider.base_url + dialect.path(model))
-            headers = {"Host": url.netloc.decode(), **_HEADERS, **dialect.headers(key, vendor_of(provider))}
-            endpoint = self._endpoints[identity] = _Endpoint(url, httpx.Headers(headers).raw, self._connections[origin])
+            url = httpx.URL(provider.base_url + (dialect.path(model) if dialect else ""))
+            headers = httpx.Headers({"Host": url.netloc.decode(), **_HEADERS})
+            if dialect:
+                headers.update(dialect.headers(api_key(provider, self._env), vendor_of(provider)))
+            headers.update(header_values(model, self._env))
+            endpoint = self._endpoints[identity] = _Endpoint(url, headers.raw, self._connections[origin])
         return endpoint
 
 
-def _remove_cut_key(receipt: Receipt, key: str | None) -> None:
+@cache
+def _warn_of_null(name: str, path: str) -> None:
+    log.warning("A reply of %s has nothing at `%s`, so graders get null. Check the path in `http.data`.", name, path)
+
+
+def _refused(reason: str, remedy: str) -> Receipt:
+    return Receipt(Result.REFUSED, MoneyLine.REJECTED, error=reason, remedy=remedy)
+
+
+def _unanswered(cut: Cut, model: ModelSpec) -> Receipt:
+    remedy = "Check the entry's own code, or raise its `timeout`, then run again." if model.is_own_system else None
+    return Receipt(cut.result, MoneyLine.UNRESOLVED, error=cut.reason, remedy=remedy)
+
+
+def _remove_cut_key(receipt: Receipt, key: str) -> None:
     """From an answer that stops short. Its raw reply goes too, since a stream may hold the key in pieces."""
-    if key and receipt.text and receipt.result != Result.ANSWERED:
+    if receipt.text and receipt.result != Result.ANSWERED:
         shortest = {} if receipt.result in FAILURES else {"shortest": _SHORTEST_PART_IN_AN_ANSWER}
         if (text := scrub_cut_key(receipt.text, key, **shortest)) != receipt.text:
             receipt.text, receipt.reply, receipt.scrubbed = text, None, True
@@ -161,7 +203,8 @@ def _cut_by(fault: BaseException, model: ModelSpec) -> Cut:
         return Cut(Result.TIMEOUT, f"no whole reply within the timeout of {model.timeout:g} s")
     if isinstance(fault, _Abandoned):
         return Cut(Result.LOST, "the call was abandoned")
-    return Cut(Result.LOST, f"the connection dropped: {_described(fault)}")
+    what = "the function gave no answer" if model.code else "the connection dropped"
+    return Cut(Result.LOST, f"{what}: {_described(fault)}")
 
 
 def _unsent(fault: BaseException, model: ModelSpec) -> Receipt:
@@ -169,13 +212,17 @@ def _unsent(fault: BaseException, model: ModelSpec) -> Receipt:
     assert model.provider is not None
     if isinstance(fault, _Abandoned):
         return Receipt(Result.UNSENT, MoneyLine.RELEASED, error="the call was abandoned before it was sent")
+    if model.code:
+        remedy = "Put its files back as they were planned, or mend what it needs to load, then resume."
+        return _refused(f"{model.model} cannot be used: {_described(fault)}", remedy)
     reason = f"still dialling after {model.timeout:g} s" if isinstance(fault, _DeadlinePassed) else _described(fault)
     if "CERTIFICATE_VERIFY_FAILED" in reason:
         remedy = "If the server's certificate is from a private authority, name its file in SSL_CERT_FILE, then resume."
     elif f"[Errno {errno.EMFILE}]" in reason:
         remedy = "Raise the limit on open files (ulimit -n) or lower concurrency, then resume."
     else:
-        remedy = "Check that the server is up, and the provider's base_url and any proxy settings, then resume."
+        address = "`http.url`" if model.is_own_system else "the provider's base_url"
+        remedy = f"Check that the server is up, and {address} and any proxy settings, then resume."
     error = f"no connection to {model.provider.base_url}: {reason}"
     return Receipt(Result.UNREACHABLE, MoneyLine.RELEASED, error=error, remedy=remedy)
 

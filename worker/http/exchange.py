@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import gevent
 import httpx
@@ -54,7 +54,7 @@ class Exchange(httpx.SyncByteStream):
         finally:
             stream.close()
 
-    def reply(self, cut: Cut | None, key: str | None) -> Reply | None:
+    def reply(self, cut: Cut | None, keys: Sequence[str]) -> Reply | None:
         """None if not even a status came."""
         if self._response is None:
             return None
@@ -69,8 +69,9 @@ class Exchange(httpx.SyncByteStream):
         if len(body) > self._limit:
             body = body[:_KEPT_OF_OVERSIZED_BYTES]
             cut = Cut(Result.PROVIDER_ERROR, f"the reply is larger than the limit of {self._limit // _MIB} MiB")
-        if key and (cut or not body.endswith((b"}", b"\n"))):  # a body with no stated length ends without a fault
-            body = scrub_cut_key(body.decode("latin-1"), key).encode("latin-1")
+        if cut or not body.endswith((b"}", b"\n")):  # a body with no stated length ends without a fault
+            for key in keys:
+                body = scrub_cut_key(body.decode("latin-1"), key).encode("latin-1")
         return Reply(self._response.status_code, headers, body, cut, self._body)
 
     def _receive(self, stream: httpx.SyncByteStream, deadline: Deadline) -> None:

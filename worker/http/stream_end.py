@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ...config.specs import Api
+from ...config.specs import Api, OwnApi
 
 
 class _Ending(NamedTuple):
@@ -13,7 +13,7 @@ class _Ending(NamedTuple):
 
 
 # No answer can pass for a mark: inside JSON text, quotes and line breaks are escaped.
-_ENDINGS: dict[Api, _Ending] = {
+_ENDINGS: dict[Api | OwnApi, _Ending] = {
     "openai": _Ending(re.compile(rb"data: *\[DONE\] *\r?\n")),
     "openai-responses": _Ending(re.compile(rb'"type": *"response\.(?:completed|incomplete|failed)"')),
     "anthropic": _Ending(re.compile(rb'"type": *"(?:message_stop|error)"')),
@@ -23,7 +23,7 @@ _ENDINGS: dict[Api, _Ending] = {
 
 
 class StreamEnd:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api | OwnApi) -> None:
         self._mark, self._counts, self.linger_seconds = _ENDINGS[api]
         self._searched = 0  # whole lines only
         self._is_marked = False

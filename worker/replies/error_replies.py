@@ -62,8 +62,10 @@ def read_rejection(model: ModelSpec, status: int, headers: Mapping[str, str], bo
 
 def key_remedy(model: ModelSpec) -> str:
     assert model.provider is not None
-    if variable := model.provider.api_key_env:
-        return f"Set {variable} to a key that may use this model, then resume."
+    if variables := model.key_variables:
+        return f"Set {' and '.join(variables)} to a key that may use this model, then resume."
+    if model.is_own_system:
+        return "No key was sent: add `headers: {Authorization: {env: NAME}}` to its entry, then run again."
     return f"No key was sent: name its variable in providers.{model.provider.name}.api_key_env, then run again."
 
 

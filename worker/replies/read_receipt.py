@@ -10,6 +10,7 @@ from ...ledger.receipt import ANSWERS, READER, MoneyLine, Receipt, Result, Usage
 from ..dialects import DIALECTS
 from ..dialects.base import Dialect, Reading
 from ..dialects.gemini import ACCOUNT_DISABLED
+from . import own_system
 from .complaint import Complaint
 from .cost import settle
 from .error_replies import read_rejection
@@ -41,7 +42,7 @@ class Reply:
     request: bytes = b""  # the body that it answers
 
 
-def read_receipt(model: ModelSpec, reply: Reply, key: str | None) -> Receipt:
+def read_receipt(model: ModelSpec, reply: Reply, *keys: str | None) -> Receipt:
     """Never raises: a reply may have been paid for, whatever is wrong with it or with us."""
     try:
         receipt = _read_success(model, reply) if 200 <= reply.status < 300 else _read_failure(model, reply)
@@ -54,7 +55,7 @@ def read_receipt(model: ModelSpec, reply: Reply, key: str | None) -> Receipt:
     receipt.generation_id = receipt.generation_id or next(filter(None, map(reply.headers.get, _ID_HEADERS)), None)
     limits = [each for each in reply.headers.items() if "ratelimit" in each[0] or each[0].startswith("retry-after")]
     receipt.rate_limits = dict(limits[:_MOST_LIMIT_HEADERS])
-    return made_safe(receipt, key)
+    return made_safe(receipt, *keys)
 
 
 def dialect_of(model: ModelSpec) -> Dialect:
@@ -70,6 +71,10 @@ def read_body(dialect: Dialect, body: bytes, *, keep: bool = False) -> tuple[Rea
 
 
 def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
+    if model.is_own_system:
+        if reply.cut and not own_system.is_whole(reply.body):
+            return Receipt(reply.cut.result, MoneyLine.UNRESOLVED, error=reply.cut.reason)
+        return own_system.read_answer(model, reply.body)
     dialect, converses = dialect_of(model), bool(model.tools or model.turns)
     reading, ended = read_body(dialect, reply.body, keep=converses)
     receipt = _outcome(reading, "".join(reading.pieces), ended, reply.cut)
@@ -90,6 +95,8 @@ def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
 
 def _read_failure(model: ModelSpec, reply: Reply) -> Receipt:
     """An error is free unless it says otherwise. That it is free is never taken from its own word."""
+    if model.is_own_system:
+        return own_system.read_error(model, reply.status, reply.headers, reply.body, reply.request)
     receipt = read_rejection(model, reply.status, reply.headers, reply.body, reply.request)
     if b"usage" in reply.body:
         reading, line = read_body(dialect_of(model), reply.body)[0], receipt.line

@@ -15,9 +15,9 @@ _SHORTEST_KEY_ELSEWHERE = 6
 starts_like_json = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{").match
 
 
-def made_safe(receipt: Receipt, key: str | None) -> Receipt:
+def made_safe(receipt: Receipt, *keys: str | None) -> Receipt:
     shortest = _SHORTEST_KEY_IN_ANSWERS if receipt.result in STEP_ANSWERS else _SHORTEST_KEY_ELSEWHERE
-    clean = partial(scrub, keys=[key] if key else [], shortest=shortest)
+    clean = partial(scrub, keys=[key for key in keys if key], shortest=shortest)
 
     def line(text: str | None, longest: int = _LONGEST_LABEL) -> str | None:
         return _one_line(clean(text), longest) if text else None
@@ -29,7 +29,7 @@ def made_safe(receipt: Receipt, key: str | None) -> Receipt:
     receipt.served_tier = line(receipt.served_tier)
     receipt.error = line(receipt.error, _LONGEST_ERROR)
     receipt.rate_limits = {line(name) or "": line(value) or "" for name, value in receipt.rate_limits.items()}
-    if key and receipt.reply:
+    if any(keys) and receipt.reply:
         receipt.reply = clean(receipt.reply.decode("latin-1")).encode("latin-1")
     said = receipt.text, receipt.thinking, receipt.message
     text, thinking, message = (each and clean(each) for each in said)
@@ -38,6 +38,8 @@ def made_safe(receipt: Receipt, key: str | None) -> Receipt:
         receipt.text, receipt.thinking, receipt.message = text, thinking, message
         if not starts_like_json(receipt.reply or b""):
             receipt.reply = None  # a stream may hold the key in pieces, which no search would find
+    if receipt.data and (data := clean(receipt.data)) != receipt.data:
+        receipt.data, receipt.scrubbed = data, True
     return receipt
 
 

@@ -41,6 +41,11 @@ def test_settings_for_models_in_defaults_pass_a_service_by():
     assert (spec.temperature, spec.stream, spec.concurrency) == (None, False, 3)
 
 
+def test_a_function_gets_few_processes_unless_more_are_asked_for():
+    entry = f"{{function: 'app.py:answer', {FREE}}}"
+    assert [load(entry, more).models[0].spec.concurrency for more in ("", "defaults: {concurrency: 9}")] == [4, 9]
+
+
 def test_a_models_headers_go_over_its_providers():
     provider = "providers: {lab: {base_url: 'http://127.0.0.1:1/v1', headers: {X-A: a, X-B: b, X-Key: {env: ONE}}}}"
     spec = (

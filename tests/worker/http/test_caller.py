@@ -329,7 +329,7 @@ def test_the_very_bytes_are_sent_with_the_key_in_one_header(ask, provider, api, 
 def test_a_key_that_no_header_can_carry_is_missing_and_nothing_is_sent(provider, key):
     model, before = model_at(provider.url), len(provider.calls)
     with caller_process(TEST_KEY=key) as caller:
-        assert caller.call("missing_key", model) == "TEST_KEY"
+        assert caller.call("missing_keys", model) == ["TEST_KEY"]
         assert caller.ask(model).result == "refused"
     assert len(provider.calls) == before
 
