@@ -14,6 +14,7 @@ from ..ledger.job_numbers import is_judge, lane_of, repeat_of
 from ..ledger.lane_counts import has_jobs_left
 from ..ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, MoneyLine, Result
 from ..ledger.states import ADOPTED, JUDGE, PENDING, Stage
+from ..ledger.writes.plans import reused_id
 from . import steps
 from .breach import Breach, require
 from .plans import check_plan
@@ -117,6 +118,13 @@ def _step_and_lane(entry: EntryData) -> tuple[int, int]:
     return entry.get("step", 0), entry.get("lane", lane_of(entry["job"]))
 
 
+def _tool_call(books: Books, entry: EntryData) -> None:
+    """From any other lane it would take back an answer, or have a judge asked again."""
+    if entry["result"] == Result.TOOL_CALL and entry.get("fits_job", True):
+        model = books.model(books.lanes[_step_and_lane(entry)[1]])
+        require(model.runs_tools, "it is a tool call by a model that has no tool to run")
+
+
 def _money_line(entry: EntryData) -> None:
     require(entry["line"] in _LINES.get(entry["result"], ()), "its money is on a line that its result rules out")
     require(
@@ -128,21 +136,27 @@ def _receipt(books: Books, entry: EntryData) -> None:
     attempt = books.attempts(entry["job"]).get(entry["attempt"])
     require(attempt, "it is a receipt with no request before it")
     require(attempt and attempt.receipt_seq is None, "it is a second receipt for one request")
-    require(
-        entry.get("fits_job", True) or (attempt and attempt.line != MoneyLine.HELD), "it disowns an open call's reply"
-    )
+    if attempt and not entry.get("fits_job", True):
+        require(attempt.line != MoneyLine.HELD, "it disowns an open call's reply")
+        require(not attempt.step, "it disowns the reply to a later step, whose model and prompt cannot have changed")
     require(attempt and attempt.lane == _step_and_lane(entry)[1], "it names another lane than its request")
+    _tool_call(books, entry)
     _money_line(entry)
 
 
 def _orphan(books: Books, entry: EntryData) -> None:
     require(entry["attempt"] not in books.attempts(entry["job"]), "it is an orphan whose request is in the chain")
     job = books.find_job(entry["job"])
-    require(not entry["fits_job"] or (job and job.prompt), "it claims to fit a job that asks nothing")
+    step, lane = _step_and_lane(entry)
+    prompt = job and (job.step_prompt if step else job.prompt)
+    require(not entry["fits_job"] or prompt, "it claims to fit a job that asks nothing")
     if job and entry["fits_job"]:
-        step, lane = _step_and_lane(entry)
-        is_its_own = lane == lane_of(job.number) and entry.get("prompt_sha256") == (job.step_prompt if step else None)
+        is_judged = step and job.outcome in ANSWERS and lane in books.judges
+        is_its_own = (is_judged or lane == lane_of(job.number)) and entry.get("prompt_sha256") == (
+            prompt if step else None
+        )
         require(is_its_own, "it claims to fit a step that asks something else")
+        _tool_call(books, entry)
     _money_line(entry)
 
 
@@ -155,9 +169,12 @@ def _adopt(books: Books, entry: EntryData) -> None:
     number, origin = entry["job"], entry["origin"]
     job = books.job(number)
     step, lane = _step_and_lane(entry)
+    if step:  # a report counts a job as reused by its first step
+        before = books.attempts(number).get(job.attempt or "")
+        require(before and before.origin == origin == "reused", "it adopts a later step of a job that was not reused")
     if is_judge(lane):
-        is_for_an_answer = origin == "reused" and job.outcome in ANSWERS and lane in books.judges and step
-        require(is_for_an_answer and job.stage != Stage.ASKING, "it adopts a judge's reply for no answer")
+        is_for_an_answer = job.outcome in ANSWERS and lane in books.judges and step
+        require(is_for_an_answer and not job.step_view, "it adopts a judge's reply for no answer")
         require(not steps.calls_with(books, job, lane, entry["prompt_sha256"]), "it adopts a second judgement")
     else:
         require(job.outcome == PENDING and not job.step_answered, "it adopts an answer for a job that is not pending")
@@ -165,8 +182,9 @@ def _adopt(books: Books, entry: EntryData) -> None:
         require(is_live, "it adopts an answer to another step than the one that the job is at")
     results = STEP_ANSWERS if origin == "reused" else ANSWERS
     require(entry["result"] in results and origin in ADOPTED, "it adopts what is no answer")
+    _tool_call(books, entry)
     # Under a call's id it would take that call's place, and the job would no longer count as re-asked.
-    own_id = f"{origin}-{step}" if step else origin
+    own_id = reused_id(step, lane, entry["prompt_sha256"]) if step else origin
     require(entry["attempt"] == own_id and own_id not in books.attempts(number), "it takes the id of a call")
     planned = [books.lane(number).name, books.case(number).id, repeat_of(number)]
     require([entry["model"], entry["case"], entry["repeat"]] == planned, "it names another job than its own")
@@ -200,7 +218,7 @@ def _grade(books: Books, entry: EntryData) -> None:
 def _stop(books: Books, entry: EntryData) -> None:
     require(entry["state"] in ("stopped", "complete"), "its state is not one that a run ends in")
     require(not books.open_calls(), "it ends the run with calls open")
-    unfinished = any(map(has_jobs_left, books.lanes.values()))
+    unfinished = any(has_jobs_left(lane) or lane.grader_failed for lane in books.lanes.values())
     require(entry["state"] == "stopped" or not unfinished, "it calls the run complete with jobs still to do")
 
 

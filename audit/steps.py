@@ -5,6 +5,7 @@ from ..ledger import transcript
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
 from ..ledger.job_numbers import lane_of
+from ..ledger.queries.job_records import all_views
 from ..ledger.receipt import ANSWERS, FAILURES, Result
 from ..ledger.states import Stage
 from ..ledger.tables import Attempt, Job, ViewRow
@@ -14,7 +15,7 @@ from .breach import require
 def calls_with(books: Books, job: Job, lane: int | None, prompt: str | None = None) -> list[Attempt]:
     """The job's calls to this judge that have ended, with this prompt or with any."""
     ended = (each for each in books.attempts(job.number).values() if each.result in (*ANSWERS, *FAILURES))
-    return [each for each in ended if each.lane == lane and prompt in (None, each.prompt)]
+    return [each for each in ended if each.lane == lane and each.prompt and prompt in (None, each.prompt)]
 
 
 def check_step(books: Books, entry: EntryData) -> None:
@@ -29,6 +30,11 @@ def check_step(books: Books, entry: EntryData) -> None:
     earlier = calls_with(books, job, entry["lane"], entry["prompt_sha256"])
     require(all(each.request_seq < job.rejudged_seq for each in earlier), "it asks a judge what was asked before")
     require(entry["input_bound"] >= len(prompt), "its input bound does not cover its prompt")
+    # A view has one prompt for an answer, so a judge cannot be asked in other words until its verdict pleases.
+    asked = {each.prompt for each in calls_with(books, job, entry["lane"]) if each.origin != "reused"}
+    if others := asked - {entry["prompt_sha256"]}:
+        views = sum(view.judge == entry["lane"] for view in all_views(books))
+        require(len(others) < views, "it asks a judge more questions about one answer than it has had views")
 
 
 def _check_turn(books: Books, job: Job, entry: EntryData, prompt: bytes) -> None:
@@ -37,8 +43,11 @@ def _check_turn(books: Books, job: Job, entry: EntryData, prompt: bytes) -> None
     attempt, results = books.attempts(job.number)[entry["after"]], transcript.results_in(exact_json.loads(prompt))
     answer = transcript.answer_of(books.blob, attempt)
     calls = answer.get("tool_calls", []) if attempt.result == Result.TOOL_CALL else []
-    are_results = [call["id"] for call in calls] == [each.get("tool_call_id") for each in results]
-    require(are_results, "its results are not those of the calls that the model made")
+    answered = [(each.get("tool_call_id"), each.get("name")) for each in results]
+    require(
+        [(call["id"], call["name"]) for call in calls] == answered,
+        "its results are not those of the calls that the model made",
+    )
     due = transcript.next_prompt(transcript.prompt_of(books.blob, job, attempt), answer, results)
     require(exact_json.dump_bytes(due) == prompt, "its prompt is not the conversation so far")
     bound = transcript.next_input_bound(books.model(books.lane(job.number)), job.prompt_bytes, attempt, answer, results)

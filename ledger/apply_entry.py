@@ -142,9 +142,13 @@ def _note_receipt(books: Books, attempt: Attempt, entry: EntryData) -> None:
     books.keep_attempt(attempt)
 
 
+def _is_awaited(job: Job, attempt: Attempt) -> bool:
+    return attempt.step == job.step and not job.step_answered and job.outcome not in ANSWERS
+
+
 def _answer(books: Books, job: Job, attempt: Attempt) -> None:
     """A step's answer is the first that is recorded. A late one for an earlier step moves nothing."""
-    if job.outcome in ANSWERS or job.step_answered or attempt.step != job.step:
+    if not _is_awaited(job, attempt):
         return
     lane = books.lane(job.number)
     lane.replies += 1
@@ -164,13 +168,19 @@ def _answer(books: Books, job: Job, attempt: Attempt) -> None:
 
 def _judge_replied(books: Books, job: Job, attempt: Attempt, was_open: bool) -> None:
     """The job goes back to its grader, which finds the reply among its attempts. Its outcome is not the judge's."""
+    if attempt.prompt is None:
+        return
     books.lanes[attempt.lane].replies += attempt.result in ANSWERS
-    if was_open:
-        is_over = attempt.result in (*ANSWERS, *FAILURES)
-        books.move(job, job.outcome, Stage.TO_GRADE if is_over else Stage.TO_ASK)
-        books.move(job, job.outcome)  # its view may have been replaced meanwhile
-    elif attempt.result in ANSWERS and job.stage != Stage.ASKING:
-        books.move(job, job.outcome, step_view=None)  # which also calls off a second asking
+    if not was_open and job.stage == Stage.ASKING:
+        return
+    # A late reply may have come while this call was open, and would make another try needless.
+    others = (each for each in books.attempts(job.number).values() if each.id != attempt.id)
+    has_news = any(is_judge(each.lane) and (each.receipt_seq or 0) > attempt.request_seq for each in others)
+    is_turned_away = was_open and attempt.result not in (*ANSWERS, *FAILURES)
+    if is_turned_away and not has_news and any(view.number == job.step_view for view in books.views):
+        books.move(job, job.outcome, Stage.TO_ASK)
+    else:
+        books.move(job, job.outcome, step_view=None)
 
 
 def _receipt(books: Books, entry: EntryData) -> None:
@@ -212,13 +222,17 @@ def _orphan(books: Books, entry: EntryData) -> None:
     run.state, run.reason = "draining" if run.state in LIVE_STATES else "stopped", "orphan"
     job = books.find_job(attempt.job)
     if job is None or not entry["fits_job"]:
+        attempt.prompt = None
+        return
+    books.lanes[attempt.lane].attempts += 1
+    if is_judge(attempt.lane):
+        _judge_replied(books, job, attempt, was_open=False)
         return
     job.attempts += 1
-    books.lane(job.number).attempts += 1
     books.keep_job(job)
     if attempt.result in STEP_ANSWERS:
         _answer(books, job, attempt)
-    elif attempt.result in FAILURES and job.outcome == PENDING and not job.step_answered:
+    elif attempt.result in FAILURES and job.outcome == PENDING and _is_awaited(job, attempt):
         job.attempt = attempt.id
         books.move(job, entry["result"])
 

@@ -5,12 +5,12 @@ import orjson
 from ..common.usd import to_pico
 from ..config.limits import MAX_JOBS, MAX_MODELS, MAX_REPEATS
 from .books import Books, is_started
-from .job_numbers import FIRST_JUDGE, job_number
+from .job_numbers import FIRST_JUDGE, is_judge, job_number
 from .plan_format import Plan, PlannedCase, PlannedModel, in_pilot, lanes_in
 from .queries.due_work import count_cases
 from .queries.job_records import cases_by_id
 from .storage.row_io import new_row
-from .tables import CaseRow, GradeRow, Job, Lane, ViewRow
+from .tables import Attempt, CaseRow, GradeRow, Job, Lane, ViewRow
 
 
 def millionths(score: float) -> int:
@@ -62,11 +62,24 @@ def _apply_lane(books: Books, model: PlannedModel) -> None:
     lane.reserve_base_pico, lane.reserve_per_byte_pico = terms
     if lane.spec not in ("", model["spec_sha256"]):  # a wait that a mistyped limit ran up must not outlast it
         books.pacing(lane).rpm_due = books.pacing(lane).tpm_due = 0.0
+    was = books.model(lane) if lane.spec else None
     lane.name, lane.spec = model["name"], model["spec_sha256"]
     lane.cap_counts_toward_tpm = model["cap_counts_toward_tpm"]
     spec = books.model(lane)
+    if is_judge(number) and was and was.what_is_asked() != spec.what_is_asked():
+        _disown_calls(books, number)
     lane.retired = spec.retired
     books.run.simulated = books.run.simulated or bool(spec.provider and spec.provider.simulated)
+
+
+def _disown_calls(books: Books, judge: int) -> None:
+    """A corrected judge is another one: it is asked afresh, and a late reply of the old one is no verdict."""
+    books.flush()
+    for page in books.sql.pages(Attempt, books.run.id):
+        calls = [each for each in page if each.lane == judge]
+        for call in calls:
+            call.prompt = None
+        books.sql.save(Attempt, calls)
 
 
 def _apply_views(books: Books, plan: Plan) -> None:

@@ -177,7 +177,7 @@ class Attempt(Row, table=True):
     id: str = Field(default="", primary_key=True, sa_type=Text)
     step: int = _int()
     lane: int = _int()
-    prompt: str | None = _text(None)  # None at step 0
+    prompt: str | None = _text(None)  # None at step 0, and if its step or its judge is gone, so that no grader finds it
     went_on: bool = False  # its conversation's next step was made from it
     origin: str = _text("asked")  # or "reused", "imported", "orphan"
     worker: str | None = _text(None)

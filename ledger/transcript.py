@@ -11,7 +11,12 @@ from .tables import Attempt, Job
 
 ReadBlob = Callable[[str], bytes]
 
-FRAMING_BYTES = 64  # around one message, and for each tool's result its id and name
+_FRAMING_BYTES = 64  # around one message
+
+
+def result_framing(call_id: str, name: str) -> int:
+    """The id is sent with the call and with its result."""
+    return _FRAMING_BYTES + len(exact_json.encode_text(2 * call_id + name))
 
 
 def prompt_of(read: ReadBlob, job: Job, attempt: Attempt) -> list[Message]:
@@ -47,13 +52,17 @@ def next_input_bound(model: ModelSpec, bound: int, attempt: Attempt, answer: Mes
     """
     written = min(len(exact_json.dump_bytes(answer)), model.max_tokens)
     counted = model.max_tokens if attempt.output_tokens is None else attempt.output_tokens
-    added = sum(len(exact_json.encode_text(each["content"])) + FRAMING_BYTES for each in results)
-    return bound + max(written, counted) + FRAMING_BYTES + added
+    added = sum(
+        len(exact_json.encode_text(each["content"]))
+        + result_framing(each.get("tool_call_id", ""), each.get("name", ""))
+        for each in results
+    )
+    return bound + max(written, counted) + _FRAMING_BYTES + added
 
 
 def most_growth(model: ModelSpec) -> int:
     """The most that one step adds to the input bound, if the provider keeps to the token cap."""
-    return model.max_tokens + FRAMING_BYTES + model.max_tool_bytes * model.runs_tools
+    return model.max_tokens + _FRAMING_BYTES + model.max_tool_bytes * model.runs_tools
 
 
 def conversation(read: ReadBlob, job: Job, attempt: Attempt) -> list[Message]:

@@ -6,7 +6,7 @@ from ...common import exact_json
 from ...common.secrets import scrub
 from ...config.case import Message, ToolCall
 from ...config.specs import ModelSpec
-from ...ledger.transcript import FRAMING_BYTES
+from ...ledger.transcript import result_framing
 from ..base import CannotGrade
 from ..sandbox.parent import Sandbox
 
@@ -17,7 +17,8 @@ _LONGEST_KEY = 4096  # so that a key is still whole when it is looked for
 def results_of(sandbox: Sandbox, model: ModelSpec, calls: list[ToolCall], keys: Sequence[str]) -> list[Message]:
     """Raises CannotGrade if a tool does not load, which is no fault of the model's."""
     replies = [_reply(sandbox, model, call) for call in calls]
-    texts = _within([scrub(text, keys) for text, _ in replies], model.max_tool_bytes - FRAMING_BYTES * len(calls))
+    room = model.max_tool_bytes - sum(result_framing(call["id"], call["name"]) for call in calls)
+    texts = _within([scrub(text, keys) for text, _ in replies], room)
     results: list[Message] = []
     for call, text, (_, is_error) in zip(calls, texts, replies, strict=True):
         results.append({"role": "tool", "content": text, "tool_call_id": call["id"], "name": call["name"]})
@@ -31,7 +32,7 @@ def _reply(sandbox: Sandbox, model: ModelSpec, call: ToolCall) -> tuple[str, boo
     if call["name"] not in tools:
         return f"Error: there is no tool {call['name']!r:.80}. The tools are: {', '.join(tools)}.", True
     if not isinstance(call["arguments"], dict):
-        return "Error: the arguments must be one JSON object.", True
+        return f"Error: the arguments must be one JSON object. They were: {call['arguments']!s:.200}", True
     arguments = exact_json.dump_bytes(call["arguments"]).decode()
     try:
         text, is_error = sandbox.call(

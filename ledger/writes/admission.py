@@ -53,7 +53,9 @@ def fits_budget(books: Books, reserved_pico: int) -> bool:
 def open_limit(books: Books, lane: Lane, pacing: Pacing) -> int:
     """A model that the token cap does not bound gets one call, until a receipt shows what a call costs."""
     model = books.model(lane)
-    is_untried = not (lane.known_pico or lane.unresolved_pico or lane.replies - lane.reused)
+    # A reused conversation brings several replies, and none of them is a receipt.
+    has_replied = lane.replies > lane.reused and lane.attempts > lane.open + lane.rate_limited
+    is_untried = not (lane.known_pico or lane.unresolved_pico or has_replied)
     return 1 if is_untried and allowance(model) else pacing.open_limit(model, books.now)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
+from ..job_numbers import is_judge
 from ..states import Stage
 from ..tables import Job, ViewRow
 from .steps import ask_judge
 
-Progress = tuple[int, int, int]
-UNJUDGED: Progress = 0, 0, 0
+Progress = tuple[int, int, frozenset[tuple[str, str | None]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +32,9 @@ class Verdict:
 
 def progress(books: Books, job: Job) -> Progress:
     """Changes with whatever a judge's verdict, or the need to ask for one, rests on."""
-    if not job.step and not job.rejudged_seq:
-        return UNJUDGED
-    return job.step, job.rejudged_seq, sum(each.receipt_seq is not None for each in books.attempts(job.number).values())
+    calls = books.attempts(job.number).values() if books.has_steps else ()
+    results = frozenset((each.id, each.result) for each in calls if is_judge(each.lane) and each.prompt)
+    return job.step, job.rejudged_seq, results
 
 
 def record_grades(

@@ -7,7 +7,7 @@ from ...config.specs import ModelSpec
 from ..apply_entry import append
 from ..books import Books
 from ..chain import Checkpoint, EntryData, canonical, storable
-from ..job_numbers import repeat_of
+from ..job_numbers import is_judge, repeat_of
 from ..plan_format import Plan
 from ..receipt import READER, RECEIPT_FIELDS, Result
 from ..tables import Attempt, Run
@@ -61,8 +61,14 @@ def adopt_reused(books: Books, job: int, old: Run, attempt: Attempt, request_sha
     if attempt.cost_pico is not None:
         data["from"]["cost_usd"] = usd_text(attempt.cost_pico)
     if attempt.step:
-        data.update(attempt=f"reused-{attempt.step}", step=attempt.step, lane=lane, prompt_sha256=attempt.prompt)
+        own_id = reused_id(attempt.step, lane, attempt.prompt or "")
+        data.update(attempt=own_id, step=attempt.step, lane=lane, prompt_sha256=attempt.prompt)
     _adopt(books, job, "reused", data)
+
+
+def reused_id(step: int, lane: int, prompt_sha256: str) -> str:
+    """Judges' replies that come from several runs may share a step's number."""
+    return f"reused-{lane}-{prompt_sha256[:16]}" if is_judge(lane) else f"reused-{step}"
 
 
 def _adopt(books: Books, job: int, origin: str, data: EntryData) -> None:

@@ -9,7 +9,7 @@ from ...config.specs import ModelSpec
 from ..apply_entry import append
 from ..books import Books
 from ..chain import storable
-from ..job_numbers import is_judge
+from ..job_numbers import is_judge, lane_of
 from ..pacing import Pacing
 from ..receipt import STEP_ANSWERS, MoneyLine, Receipt, Result, Ticket
 from ..store import NoSuchRun
@@ -59,12 +59,11 @@ def _record_orphan(books: Books, ticket: Ticket, receipt: Receipt) -> None:
 def _fits_job(books: Books, ticket: Ticket) -> bool:
     """Whether the job still asks what this call asked. Its model or prompt may since have been corrected."""
     job = books.find_job(ticket.job)
-    if job is None or is_judge(ticket.lane):
-        return False
-    if (job.step_prompt if ticket.step else job.prompt) != ticket.prompt_sha256:
+    lane = books.lanes.get(ticket.lane or lane_of(ticket.job))
+    if job is None or lane is None or (job.step_prompt if ticket.step else job.prompt) != ticket.prompt_sha256:
         return False
     spec = books.fetch_blobs([ticket.model_sha256]).get(ticket.model_sha256)
-    now_asked = books.model(books.lane(job.number)).what_is_asked()
+    now_asked = books.model(lane).what_is_asked()
     return spec is not None and ModelSpec.model_validate_json(spec).what_is_asked() == now_asked
 
 

@@ -128,10 +128,8 @@ def _fruitless_calls(books: Books, job: Job, only: Collection[int]) -> list[Atte
     """Only a grader can say that an answer holds no verdict."""
     lanes = {view.judge for view in books.due_views(job) if not only or view.judge in only}
     results = (*FAILURES, *ANSWERS) if job.stage == Stage.GRADER_FAILED else FAILURES
-    calls = books.attempts(job.number).values()
-    return [
-        each for each in calls if each.lane in lanes and each.result in results and each.request_seq > job.rejudged_seq
-    ]
+    calls = (each for each in books.attempts(job.number).values() if each.lane in lanes and each.prompt)
+    return [each for each in calls if each.result in results and each.request_seq > job.rejudged_seq]
 
 
 def settle_call(books: Books, job: int, attempt_id: str, cost_pico: int) -> None:

@@ -23,6 +23,7 @@ from ...grading.sandbox.parent import Sandbox
 from ...ledger.chain import digest
 from ...ledger.plan_format import PlannedCase, PlannedPrompt
 from ...worker.request_body import check_model, check_prompt
+from .own_system import prepared
 from .pricing import Priced, filled_in, why_unusable
 from .tools import with_declarations
 
@@ -121,6 +122,7 @@ class Draft:
             return DraftModel(spec, entry.place, None, entry.answers)
         old = frozen.get(spec.name)
         with problems.collecting():
+            spec = prepared(entry, env, old and old.spec)
             spec = with_declarations(spec, old and old.spec, self.grid.folder, entry.place, sandbox)
         return _checked(
             filled_in(spec, old, env), entry.place, self._prompt_indexes.index(entry.prompt_index), problems

@@ -42,9 +42,10 @@ def _with_requests(old: Books, answers: list[JobRecord]) -> Iterator[tuple[JobRe
         yield record, attempt, bodies.get(attempt.request_sha256 or "") or _body(old, record)
 
 
-def _body(books: Books, record: JobRecord, prompt: str | None = None) -> bytes:
+def _body(books: Books, record: JobRecord, step: Attempt | None = None) -> bytes:
     """An orphan's request was lost with its entry. But it is a job's answer only if it asked what the job asks."""
-    return build_body(books.model(record.lane), exact_json.loads(books.blob(prompt or record.job.prompt or "")))
+    lane, prompt = (books.lanes[step.lane], step.prompt) if step else (record.lane, None)
+    return build_body(books.model(lane), exact_json.loads(books.blob(prompt or record.job.prompt or "")))
 
 
 def _key(books: Books, record: JobRecord, body: bytes) -> tuple[str, int]:
@@ -94,15 +95,19 @@ def _take_offers(books: Books, old: Books, offers: Offers, namesakes_only: bool)
 
 
 def _adopt_steps(books: Books, job: int, old: Books, source: JobRecord, judges: dict[int, int]) -> None:
+    def adopt(attempt: Attempt, lane: int) -> None:
+        request_sha256 = attempt.request_sha256 or books.put_blob(_body(old, source, attempt))
+        plans.adopt_reused(books, job, old.run, attempt, request_sha256, lane)
+
     for attempt in source.answers:
         if attempt.step:
             results = transcript.results_in(transcript.prompt_of(old.blob, source.job, attempt))
             steps.go_on(books, job, books.job(job).attempt or "", results)
-        request_sha256 = attempt.request_sha256 or books.put_blob(_body(old, source, attempt.prompt))
-        plans.adopt_reused(books, job, old.run, attempt, request_sha256, lane_of(job))
+        adopt(attempt, lane_of(job))
     replies = (each for each in source.attempts if each.lane in judges and each.result == Result.ANSWERED)
-    for attempt in {(each.lane, each.prompt): each for each in replies if each.request_sha256}.values():
-        plans.adopt_reused(books, job, old.run, attempt, attempt.request_sha256 or "", judges[attempt.lane])
+    # One with no prompt is the reply of a judge that was since corrected.
+    for attempt in {(each.lane, each.prompt): each for each in replies if each.prompt}.values():
+        adopt(attempt, judges[attempt.lane])
 
 
 def _match(books: Books, old: Books, record: JobRecord, offers: Offers, namesakes_only: bool) -> int | None:

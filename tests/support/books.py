@@ -5,9 +5,13 @@ from contextlib import suppress
 
 from gridledger.config.grid.load import load_grid
 from gridledger.config.specs import ModelSpec, Provider
+from gridledger.grading.stored_answers import waiting
+from gridledger.grading.tools.results import results_of
+from gridledger.grading.verdicts import verdicts_on
+from gridledger.ledger.books import live_prompt
 from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.receipt import ANSWERS, MoneyLine, Receipt, Result
-from gridledger.ledger.writes import admission, grades, receipts, run_control
+from gridledger.ledger.writes import admission, grades, receipts, run_control, steps
 from gridledger.ledger.writes.grades import Verdict
 from gridledger.scheduler.planning.draft import Draft
 from gridledger.scheduler.planning.write_plan import write_plan
@@ -27,6 +31,11 @@ def grid_of(cases=3, models=("a",), budget=1, **settings):
     }
 
 
+def judged_by(judge, name="judged", rubric="Is it right?", **settings):
+    """A view."""
+    return {"name": name, "type": "judge", "rubric": rubric, "model": {"model": f"sim/{judge}", **settings}}
+
+
 def write_grid(ledger, grid, name="run", pilot=None):
     """Plans the run, or amends it. Returns what was amended."""
     with Draft(load_grid(grid, {}), {}, {}) as draft, ledger.write(name, create=True) as books:
@@ -42,7 +51,9 @@ def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
 
 
 def admit(books, job, attempt, worker="worker"):
-    body = build_body(books.model(books.lane(job)), json.loads(books.blob(books.job(job).prompt)))
+    """Of its live step."""
+    row = books.job(job)
+    body = build_body(books.model(books.lanes[row.step_lane]), json.loads(books.blob(live_prompt(row))))
     return admission.admit(books, job, attempt, worker, body)
 
 
@@ -58,6 +69,17 @@ def answer(text="OK", cost="0.0001", finish_reason="stop"):
     """As the worker reads it from a real reply. With no cost, the money stays unresolved."""
     choice = {"message": {"content": text}, "finish_reason": finish_reason}
     return _read(200, {"id": "gen-1", "choices": [choice], "usage": {"cost": cost and str(cost)}})
+
+
+def reply_of(admitted, text, cost="0.0001", finish_reason="stop", *, calculates=()):
+    """As the worker reads it for this model, which may have tools or turns."""
+    message = {"role": "assistant", "content": text}
+    for number, expression in enumerate(calculates):
+        function = {"name": "calculator", "arguments": json.dumps({"expression": expression})}
+        message.setdefault("tool_calls", []).append({"id": f"call-{number}", "type": "function", "function": function})
+    document = {"id": "gen-1", "choices": [{"message": message, "finish_reason": finish_reason}]}
+    body = json.dumps(document | {"usage": {"cost": cost}}).encode()
+    return read_receipt(admitted.model, Reply(200, body=body), None)
 
 
 def gemini_answer():
@@ -83,6 +105,20 @@ def _read(status, document, api="openai"):
 
 def grade(books, job, score=1.0):
     grades.record_grades(books, {job: {view.number: Verdict(score, True, "", None, None) for view in books.views}})
+
+
+def graders_write(books, sandbox, jobs):
+    """What the grade task would write after reading these books. It may be stale by the time that it is made."""
+    answers, unfinished = waiting(books, jobs)
+    verdicts, read_at = verdicts_on(sandbox, answers), {each.job: each.progress for each in answers}
+    turns = [(each.job, each.attempt, results_of(sandbox, each.model, each.calls, ())) for each in unfinished]
+
+    def write(books):
+        for turn in turns:
+            steps.go_on(books, *turn)
+        grades.record_grades(books, verdicts, read_at)
+
+    return write
 
 
 def finish_run(ledger, jobs, name="run"):

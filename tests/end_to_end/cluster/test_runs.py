@@ -159,7 +159,7 @@ def test_a_worker_without_a_key_says_so_and_a_key_that_none_has_parks_the_model(
     assert Counter(call.model for call in sim.calls) == {"rare": 20}
     has_it, lacks_it = cluster.running("worker")
     assert "cannot ask rare: set RARE_KEY" in lacks_it.log()
-    assert "RARE_KEY" not in has_it.log()
+    assert "cannot ask rare" not in has_it.log()
 
 
 def test_a_grader_that_lacks_the_users_file_leaves_answers_ungraded_until_it_is_there(cluster, user, sim):

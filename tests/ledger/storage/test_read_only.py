@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from alembic import command
 from alembic.config import Config
+from sqlalchemy.exc import IntegrityError
 from typer.testing import CliRunner
 
 import gridledger
@@ -101,6 +102,23 @@ def test_a_reader_sees_an_old_schema_as_its_migration_leaves_it_and_follows_it(o
             assert projection(reader) == projection(writer)
         assert cache.watch("sample")["run"]["cost"]["budget_usd"] == "77"
     assert verify(old_url, "sample")
+
+
+def test_a_worker_of_the_first_release_can_move_no_job_once_the_ledger_is_migrated(old_url):
+    """Its admission saves the job in the same transaction as the request, with the columns that it knows."""
+    with closing(sqlite3.connect(f"file:{RELEASED}?immutable=1", uri=True)) as old:
+        columns = ", ".join(f'"{name}"' for _, name, *_ in old.execute("PRAGMA table_info(jobs)"))
+    upsert = f"INSERT INTO jobs ({columns}) SELECT {columns} FROM jobs WHERE true ON CONFLICT (run_id, number) "
+    upsert += "DO UPDATE SET stage = excluded.stage"
+
+    def save_jobs():
+        with closing(Database(old_url)) as database, database.writing() as sql:
+            sql.connection.exec_driver_sql(upsert)
+
+    save_jobs()
+    Ledger(old_url).close()
+    with pytest.raises(IntegrityError, match="this_ledger_needs_a_newer_gridledger"):
+        save_jobs()
 
 
 @pytest.mark.parametrize("db_url", ["postgres"], indirect=True)

@@ -1,0 +1,459 @@
+"""Jobs of several steps, with everything that can befall them in any order, against a plain model.
+
+GRIDLEDGER_TEST_EXAMPLES=500 tries that many fresh examples, in place of the few fixed ones.
+"""
+
+import itertools
+import json
+import os
+import sys
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from gridledger.audit.verify import verify
+from gridledger.common.usd import to_pico, usd_text
+from gridledger.ledger import money, transcript
+from gridledger.ledger.job_numbers import is_judge, job_number, lane_of
+from gridledger.ledger.queries.due_work import jobs_to_ask, steps_to_grade
+from gridledger.ledger.queries.job_records import records
+from gridledger.ledger.states import OUTCOMES, Stage
+from gridledger.ledger.writes import receipts, run_control, steps
+from gridledger.ledger.writes.admission import Admission, is_asking
+from gridledger.scheduler.planning import draft
+from gridledger.scheduler.planning.reuse_answers import reuse_answers
+from support.books import admit, graders_write, grid_of, judged_by, receipt_of, reply_of, write_grid
+from support.grading import sandbox  # noqa: F401
+
+TALKER, MOST_STEPS = 1, 3  # the lane with a tool and a scripted turn. The other is plain
+JOBS = [job_number(TALKER, 1, 1), job_number(TALKER, 1, 2), job_number(2, 1, 1)]
+JUDGES, RUBRICS = ("paid", "other", "free", "gratis"), ("Is it right?", "Is it kind?", "Is it short?")
+WORKERS = ("w1", "w2")
+FAILURES = {"provider_error": "rejected", "timeout": "unresolved", "lost": "unresolved"}
+TURNED_AWAY = {"rate_limited": "rejected", "refused": "rejected", "unreachable": "released"}
+ENDINGS = ("answered", "truncated")
+REPLIES = {"answered": 10, "tool_call": 5, "truncated": 1, "rate_limited": 3, "refused": 1, "unreachable": 1}
+REPLIES |= dict.fromkeys(FAILURES, 1)
+PLENTY = to_pico("1")
+
+
+def score_by(judge, rubric, job):
+    """Differs with each, so that a verdict in the wrong place shows."""
+    return zlib.crc32(f"{judge} {rubric} {job}".encode()) % 1000 / 1000
+
+
+@dataclass(eq=False)
+class Call:
+    admitted: Admission
+    question: tuple  # a job and its step, or a job, a judge and a rubric
+    amount: int
+    line: str | None  # None while it is not in this run's books
+    result: str | None = None
+    has_receipt: bool = False
+    is_usable: bool = False  # an answer to its step, or a verdict that can be read
+    counts: bool = True  # not if its step or its judge is no longer there
+    may_be_repeated: bool = False
+
+    @property
+    def ticket(self):
+        return self.admitted.ticket
+
+    @property
+    def lane(self):
+        return self.ticket.lane or lane_of(self.ticket.job)
+
+
+@dataclass
+class Job:
+    outcome: str = "pending"
+    said: list = field(default_factory=list)  # the result and text of each step's answer
+    step: int = 0  # of its conversation
+    latest: Call | None = None
+
+    @property
+    def awaits_next_step(self):
+        return self.outcome == "pending" and len(self.said) > self.step
+
+
+def machine_for(ledger, db_url, sandbox):  # noqa: F811
+    names = (f"run-{number}" for number in itertools.count())
+
+    class Steps(RuleBasedStateMachine):
+        name = None
+
+        @initialize(random=st.randoms(use_true_random=True))
+        def plan(self, random):
+            self.random, self.ids = random, itertools.count()
+            self.views = {name: (random.choice(JUDGES), rubric) for name, rubric in zip("xy", RUBRICS, strict=False)}
+            self.jobs, self.calls = {job: Job() for job in JOBS}, []
+            self.begin_run()
+
+        def begin_run(self):
+            self.name, self.budget, self.writes = next(names), PLENTY, []
+            self.write_grid()
+            self.resume()
+
+        def write_grid(self):
+            grid = grid_of(cases=2, models=("talker", "plain"), budget=usd_text(self.budget))
+            grid["models"][0] |= {"tools": ["calculator"], "turns": ["Sure?"], "max_turns": MOST_STEPS}
+            for name, (judge, rubric) in self.views.items():
+                price = {"input": 0, "output": 0} if judge in JUDGES[2:] else {"input": 1, "output": 2}
+                grid["graders"].append(judged_by(judge, name, rubric, price=price, max_tokens=100))
+            write_grid(ledger, grid, self.name)
+
+        def write(self, operation):
+            with ledger.write(self.name) as books:
+                for lane in books.lanes.values():  # time has passed: any pause or learnt pace is over
+                    pacing = books.pacing(lane)
+                    pacing.paused_until = pacing.pace = pacing.pace_due = pacing.undialled_since = 0
+                return operation(books)
+
+        def total(self, *lines, lane=None):
+            return sum(call.amount for call in self.calls if call.line in lines and lane in (None, call.lane))
+
+        def calls_for(self, question):
+            return [call for call in self.calls if call.question == question and call.counts]
+
+        def has_answer(self, question):
+            """Of a judge's replies, that to the latest request is read."""
+            replies = [call for call in self.calls_for(question) if call.result in (*ENDINGS, "tool_call")]
+            return bool(replies) and replies[-1].is_usable
+
+        def ask(self, job, how="once"):
+            attempt, worker = f"attempt-{next(self.ids)}", self.random.choice(WORKERS)
+
+            def forget(books):
+                """As after a restore from an older copy, which may lack the step too."""
+                graders_write(books, sandbox, [job])(books)
+                raise InterruptedError(admit(books, job, attempt, worker))
+
+            try:
+                for _ in range(1 + (how == "twice")):
+                    admitted = self.write(forget if how == "forgotten" else lambda b: admit(b, job, attempt, worker))
+            except InterruptedError as forgotten:
+                (admitted,) = forgotten.args
+            if not admitted:
+                return None
+            ticket, state = admitted.ticket, self.jobs.setdefault(job, Job())
+            question = job, ticket.step
+            if is_judge(ticket.lane):
+                question = job, admitted.model.model, next(each for each in RUBRICS if each.encode() in admitted.body)
+            call = Call(admitted, question, to_pico(ticket.reserved_usd), None if how == "forgotten" else "held")
+            assert not self.has_answer(question), "an answer was asked for again"
+            for earlier in self.calls_for(question):
+                was_free = earlier.result in TURNED_AWAY or not (earlier.line or earlier.has_receipt)
+                is_superseded = len(question) == 2 and earlier is not state.latest
+                assert was_free or earlier.may_be_repeated or is_superseded, "a step was paid for twice"
+            self.calls.append(call)
+            if call.line:
+                assert self.total("known", "held", "unresolved") <= self.budget
+                if is_judge(call.lane):
+                    assert state.outcome == "answered"
+                    assert question[1:] in self.views.values()
+                else:
+                    assert (state.outcome, state.step, len(state.said)) == ("pending", ticket.step, ticket.step)
+                    sent = [each for each in json.loads(admitted.body)["messages"] if each["role"] == "assistant"]
+                    assert [each["content"] for each in sent] == [text for _, text in state.said]
+                    state.outcome, state.latest = "in_flight", call
+            return call
+
+        def reply(self, call, result=None):
+            is_usable = result is not None or self.random.random() < 0.8
+            result = result or self.random.choices(list(REPLIES), list(REPLIES.values()))[0]
+            result = "answered" if result == "tool_call" and call.lane != TALKER else result
+            text, cost = call.ticket.attempt, call.amount // 2
+            if is_judge(call.lane) and is_usable:
+                text = json.dumps({"score": score_by(*call.question[1:], call.ticket.job)})
+            if line := (FAILURES | TURNED_AWAY).get(result):
+                receipt = receipt_of(result, line)
+            else:
+                finish, sums = "length" if result == "truncated" else "stop", ["1 + 1", "2 +"] * (result == "tool_call")
+                receipt = reply_of(call.admitted, text, usd_text(cost), finish, calculates=sums)
+            is_orphan = call.line is None
+
+            def book(books):
+                if is_orphan and is_judge(call.lane):
+                    call.counts &= books.job(call.ticket.job).step_prompt == call.ticket.prompt_sha256
+                receipts.record(books, call.ticket, receipt)
+
+            if call.has_receipt:
+                self.write(lambda books: receipts.record(books, call.ticket, receipt))
+                return
+            self.write(book)
+            if is_orphan:
+                self.calls.append(self.calls.pop(self.calls.index(call)))
+            call.has_receipt, call.result = True, result
+            call.line, call.amount = line or "known", call.amount if line else cost
+            if is_judge(call.lane):
+                call.is_usable = is_usable and result == "answered"
+                call.may_be_repeated &= not is_orphan
+            else:
+                self.move_conversation(call, text, is_orphan)
+
+        def move_conversation(self, call, text, is_orphan):
+            job, result = self.jobs[call.ticket.job], call.result
+            if not call.ticket.step == job.step == len(job.said):
+                call.counts = False
+            elif result in (*ENDINGS, "tool_call"):
+                call.is_usable = True
+                job.said.append((result, text))
+                is_last_turn = call.lane != TALKER or [each for each, _ in job.said].count("answered") == 2
+                goes_on = result == "tool_call" or (result == "answered" and not is_last_turn)
+                job.outcome = ("pending" if len(job.said) < MOST_STEPS else "truncated") if goes_on else result
+            elif is_orphan and result in FAILURES and job.outcome == "pending":
+                job.outcome, job.latest = result, call
+            elif job.latest is call and job.outcome != "pending":
+                job.outcome = result if result in FAILURES else "pending"
+
+        def read_for_grading(self, jobs):
+            with ledger.read(self.name) as books:
+                write = graders_write(books, sandbox, jobs)
+            due = {job: state.step for job in jobs if (state := self.jobs.get(job)) and state.awaits_next_step}
+            self.writes.append((write, due))
+
+        def write_grading(self, index=-1):
+            write, due = self.writes[index]
+            stalled = self.write(lambda books: {job for job in due if books.job(job).stage == Stage.GRADER_FAILED})
+            self.write(write)
+            for job, step in due.items():
+                self.jobs[job].step += self.jobs[job].step == step and job not in stalled
+
+        def go_on(self, job):
+            """Whatever the job waits for. It mostly goes well."""
+            if held := [call for call in self.calls if call.line == "held" and call.ticket.job == job]:
+                self.reply(self.random.choice(held))
+            elif not self.ask(job, self.random.choice(["once", "twice"])):
+                self.read_for_grading([job])
+                self.write_grading()
+
+        @rule()
+        def act(self):
+            """Hypothesis would leave rules out of an example, and most faults here need four or five of them."""
+            actions = {
+                self.work: 30,
+                self.reply_late: 8,
+                self.lose_workers: 7,
+                self.reask: 5,
+                self.reask_judges: 6,
+                self.resume: 8,
+                self.ask_and_forget: 3,
+                self.grade_slowly: 3,
+                self.stall: 1,
+                self.change_view: 3,
+                self.set_budget: 2,
+                self.reuse: 2,
+                self.end_or_go_on: 2,
+            }
+            self.random.choices(list(actions), list(actions.values()))[0]()
+
+        def work(self):
+            job = self.random.choice(JOBS)
+            for _ in range(self.random.randint(1, 4)):
+                self.go_on(job)
+
+        def reply_late(self):
+            """To a call that was given up or forgotten, or to one that has its receipt."""
+            calls = [call for call in self.calls if call.ticket.run == self.name and call.line != "held"]
+            if calls := [call for call in calls if not call.has_receipt] + calls[-1:]:
+                self.reply(self.random.choice(calls))
+
+        def ask_and_forget(self):
+            self.ask(self.random.choice(JOBS), "forgotten")
+
+        def grade_slowly(self):
+            self.read_for_grading(JOBS)
+            self.write_grading(self.random.choice([-2, -2, 0]) % len(self.writes))
+
+        def stall(self):
+            job = self.random.choice(JOBS)
+            self.write(lambda books: steps.stall(books, job, books.job(job).attempt, "the tool does not load"))
+
+        def lose_workers(self):
+            alive = self.random.sample(WORKERS, self.random.randrange(2))
+            self.write(lambda books: run_control.mark_lost(books, alive, "died"))
+            for call in self.calls:
+                if call.line == "held" and call.ticket.worker not in alive:
+                    call.line, call.result, job = "unresolved", "lost", self.jobs[call.ticket.job]
+                    if job.latest is call and job.outcome == "in_flight" and call.ticket.step == job.step:
+                        job.outcome = "lost"
+
+        def reask(self):
+            self.write(lambda books: run_control.reask(books, FAILURES, ()))
+            for job in self.jobs.values():
+                if job.outcome in FAILURES:
+                    job.outcome, job.latest.may_be_repeated = "pending", True
+
+        def reask_judges(self):
+            self.write(lambda books: run_control.reask_judges(books, ()))
+            for call in self.calls:
+                call.may_be_repeated |= is_judge(call.lane) and call.result is not None
+
+        def resume(self):
+            self.write(lambda books: run_control.start(books, "embedded"))
+
+        def change_view(self):
+            name = self.random.choice("xy")
+            judge, rubric = self.views[name]
+            self.views[name] = self.random.choice(
+                [(self.random.choice(JUDGES), rubric), (judge, self.random.choice(RUBRICS))]
+            )
+            self.write_grid()
+            with ledger.read(self.name) as books:
+                for call in (each for each in self.calls if is_judge(each.lane) and each.ticket.run == self.name):
+                    is_same = books.model(books.lanes[call.lane]).model == call.admitted.model.model
+                    assert is_same or not (call.counts and call.is_usable), "a judge with verdicts was replaced"
+                    call.counts = is_same and (call.counts or call.line is None)
+            self.budget = self.write(lambda books: books.run.budget_pico)
+
+        def set_budget(self, budget=None):
+            """Close to what is committed, so that the cap decides."""
+            spare = self.random.choice([to_pico("0.001"), to_pico("0.003"), to_pico("0.01"), PLENTY])
+            self.budget = budget or self.total("known", "held", "unresolved") + spare
+            self.write(lambda books: run_control.set_budget(books, self.budget))
+
+        def reuse(self):
+            """Goes on in a new run, which must not pay for what this one has."""
+            old, judges = self.name, {judge for judge, _ in self.views.values()}
+            self.check_chain()
+            self.begin_run()
+            adopted = self.write(lambda books: reuse_answers(books, ledger.beside(books, old)))
+            assert adopted == sum(bool(job.said) for job in self.jobs.values())
+            self.calls = [
+                Call(call.admitted, call.question, 0, None, call.result, has_receipt=True, is_usable=call.is_usable)
+                for call in self.calls
+                if call.counts
+                if (call.result == "answered" and call.question[1] in judges if is_judge(call.lane) else call.is_usable)
+            ]
+            for job in self.jobs.values():
+                job.outcome = job.outcome if job.outcome in ENDINGS else "pending"
+                job.step, job.latest = max(0, len(job.said) - 1), None
+
+        def end_or_go_on(self):
+            """One round of the scheduler. A run that it does not end must have something to do."""
+            with ledger.read(self.name) as books:
+                to_grade = [job for lane in books.lanes.values() for job in steps_to_grade(books, lane, 10)]
+                to_ask = [
+                    job.number
+                    for lane in books.lanes.values()
+                    if is_asking(books, lane)
+                    for job in jobs_to_ask(books, lane, 10, money.longest_affordable_prompt(books.run, lane))
+                ]
+            if self.write(lambda books: run_control.conclude(books) or books.run.state) in ("stopped", "complete"):
+                return False
+            size, held = ledger.find(self.name).size, [call for call in self.calls if call.line == "held"]
+            self.read_for_grading(to_grade)
+            self.write_grading()
+            for call in filter(None, [*held, *map(self.ask, to_ask)]):
+                self.reply(call, "answered")
+            assert ledger.find(self.name).size > size, "the run is stuck"
+            return True
+
+        @invariant()
+        def the_books_match_the_model(self):
+            with ledger.read(self.name) as books:
+                found = records(books, [job_number(lane, 1, case) for lane in (1, 2) for case in (1, 2)])
+                for record in found:
+                    self.check_job(books, record, self.jobs.get(record.job.number, Job()))
+                for line in ("known", "held", "unresolved", "rejected"):
+                    assert getattr(books.run, f"{line}_pico") == self.total(line)
+                    for number, lane in books.lanes.items():
+                        assert getattr(lane, f"{line}_pico") == self.total(line, lane=number)
+                for number, lane in books.lanes.items():
+                    counted = recount(number, found)
+                    assert {name: getattr(lane, name) for name in counted} == counted
+
+        def check_job(self, books, record, job):
+            assert record.job.outcome == job.outcome
+            assert bool(record.job.step_answered) == job.awaits_next_step
+            texts = [transcript.answer_of(books.blob, attempt)["content"] for attempt in record.answers]
+            assert texts == [text for _, text in job.said]
+            for view in books.views[1:]:
+                if (grade := record.grades.get(view.number)) and grade.score is not None:
+                    assert grade.score == score_by(*self.views[view.name], record.job.number)
+                    assert grade.judged_by
+            if record.job.stage == Stage.GRADER_FAILED and not job.awaits_next_step:
+                for view in books.due_views(record.job):
+                    question = record.job.number, *self.views[view.name]
+                    results = {call.result for call in self.calls_for(question)}
+                    assert results - {None, *TURNED_AWAY}, "it is ungraded, though nothing failed"
+                    assert not self.has_answer(question), "a verdict was passed over"
+
+        def check_chain(self):
+            found = verify(db_url, self.name)
+            assert found.ok, found.problem
+
+        def finish(self):
+            self.set_budget(self.total("known", "held", "unresolved") + PLENTY)
+            for _ in range(3):  # what fails in one sitting is asked again in the next
+                self.reask()
+                self.reask_judges()
+                self.resume()
+                assert any(not self.end_or_go_on() for _ in range(30)), "the run goes round in a circle"
+                if ledger.find(self.name).state == "complete":
+                    break
+            self.the_books_match_the_model()
+            with ledger.read(self.name) as books:
+                assert (books.run.state, sum(lane.done for lane in books.lanes.values())) == ("complete", 4)
+
+        def teardown(self):
+            if self.name and not sys.exception():
+                self.finish()
+                self.check_chain()
+
+    return Steps
+
+
+def recount(lane, found):
+    own = [each for each in found if each.lane.number == lane]
+    attempts = [attempt for each in found for attempt in each.attempts if attempt.lane == lane]
+    counts = Counter(dict.fromkeys((*OUTCOMES, *map(str, Stage)), 0))
+    counts.update(each.job.outcome for each in own)
+    counts.update(each.job.stage for each in found if each.job.step_lane == lane)
+    verdicts = [each for each in attempts if is_judge(lane) and each.prompt and each.result in ENDINGS]
+    return dict(counts) | {
+        "open": sum(each.line == "held" for each in attempts),
+        "midway": sum(each.job.outcome == "pending" and bool(each.answers) for each in own),
+        "replies": sum(len(each.answers) for each in own) + len(verdicts),
+        "reasked": sum(each.job.reasked > 0 for each in own),
+        "reused": sum(each.origin == "reused" and (is_judge(lane) or not each.step) for each in attempts),
+        "rate_limited": sum(each.result == "rate_limited" and each.origin == "asked" for each in attempts),
+    }
+
+
+@pytest.fixture
+def quick_plans(monkeypatch):
+    """Each of these starts a process, and gives the same for the same spec."""
+
+    def remembering(function):
+        known = {}
+
+        def remembered(spec, *rest):
+            if (key := spec.model_dump_json()) not in known:
+                known[key] = function(spec, *rest)
+            return known[key]
+
+        return remembered
+
+    for name in ("prepare_view", "with_declarations"):
+        monkeypatch.setattr(draft, name, remembering(getattr(draft, name)))
+
+
+@pytest.mark.slow
+def test_jobs_of_several_steps_agree_with_a_plain_model(ledger, db_url, sandbox, quick_plans):  # noqa: F811
+    more = int(os.environ.get("GRIDLEDGER_TEST_EXAMPLES", 0))
+    quick = settings(
+        derandomize=not more,
+        database=None,
+        phases=[Phase.generate],
+        max_examples=more or (6 if ledger.database.path else 2),
+        stateful_step_count=100,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(machine_for(ledger, db_url, sandbox), settings=quick)
