@@ -10,10 +10,12 @@ from typing import Any
 import yaml
 
 from ..config.grid.load import load_grid
+from ..grading.graders.judge import Judge
+from ..grading.types import Answer
 from ..ledger.store import Ledger, NoSuchRun
 from ..simulator.server import Simulator
 from ..suites.catalog import suite_files
-from ..suites.demo import DemoReply, demo_replies
+from ..suites.demo import DemoReply, demo_replies, replies_with_a_tool, verdict
 
 _BEHAVIOUR: dict[str, dict[str, Any]] = {
     "sim-careful": {"price": {"input": 2, "output": 8}, "latency": [0.5, 1.5]},
@@ -26,6 +28,10 @@ _BEHAVIOUR: dict[str, dict[str, Any]] = {
         "rate_limit": {"per_second": 10, "burst": 8, "headers": "openai"},
     },
 }
+_TOOL_USER = "sim-bad-at-time-zones"
+_JUDGE = "sim-judge"
+_JUDGE_BEHAVIOUR: dict[str, Any] = {"price": {"input": 0.2, "output": 0.8}, "latency": [0.1, 0.3]}
+_RUBRIC = "Give 1 if the answer says the same as this key, whatever text stands around it, and else 0.\n{{ expected }}"
 
 
 def free_name(db: str) -> str:
@@ -45,21 +51,43 @@ def demo_grid() -> Iterator[Path]:
             "budget": 5,
             "providers": {"sim": {"api": "openai", "base_url": simulator.url, "simulated": True}},
             "models": [
-                {"model": f"sim/{name}", "name": name, "price": behaviour["price"], "concurrency": 16}
-                for name, behaviour in _BEHAVIOUR.items()
+                *(_entry(name, behaviour) for name, behaviour in _BEHAVIOUR.items()),
+                _entry(_TOOL_USER, _BEHAVIOUR[_TOOL_USER], name=f"{_TOOL_USER}+tool", tools=["compare_instants"]),
             ],
         }
+        judge = _entry(_JUDGE, _JUDGE_BEHAVIOUR, max_tokens=200, concurrency=32)
+        grid["graders"].append({"type": "judge", "name": "lenient", "model": judge, "rubric": _RUBRIC})
         files["demo.yaml"] = yaml.safe_dump(grid, sort_keys=False)
         for name, text in files.items():
             Path(scratch, name).write_text(text, encoding="utf-8")
         path = Path(scratch, "demo.yaml")
-        prompts = {each.case.id: each.prompts[0][-1]["content"] for each in load_grid(path, {}).cases()}
-        models = {
-            name: _BEHAVIOUR[name] | {"script": {prompts[case]: _step(reply) for case, reply in replies.items()}}
-            for name, replies in demo_replies().items()
-        }
-        simulator.configure({"models": models})
+        simulator.configure({"models": _scripted_models(path)})
         yield path
+
+
+def _entry(model: str, behaviour: dict[str, Any], **settings: Any) -> dict[str, Any]:
+    return {"model": f"sim/{model}", "name": model, "price": behaviour["price"], "concurrency": 16, **settings}
+
+
+def _scripted_models(grid: Path) -> dict[str, dict[str, Any]]:
+    """The simulator knows no task, so it is given the reply to every prompt that the run will send."""
+    models = {name: behaviour | {"script": {}, "conversations": {}} for name, behaviour in _BEHAVIOUR.items()}
+    replies = [*demo_replies().items(), (_TOOL_USER, replies_with_a_tool())]
+    judge, verdicts = Judge(_RUBRIC), {}
+    for each in load_grid(grid, {}).cases():
+        case, messages = each.case, each.prompts[0]
+        prompt = messages[-1]["content"]
+        for name, by_case in replies:
+            reply = by_case[case.id]
+            if reply.compared:
+                calls = [{"name": "compare_instants", "arguments": times} for times in reply.compared]
+                models[name]["conversations"][prompt] = [{"tool_calls": calls}, _step(reply)]
+            else:
+                models[name]["script"][prompt] = _step(reply)
+            if reply.finish_reason == "stop":
+                answer = Answer(reply.text, messages=[*messages, {"role": "assistant", "content": reply.text}])
+                verdicts[judge.prompt(case, answer)[-1]["content"]] = verdict(reply.text, case.expected)
+    return models | {_JUDGE: _JUDGE_BEHAVIOUR | {"script": verdicts}}
 
 
 def _step(reply: DemoReply) -> dict[str, Any]:

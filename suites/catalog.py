@@ -8,30 +8,45 @@ from ..common.errors import InputError
 
 SUITES = ("pixrecon", "cents_matter", "csv_contract")
 DEFAULT_SEED = 1
-_LONG_ANSWERS = {"max_tokens: 8192": "max_tokens: 32768", "budget: 1 ": "budget: 3 "}
+# Each experiment's grid, and the files that only it needs. They are written as SUITE_FILE.
+_EXPERIMENTS = {
+    "pixrecon": ("tool.yaml",),
+    "cents_matter": ("tool.yaml", "turns.yaml", "turns.txt"),
+    "csv_contract": ("schema.yaml", "schema.json"),
+}
+_LONG_ANSWERS = {
+    "max_tokens: 8192": "max_tokens: 32768",
+    "max_turns: 30": "max_turns: 200",
+    "budget: 3 ": "budget: 10 ",
+    "budget: 1 ": "budget: 3 ",
+}
 
 
 def suite_files(
     name: str, *, seed: int = DEFAULT_SEED, size: int | None = None, long_statements: bool = False
 ) -> dict[str, str]:
-    """The grid, its cases and its prompt, by file name. A larger size keeps every case of a smaller one."""
+    """The grid, its cases, its prompt and then its experiments, by file name. A larger size keeps a smaller's cases."""
     if name not in SUITES:
         raise InputError(f"There is no suite called {name!r}. Choose one of {', '.join(SUITES)}.")
     if size is not None and size < 1:
         raise InputError(f"A suite's size must be 1 or more, not {size}.")
     if long_statements and name != "pixrecon":
         raise InputError(f"Only pixrecon has long statements. Leave that option out for {name}.")
-    folder = files(f"{__package__}.{name}")
-    grid = (folder / "grid.yaml").read_text(encoding="utf-8")
-    if long_statements:
-        for usual, longer in _LONG_ANSWERS.items():
-            grid = grid.replace(usual, longer)
     cases = _cases(name, seed, size, long_statements)
     return {
-        f"{name}.yaml": grid,
+        f"{name}.yaml": _text(name, "grid.yaml", long_statements),
         f"{name}.jsonl": "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases),
-        f"{name}.txt": (folder / "prompt.txt").read_text(encoding="utf-8"),
+        f"{name}.txt": _text(name, "prompt.txt"),
+        **{f"{name}_{file}": _text(name, file, long_statements) for file in _EXPERIMENTS[name]},
     }
+
+
+def _text(name: str, file: str, long_statements: bool = False) -> str:
+    text = (files(f"{__package__}.{name}") / file).read_text(encoding="utf-8")
+    if long_statements:
+        for usual, longer in _LONG_ANSWERS.items():
+            text = text.replace(usual, longer)
+    return text
 
 
 def _cases(name: str, seed: int, size: int | None, long_statements: bool) -> list[dict[str, Any]]:

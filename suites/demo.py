@@ -18,6 +18,10 @@ class DemoReply:
     text: str
     finish_reason: str = "stop"
     reasoning_tokens: int = 0
+    compared: tuple[dict[str, str], ...] = ()  # the arguments of its calls to `compare_instants`, made first
+
+
+_Habit = Callable[[list[Record], list[Record]], DemoReply]
 
 
 def _careful(orders: list[Record], statement: list[Record]) -> DemoReply:
@@ -26,7 +30,24 @@ def _careful(orders: list[Record], statement: list[Record]) -> DemoReply:
 
 def _ignores_time_zones(orders: list[Record], statement: list[Record]) -> DemoReply:
     answer = solve(orders, statement, read_time=lambda text: datetime.fromisoformat(text).replace(tzinfo=None))
-    return DemoReply(f"```json\n{json.dumps(answer, indent=2)}\n```")
+    return DemoReply(_fenced(answer))
+
+
+def _checks_utc_times(orders: list[Record], statement: list[Record]) -> DemoReply:
+    """Compares each payment made in UTC with its order's deadline."""
+    answer = solve(orders, statement)
+    in_utc = {line["e2e_id"]: line["time"] for line in statement if line["time"].endswith("Z")}
+    compared = tuple(
+        {"first": in_utc[transfer], "second": order["expires_at"]}
+        for order in orders
+        for transfer in answer["orders"][order["order_id"]]["payments"]
+        if transfer in in_utc
+    )
+    return DemoReply(_fenced(answer), compared=compared)
+
+
+def _fenced(answer: Record) -> str:
+    return f"```json\n{json.dumps(answer, indent=2)}\n```"
 
 
 def _thinks_until_the_cap(orders: list[Record], statement: list[Record]) -> DemoReply:
@@ -48,7 +69,7 @@ def _terse(orders: list[Record], statement: list[Record]) -> DemoReply:
     return DemoReply(json.dumps(solve(orders, statement), separators=(",", ":")))
 
 
-_HABITS: dict[str, Callable[[list[Record], list[Record]], DemoReply]] = {
+_HABITS: dict[str, _Habit] = {
     "sim-careful": _careful,
     "sim-bad-at-time-zones": _ignores_time_zones,
     "sim-thinks-until-the-cap": _thinks_until_the_cap,
@@ -59,8 +80,21 @@ _HABITS: dict[str, Callable[[list[Record], list[Record]], DemoReply]] = {
 
 def demo_replies() -> dict[str, dict[str, DemoReply]]:
     """Each simulated model's reply to each case of `suite_files("pixrecon")`, by case id."""
-    inputs = {
-        case["id"]: (json.loads(case["orders_json"]), json.loads(case["statement_json"]))
-        for case in generate(DEFAULT_SEED)
-    }
-    return {model: {case: habit(*given) for case, given in inputs.items()} for model, habit in _HABITS.items()}
+    return {model: _to_each_case(habit) for model, habit in _HABITS.items()}
+
+
+def replies_with_a_tool() -> dict[str, DemoReply]:
+    """Those of the model that is bad at time zones, once it has `compare_instants`."""
+    return _to_each_case(_checks_utc_times)
+
+
+def verdict(answer: str, key: Record) -> str:
+    """The simulated judge's reply. It reads past prose, which the suite's own grader does not."""
+    agrees = json.JSONDecoder().raw_decode(answer, answer.index("{"))[0] == key
+    reason = "Every order and orphan is as in the key." if agrees else "The answer differs from the key."
+    return json.dumps({"reason": reason, "score": int(agrees)})
+
+
+def _to_each_case(habit: _Habit) -> dict[str, DemoReply]:
+    cases = generate(DEFAULT_SEED)
+    return {case["id"]: habit(json.loads(case["orders_json"]), json.loads(case["statement_json"])) for case in cases}

@@ -21,7 +21,8 @@ def demo(db: Db = None, broker: UnusedBroker = None, as_json: Json = False) -> N
     from ..demo_grid import demo_grid, free_name
 
     name = free_name(database_url(db))
-    say("PixRecon on five simulated models. Nothing leaves this machine, and no money is real.")
+    say("PixRecon on five simulated models, one of them also with a tool, scored by its rules and by a judge.")
+    say("The judge is simulated too. Nothing leaves this machine, and no money is real.")
     with demo_grid() as grid, runner_with_progress(db, "embedded") as runner:
         from ...scheduler.planning.read_grid import GridOptions
         from ..terminal.run_summary import print_summary
@@ -63,12 +64,14 @@ def init(
             Path(name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {error.filename} here: {error.strerror}.") from None
-    grid = next(iter(texts))
+    grid, *experiments = (name for name in texts if name.endswith(".yaml"))
     if as_json:
-        show_json({"grid": grid, "files": list(texts)})
+        show_json({"grid": grid, "files": list(texts), "experiments": experiments})
     else:
         show(f"Wrote {', '.join(texts)}. Choose your models in {grid}, then:")
         show(f"  gridledger plan {grid}    # checks it and shows the worst-case cost\n  gridledger run {grid}")
+        if experiments:
+            show(f"To compare two conditions on the same cases, run {' or '.join(experiments)} in the same way.")
 
 
 def plan(
