@@ -1,29 +1,24 @@
-"""Runs a small grid against a real model server, `transformers serve`, and checks the books against its replies.
+"""Runs two small grids against a real model server, `transformers serve`, and checks the books against its replies.
 
-The first use installs PyTorch and downloads a model of 270 MB. The cases are model-written, and the price is made up:
-it is there to exercise the budget. The model is tiny, so its score is no part of the check.
+The first use installs PyTorch and downloads two models, 1 GB in all. The cases are model-written, and the price is
+made up: it is there to exercise the budget. The models are tiny, so their scores are no part of the check.
 """
 
 import argparse
 import json
-import os
-import socket
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 
-import httpx
-from environments import CHECKOUT, COMMAND, Failed, environment, installed, run_script
+import live_steps
+from environments import CHECKOUT, Failed, environment, installed, run_script
+from live_rig import LANES, PRICE, SERVER_ENV, calls_in, check, exported_rows, gridledger, model_server, providers
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 INSTALL = (["torch==2.13.0"], ["transformers[serving]", "requests", "pillow"])
-PRICE = {"input": 1, "output": 2}
 MAX_TOKENS = 32
-SECONDS_TO_START = 900
 CASES = {
     "What is the capital of France?": "Paris",
     "What is the capital of Japan?": "Tokyo",
@@ -39,12 +34,6 @@ CASES = {
     # The last case is meant to run into the token cap.
     "List the twelve months, and describe the weather of each at length.": "January",
 }
-LANES = {
-    "chat": ("chat", False),
-    "chat-streamed": ("chat", True),
-    "responses": ("responses", False),
-    "responses-streamed": ("responses", True),
-}
 COUNT_TOKENS = """
 import json, sys
 from transformers import AutoTokenizer
@@ -52,36 +41,6 @@ tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
 chats = [[{"role": "user", "content": prompt}] for prompt in json.load(sys.stdin)]
 print(json.dumps([len(tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]) for chat in chats]))
 """
-SERVER_ENV = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONUNBUFFERED": "1"}
-
-
-@contextmanager
-def model_server(programs, log):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [programs / "transformers", "serve", MODEL, "--host", "127.0.0.1", "--port", str(port)]
-    with log.open("wb") as file:
-        server = subprocess.Popen(command, stdout=file, stderr=file, env=SERVER_ENV)
-    try:
-        wait_for_health(server, f"http://127.0.0.1:{port}/health", log)
-        yield f"http://127.0.0.1:{port}/v1"
-    finally:
-        server.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(20)
-        server.kill()
-        server.wait()
-
-
-def wait_for_health(server, url, log):
-    give_up = time.monotonic() + SECONDS_TO_START
-    while server.poll() is None and time.monotonic() < give_up:
-        with suppress(httpx.TransportError):
-            if httpx.get(url, trust_env=False).is_success:
-                return
-        time.sleep(0.5)
-    raise Failed(f"The model server did not start:\n{log.read_text(errors='replace')[-3000:]}")
 
 
 def write_grid(folder, url):
@@ -90,10 +49,7 @@ def write_grid(folder, url):
     grid = {
         "cases": "cases.jsonl",
         "budget": 1,
-        "providers": {
-            "chat": {"api": "openai", "base_url": url},
-            "responses": {"api": "openai-responses", "base_url": url},
-        },
+        "providers": providers(url),
         "defaults": {"max_tokens": MAX_TOKENS, "temperature": 0, "concurrency": 1, "price": PRICE},
         "models": [
             {"name": name, "model": f"{provider}/{MODEL}", "stream": stream}
@@ -104,18 +60,6 @@ def write_grid(folder, url):
     (folder / "live.yaml").write_text(json.dumps(grid))
 
 
-def gridledger(folder, *arguments, shown=True):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GRIDLEDGER_")}
-    env |= {"XDG_STATE_HOME": str(folder / "state"), "no_proxy": "127.0.0.1"}
-    if shown:
-        print(f"\n$ gridledger {' '.join(arguments)}")
-    output = None if shown else subprocess.PIPE
-    done = subprocess.run([COMMAND, *arguments], cwd=folder, env=env, stdout=output, text=True)
-    if done.returncode:
-        raise Failed(f"`gridledger {' '.join(arguments)}` ended with status {done.returncode}.")
-    return done.stdout
-
-
 def prompt_tokens(programs):
     """By the model's own tokenizer, apart from both the server and gridledger."""
     command = [programs / "python", "-c", COUNT_TOKENS, MODEL]
@@ -123,15 +67,6 @@ def prompt_tokens(programs):
     if done.returncode:
         raise Failed(f"The prompts' tokens could not be counted:\n{done.stderr[-3000:]}")
     return json.loads(done.stdout)
-
-
-def calls_in(log):
-    return log.read_text(errors="replace").count('"POST /v1/')
-
-
-def check(claim, faults):
-    print(f"{'FAILED' if faults else 'ok'}: {claim}", *faults, sep="\n  ")
-    return not faults
 
 
 def check_receipts(rows, counted):
@@ -169,15 +104,16 @@ def show_receipts(rows):
 
 
 def run_and_check(programs, folder):
+    print(f"\nJobs of one call, on {MODEL}.")
     log, jobs = folder / "server.log", len(CASES) * len(LANES)
-    with model_server(programs, log) as url:
+    with model_server(programs, MODEL, log) as url:
         write_grid(folder, url)
         gridledger(folder, "run", "live.yaml")
         first = calls_in(log)
         gridledger(folder, "run", "live.yaml")
     second = calls_in(log) - first
     gridledger(folder, "verify")
-    rows = [json.loads(line) for line in gridledger(folder, "export", "--format", "jsonl", shown=False).splitlines()]
+    rows = exported_rows(folder)
     show_receipts(rows)
     return [
         check(f"there is a row for each of the {jobs} jobs", [len(rows)] * (len(rows) != jobs)),
@@ -190,14 +126,23 @@ def run_and_check(programs, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venv", type=Path, default=CHECKOUT / ".venv-live", metavar="DIR", help="the server's")
-    venv = parser.parse_args().venv.resolve()
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder, to keep the ledgers and logs in")
+    arguments = parser.parse_args()
+    venv = arguments.venv.resolve()
     sys.stdout.reconfigure(line_buffering=True)
     programs, present = environment(venv, *INSTALL), installed(venv)
-    print(f"Serving {MODEL} with transformers {present['transformers']} and torch {present['torch']}.")
+    print(f"Serving with transformers {present['transformers']} and torch {present['torch']}.")
     print("The cases are model-written. The price is made up: nothing is billed.")
-    with tempfile.TemporaryDirectory(prefix="gridledger-live-") as folder:
-        if not all(run_and_check(programs, Path(folder))):
-            raise Failed("The live check failed.")
+    with tempfile.TemporaryDirectory(prefix="gridledger-live-") as scratch:
+        results = []
+        for name, part in (("plain", run_and_check), ("steps", live_steps.run_and_check)):
+            folder = Path(arguments.keep or scratch, name).resolve()
+            if folder.exists():
+                raise Failed(f"{folder} exists already. Give --keep a new folder.")
+            folder.mkdir(parents=True)
+            results += part(programs, folder)
+    if not all(results):
+        raise Failed("The live check failed.")
     print("The live check passed.")
 
 

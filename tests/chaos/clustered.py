@@ -16,7 +16,7 @@ from support.project import wait_until
 LEASE_SECONDS = 3
 _ROLES = ("scheduler", "grader", "worker", "worker", "worker")
 _PROVIDER_FAULTS = dict.fromkeys(("drop", "drop_mid_body", "server_error", "rate_limit"), 0.015)
-_CASES = 30
+_CALLS = 60
 _HELD = [prompt(case) for case in (1, 2, 3)]  # these stay open until the fault has struck
 
 
@@ -42,7 +42,8 @@ class Rig:
             self._launch("scheduler").wait_for("Ready")
         script = dict.fromkeys(_HELD, REPLY | {"hold": True})
         with Simulator(scenario(self._random.randrange(10**6), _PROVIDER_FAULTS, script=script)) as simulator:
-            trial = Trial(self._cluster.project(), simulator, _CASES, tight=self._random.random() < 0.4, run=self._run)
+            kind = {"tight": self._random.random() < 0.4, "steps": self._random.random() < 0.5}
+            trial = Trial(self._cluster.project(), simulator, _CALLS, run=self._run, **kind)
             trial.project.cli("submit", "grid.yaml")
             self._wait_for_instant(simulator)
             for _ in FAULTS[fault](self):
@@ -67,7 +68,7 @@ class Rig:
         return self._cluster.launch(role, env=injection(self._random.random(), self.log))
 
     def _wait_for_instant(self, simulator):
-        calls = self._random.randrange(5, _CASES)
+        calls = self._random.randrange(5, _CALLS // 3)
         simulator.wait_for(
             lambda _: len(simulator.calls) >= calls and any(self._is_held(call) for call in simulator.calls), timeout=60
         )

@@ -23,13 +23,13 @@ _MOST_CALLS_BEFORE_A_BLOW = 20
 
 
 def run_seed(seed, folder, kills, signals, *, broken=(), db=None):
-    """Odd seeds have a tight budget."""
+    """Odd seeds have a tight budget, and two in three have jobs of several steps."""
     random = Random(seed)
     blows = [*random.choices(KILLS, k=kills), *(SIGNALS[(seed + n) % len(SIGNALS)] for n in range(signals))]
     random.shuffle(blows)
     project = Project(folder, db)
     with Simulator(scenario(seed, _PROVIDER_FAULTS)) as simulator:
-        trial = Trial(project, simulator, 20 + 15 * len(blows), tight=seed % 2, timeout=1.5)
+        trial = Trial(project, simulator, 40 + 30 * len(blows), tight=seed % 2, steps=seed % 3 != 1, timeout=1.5)
         sittings = _Sittings(trial, random, broken)
         try:
             for blow in blows:
@@ -67,7 +67,7 @@ class _Sittings:
             ended = self._project.finish(self._start(), expect=None)
             assert ended.returncode in (0, 3), ended.stderr
             with self._project.books() as books:
-                if books.run.state == "complete" or books.run.reason == "budget":
+                if books.run.state == "complete" or books.run.reason in ("budget", "ungraded"):
                     return
 
     def _start(self):

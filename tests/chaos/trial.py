@@ -17,6 +17,9 @@ RATES = {"message dropped": 0.01, "message doubled": 0.1, "commit failed": 0.015
 _PRICE = {"input": 0.01, "output": 100}
 _USD_PER_CALL = Decimal("0.01")
 REPLY = {"echo": True, "output_tokens": 100}
+_TOOL_CALL = {"tool_calls": [{"name": "calculator", "arguments": {"expression": "1 + 1"}}], "output_tokens": 100}
+_VERDICT = {"text": '{"score": 1}', "output_tokens": 100}
+_STEPS = {"tools": ["calculator"], "turns": ["question {{ id }}"]}
 
 
 @dataclass
@@ -47,22 +50,30 @@ def prompt(case):
 def scenario(seed, faults, **behaviour):
     steady = {"price": _PRICE, "latency": [0.02, 0.2], "reply": REPLY, "faults": faults, **behaviour}
     storm = {"rate_limit": {"per_second": 25, "burst": 6, "hint": "retry-after-ms"}}
-    return {"seed": seed, "default": steady, "models": {"throttled": storm}}
+    storm["conversations"] = {"": [_TOOL_CALL, REPLY]}  # which is passed over when it has no tools
+    return {"seed": seed, "default": steady, "models": {"throttled": storm, "judge": {"reply": _VERDICT, "script": {}}}}
 
 
 class Trial:
-    """One run. With a tight budget the money runs out after three quarters of its jobs."""
+    """One run of about so many calls. With a tight budget the money runs out after three quarters of them.
 
-    def __init__(self, project, simulator, cases, *, tight, run="grid", **settings):
-        self.project, self.simulator, self.run = project, simulator, run
+    With `steps`, the throttled model calls a tool and has a second turn, and a judge reads every answer.
+    """
+
+    def __init__(self, project, simulator, calls, *, tight, steps, run="grid", **settings):
+        self.project, self.simulator, self.run, self.tight = project, simulator, run, tight
+        cases = calls // (6 if steps else 2)
         self.pairs = {(name, str(case)) for name in MODELS for case in range(1, cases + 1)}
-        self.cap = _USD_PER_CALL * len(self.pairs) * Decimal("0.75" if tight else "2")
+        self.cap = _USD_PER_CALL * calls * Decimal("0.75" if tight else "2")
+        settings |= {"price": _PRICE, "concurrency": 10}
+        judge = {"type": "judge", "rubric": "Is it an echo?", "model": model("judge", max_tokens=100, **settings)}
         project.write_grid(
             simulator,
             [{"id": str(n), "input": prompt(n), "expected": prompt(n)} for n in range(1, cases + 1)],
             name=run,
             budget=float(self.cap),
-            models=[model(name, price=_PRICE, concurrency=10, **settings) for name in MODELS],
+            models=[model("steady", **settings), model("throttled", **settings, **(_STEPS if steps else {}))],
+            graders=["exact", *[judge] * steps],
         )
 
     def judge(self, may_lose):
@@ -72,13 +83,13 @@ class Trial:
         requests = self.project.entries("request", self.run)
         verdict = gridledger.verify(self.run, db=db)
         checks = {
-            "a pair was served twice": served_twice(calls),
+            "a step was served twice": served_twice(calls),
             "a request has no entry": list(
                 Counter(call.body_sha256 for call in calls) - Counter(entry["request_sha256"] for entry in requests)
             ),
             **self._check_money(report["cost"]),
             **self._check_rows(report, rows),
-            "a paid answer was dropped": _dropped(calls, requests, rows, may_lose),
+            "a paid answer was dropped": _dropped(calls, requests, self.project.entries("receipt", self.run), may_lose),
             "verify failed": verdict.problem,
         }
         breaches = [f"{name}: {found!s:.300}" for name, found in checks.items() if found]
@@ -94,34 +105,43 @@ class Trial:
         }
 
     def _check_rows(self, report, rows):
-        is_complete = report["state"] == "complete"
-        is_spent = report["reason"] == "budget" and self.cap < _USD_PER_CALL * len(self.pairs)
+        is_complete = report["state"] == "complete" or (report["reason"] == "ungraded" and report["judges"])
+        is_spent = report["reason"] == "budget" and self.tight
         answered = [row for row in rows if row["outcome"] == "answered"]
         return {
             "the run did not finish": not (is_complete or is_spent) and f"{report['state']}, {report['reason']}",
             "the rows are not the jobs": sorted((row["model"], row["case"]) for row in rows) != sorted(self.pairs),
             "a job has another's answer": [row for row in answered if row["text"] != prompt(row["case"])],
             "an answer is not scored": is_complete and [row for row in answered if row["scores"]["exact"] != 1],
+            "a verdict is lost or made up": [row for row in answered if not _is_judged_rightly(row, is_complete)],
         }
 
 
-def _dropped(calls, requests, rows, may_lose):
+def _is_judged_rightly(row, is_complete):
+    """A judge's call that failed leaves its answer ungraded."""
+    if "judge" not in row["scores"]:
+        return True
+    has_verdict = any(step["is_judge"] and step["result"] == "answered" for step in row["transcript"] or ())
+    return row["scores"]["judge"] in (((1,) if is_complete else (1, None)) if has_verdict else (None,))
+
+
+def _dropped(calls, requests, receipts, may_lose):
     """The whole, good replies that the ledger lacks, though whoever asked for them was left to finish."""
-    kept = {row["generation_id"] for row in rows if row["outcome"] == "answered"}
-    timed_out = {(row["model"], prompt(row["case"])) for row in rows if row["outcome"] == "timeout"}
+    kept = {each.get("generation_id") for each in receipts if each["result"] in ("answered", "tool_call")}
+    timed_out = {each["attempt"] for each in receipts if each["result"] == "timeout"}
     latest = {entry["request_sha256"]: entry for entry in requests}
     return [
         (call.model, call.prompt)
         for call in calls
         if call.served and not call.fault and call.generation_id not in kept
-        if (call.model, call.prompt) not in timed_out and call.body_sha256 in latest
-        if not may_lose(latest[call.body_sha256])
+        if (request := latest.get(call.body_sha256)) and request["attempt"] not in timed_out and not may_lose(request)
     ]
 
 
 def _tally(calls, report):
     counts = Counter(runs=1, jobs=report["jobs"]["total"], calls=len(calls))
     counts["runs that spent their budget"] = int(report["reason"] == "budget")
+    counts["later steps and verdicts"] = sum(bool(call.step) or call.model == "judge" for call in calls)
     counts["429s"] = sum(call.status == 429 for call in calls)
     counts.update(f"provider: {call.fault}" for call in calls if call.fault and call.status != 429)
     return counts
