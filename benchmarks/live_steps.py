@@ -17,7 +17,7 @@ def write_grid(folder, url, served):
     def entry(name, provider, **settings):
         return {"name": name, "model": f"{provider}/{served}", **settings}
 
-    judge = entry("itself", "chat", max_tokens=120, temperature=0, concurrency=1)
+    judge = entry("itself", "chat", max_tokens=30, temperature=0, concurrency=1)
     grid = {
         "cases": [{"input": f"What is {question}?", "expected": answer} for question, answer in SUMS.items()],
         "budget": 1,
@@ -25,7 +25,7 @@ def write_grid(folder, url, served):
         "defaults": {"max_tokens": 100, "temperature": 0, "concurrency": 1, "price": PRICE},
         "models": [
             *(entry(f"{name}+turn", api, stream=stream, turns=[TURN]) for name, (api, stream) in LANES.items()),
-            entry("chat+tool", "chat", tools=["calculator"]),
+            entry("chat+tool", "chat", tools=["calculator"], max_turns=3),
         ],
         "graders": ["number", {"type": "judge", "model": judge, "rubric": "The right answer is {{ expected }}."}],
     }
@@ -80,6 +80,7 @@ def check_steps(rows):
     )
     results = {call["result"] for row in rows for call in row["tool_calls"]}
     faults["the calculator gave the model a right result"] = ["none did"] * results.isdisjoint(SUMS.values())
+    faults["the judge gave a verdict"] = ["none was read"] * all(row["scores"]["judge"] is None for row in answered)
     return [check(claim, found) for claim, found in faults.items()]
 
 

@@ -1,7 +1,7 @@
 """Copies a ChatML model to a folder, with templates that let `transformers serve` send it tools and read its calls.
 
-A model this small never chooses to call a tool. So the template begins the call for it, much as a provider does for
-`tool_choice`, and the model writes the argument.
+A model this small never chooses to call a tool, or keeps to a judge's form. So the template begins the call or the
+verdict for it, much as a provider does for `tool_choice`, and the model writes the argument or the score.
 """
 
 import shutil
@@ -14,11 +14,12 @@ from transformers import AutoTokenizer  # pyright: ignore[reportMissingImports]
 CHAT = """<|im_start|>system
 You are a helpful assistant.{% if tools %} Your tools: {{ tools | tojson }}{% endif %}<|im_end|>
 {% for message in messages %}<|im_start|>{{ "user" if message.role == "tool" else message.role }}
-{% for call in message.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}
+{% for call in message.tool_calls or [] %}I will ask the {{ call.function.name }}.{% endfor %}
 {{ "The tool's result: " if message.role == "tool" }}{{ message.content or "" }}<|im_end|>
 {% endfor %}<|im_start|>assistant
 {% if tools and messages[-1].role == "user" %}{% set tool = tools[0].function %}
-<tool_call>{"name": "{{ tool.name }}", "arguments": {"{{ tool.parameters.required[0] }}":{% endif %}"""
+<tool_call>{"name": "{{ tool.name }}", "arguments": {"{{ tool.parameters.required[0] }}":{% endif %}
+{% if '"score"' in messages[-1].content %}{"reason": "I compared it with the right answer.", "score":{% endif %}"""
 RESPONSE = {
     "defaults": {"role": "assistant"},
     "start_anchor": "<|im_start|>assistant\n",
