@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import report, resume, rows, run, verify
+    from .api import aresume, arun, compare, plan, regrade, report, resume, rows, run, runs, table, verify
     from .audit.verify import Verification
     from .common.errors import GridledgerError, InputError
     from .config.case import Case
@@ -21,15 +21,22 @@ __all__ = [
     "Report",
     "Row",
     "Verification",
+    "aresume",
+    "arun",
+    "compare",
+    "plan",
+    "regrade",
     "report",
     "resume",
     "rows",
     "run",
+    "runs",
+    "table",
     "verify",
 ]
 
 _HOMES = {
-    **dict.fromkeys(("report", "resume", "rows", "run", "verify"), ".api"),
+    **dict.fromkeys(filter(str.islower, __all__), ".api"),
     **dict.fromkeys(("Answer", "Grade", "Item"), ".grading.types"),
     **dict.fromkeys(("GridledgerError", "InputError"), ".common.errors"),
     **dict.fromkeys(("Report", "Row"), ".result_types"),

@@ -33,6 +33,21 @@ class Jobs(TypedDict):
     outcomes: dict[Outcome, int]
 
 
+class CutOff(TypedDict):
+    """Calls whose process died. Until the run goes on, the books have them as open and their money as held."""
+
+    calls: int
+    usd: str
+
+
+class Best(TypedDict):
+    """The highest score in the primary view."""
+
+    name: str
+    score: float
+    is_partial: bool
+
+
 class Overview(TypedDict):
     """What `runs`, `status` and `report` share."""
 
@@ -46,6 +61,8 @@ class Overview(TypedDict):
     pilot: dict[Literal["cases", "of"], int] | None
     cost: Cost
     jobs: Jobs
+    cut_off: CutOff | None
+    best: Best | None
 
 
 Spread = dict[Literal["jobs", "median", "p95", "total"], float]
@@ -61,6 +78,7 @@ class Calls(TypedDict):
     cost_usd: str | None
     failed_usd: str
     paid_elsewhere: int
+    elsewhere_usd: str | None  # what those jobs are said to have cost, if that is known for all
     seconds: Spread | None
     input_tokens: Spread | None
     output_tokens: Spread | None
@@ -113,7 +131,11 @@ class CallWarnings(TypedDict):
 class ModelFacts(CallWarnings):
     name: str
     model: str | None
+    entry: str  # its name without its axes
+    axes: dict[str, Any]
     retired: bool
+    outside_pilot: int  # jobs
+    shares_a_seed: bool  # between its repeats
     max_tokens: int | None
     attempts: int
     rate_limited: int
@@ -159,7 +181,16 @@ class Judge(ModelFacts):
     overrun_usd: str
 
 
+class AggregateScore(TypedDict):
+    score: float | None
+    interval: list[float] | None
+    partial_score: float | None  # over the finished `cases`, while there are others
+    partial_interval: list[float] | None
+    cases: int
+
+
 class ModelScores(ModelFacts, Scores, GraderDetails):
+    aggregates: dict[str, AggregateScore]
     breakdown: dict[str, dict[str, Scores]]
     groups: dict[str, Any] | None
     repeats: dict[str, Any] | None
@@ -178,6 +209,33 @@ class Agreement(TypedDict):
     both_fail: int
 
 
+class SubsetScore(TypedDict):
+    name: str
+    mean_score: float | None
+    interval: list[float] | None
+
+
+class Subset(TypedDict):
+    """Scores on a part of the cases."""
+
+    cases: int
+    models: list[SubsetScore]
+
+
+class Neighbours(TypedDict):
+    """A model and the next in rank, paired by case. The difference is A less B, and a win is A's."""
+
+    a: str
+    b: str
+    paired: int
+    difference: float | None
+    interval: list[float] | None
+    better: str | None
+    wins: int
+    losses: int
+    most_different: list[str]  # the ids of up to ten cases
+
+
 class View(TypedDict):
     name: str
     type: str
@@ -192,6 +250,9 @@ class View(TypedDict):
     judge: str | None
     no_verdict: int
     agreement: list[Agreement]
+    common: Subset | None  # while the models have finished different cases: on those that all have
+    before_cases_were_added: Subset | None
+    neighbours: list[Neighbours]
 
 
 class EarlierScores(Mean):
@@ -213,13 +274,51 @@ class LateSetting(TypedDict):
     entry: int
 
 
+class Amendment(TypedDict):
+    entry: int
+    time: str
+    changes: list[str]
+    after_first_answer: bool
+    cases_before: int
+    cases: int
+
+
+class BaselineModel(TypedDict):
+    """Over the `paired` cases. A difference is this run's score less the baseline's."""
+
+    name: str
+    not_comparable: str | None  # why
+    paired: int
+    score: float | None
+    baseline_score: float | None
+    difference: float | None
+    interval: list[float] | None
+    improved: int
+    worse: list[str]  # cases with a worse answer, the worst first
+    failed: list[str]  # cases with a failed call, which scores 0 and is no answer
+    failed_in_baseline: int
+    answered_difference: float | None  # without the cases that have a failed call in either run
+    answered_interval: list[float] | None
+
+
+class Baseline(TypedDict):
+    run: str
+    checkpoint: str
+    simulated: bool
+    view: str
+    aggregate: str | None
+    models: list[BaselineModel]
+    differences: list[str]  # between the two runs' cases, prompts, keys, graders and settings
+
+
 class Notice(TypedDict):
     kind: str
     text: str
 
 
 class Report(Overview):
-    dataset: dict[Literal["sha256", "cases"], Any]
+    dataset: dict[Literal["sha256", "cases", "sources"], Any]
+    axes: dict[str, list[Any]]
     repeats: int
     cluster_by: str | None
     on_failure: str
@@ -229,8 +328,10 @@ class Report(Overview):
     views: list[View]
     earlier_views: list[EarlierView]
     late_settings: list[LateSetting]
+    amendments: list[Amendment]
     notices: list[Notice]
     cases: NotRequired[dict[str, Any]]  # with `--cases`
+    baseline: NotRequired[Baseline]
     new_calls: NotRequired[int]  # from `run` and `resume`
 
 
@@ -302,3 +403,5 @@ class Row(TypedDict):
     data: Any
     judge_usd: str
     transcript: list[Step] | None  # None until it calls a judge, or a model with tools or turns
+    elsewhere_usd: str | None
+    axes: dict[str, Any]

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
+import orjson
 from pydantic import TypeAdapter
 
+from ..ledger.books import Books
 from ..ledger.chain import EntryData
 from ..ledger.plan_format import Plan, PlannedCase, lanes_in
+from ..ledger.queries.job_records import all_lines
 
 # A request also names its case, expected answer and prompt, but those are the plan's, or a step's.
 _FIELDS = ("request_sha256", "reply_sha256", "text_sha256", "thinking_sha256", "message_sha256", "data_sha256")
@@ -17,6 +20,16 @@ def named_by(entry: EntryData) -> list[str]:
     if entry["kind"] in ("step", "adopt") and "prompt_sha256" in entry:
         hashes.append(entry["prompt_sha256"])
     return hashes + [grade["detail_sha256"] for grade in entry.get("grades", ()) if "detail_sha256" in grade]
+
+
+def named_by_run(books: Books) -> Iterator[str]:
+    """A blob may come more than once."""
+    seen_pages: set[str] = set()
+    for entry in map(orjson.loads, all_lines(books)):
+        yield from named_by(entry)
+        if "plan_sha256" in entry:
+            for hashes in named_by_plan(entry["plan_sha256"], lambda each: books.read_blobs([each])[each], seen_pages):
+                yield from hashes
 
 
 @cache
@@ -30,7 +43,7 @@ def named_by_plan(plan_sha256: str, read: Callable[[str], bytes], seen_pages: se
     plan = plans.validate_json(read(plan_sha256), strict=True)
     specs = [each["spec_sha256"] for each in (*lanes_in(plan), *plan["views"])]
     sources = [view["source_sha256"] for view in plan["views"] if view["source_sha256"]]
-    yield [plan_sha256, plan["grid_sha256"], *specs, *sources]
+    yield [plan_sha256, plan["grid_sha256"], *specs, *sources, *plan.get("code_files", ())]
     for page_sha256 in plan["pages"]:
         if page_sha256 not in seen_pages:
             seen_pages.add(page_sha256)

@@ -11,7 +11,7 @@ from ..common.usd import to_pico
 from ..config.specs import ModelSpec
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
-from ..ledger.job_numbers import lane_of
+from ..ledger.job_numbers import lane_of, repeat_of
 from ..ledger.plan_format import Plan, lanes_in
 from ..worker.request_body import build_body, what_it_asks
 from ..worker.reservation import reservation_terms
@@ -76,7 +76,9 @@ class Calls:
     def _planned_body(self, entry: EntryData) -> bytes:
         """The rules have held a step's prompt to the one that was written for it."""
         prompt = entry["prompt_sha256"] if "step" in entry else self._books.job(entry["job"]).prompt
-        return build_body(self._model(entry), exact_json.loads(self._read(prompt or "")))
+        return build_body(
+            self._model(entry).for_repeat(repeat_of(entry["job"])), exact_json.loads(self._read(prompt or ""))
+        )
 
     def _check_request(self, entry: EntryData) -> None:
         sent, planned = self._read(entry["request_sha256"]), self._planned_body(entry)

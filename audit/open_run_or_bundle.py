@@ -12,19 +12,20 @@ from ..ledger.store import Ledger
 
 def bundle_at(db: str, target: str | None) -> Path | None:
     """A run of that very name comes first; `./name` means the folder."""
-    if not target or not os.path.exists(target):
+    if not target or not (os.path.exists(target) or target.lower().endswith(".zip")):
         return None
     with suppress(GridledgerError), Ledger(db, read_only=True) as ledger:
         ledger.find(target)
         return None
-    from .bundle import CHAIN, is_bundle
+    from .bundle_files import CHAIN, is_zip
 
     path = Path(target)
     folder = path.parent if path.name == CHAIN else path
-    if is_bundle(folder):
+    if os.path.lexists(folder / CHAIN) or (is_zip(path) and path.is_file()):
         return folder
-    if "/" in target:
-        raise InputError(f"{target} is neither a run's name nor a bundle: it holds no {CHAIN}.")
+    if "/" in target or is_zip(path):
+        why = f"it holds no {CHAIN}" if path.exists() else "there is no such file"
+        raise InputError(f"{target} is neither a run's name nor a bundle: {why}.")
     return None
 
 
@@ -34,8 +35,8 @@ def open_source(db: str, target: str | None) -> Iterator[tuple[Ledger, str]]:
     if folder := bundle_at(db, target):
         from .bundle import open_bundle
 
-        with open_bundle(folder) as source:
-            yield source
+        with open_bundle(folder) as bundle:
+            yield bundle.ledger, bundle.run
     else:
         with Ledger(db, read_only=True) as ledger:
             yield ledger, ledger.find(target).name

@@ -8,19 +8,19 @@ import orjson
 
 from ..common import exact_json
 from ..config.case import Case
-from ..config.specs import GraderSpec, ModelSpec
+from ..config.specs import GraderSpec, ModelSpec, axes_suffix
 from ..grading.registry import JUDGE, reads_fields, rules_of
 from ..ledger.books import Books, is_started
 from ..ledger.chain import EntryData
 from ..ledger.job_numbers import case_of, is_judge, job_number
 from ..ledger.lane_counts import count_jobs, is_frozen
-from ..ledger.plan_format import Plan, PlannedCase, PlannedModel, PlannedView, lanes_in
+from ..ledger.plan_format import Plan, PlannedCase, PlannedModel, PlannedView, axes_of, lanes_in
 from ..ledger.queries.job_records import all_views, cases_by_id
 from ..ledger.receipt import ANSWERS
 from ..ledger.states import PENDING
 from ..ledger.storage.row_io import chunks
 from ..ledger.tables import Job, ViewRow
-from ..ledger.writes.plans import needs_format_2
+from ..ledger.writes.plans import REPORT_SETTINGS, needs_format_2
 from .breach import require
 
 _CASES_AT_ONCE = 200  # they may be long
@@ -35,15 +35,18 @@ def check_plan(books: Books, entry: EntryData) -> None:
     require(plan["name"] == (old["name"] if old else entry["run"]), "its plan is that of another run")
     require(plan["on_failure"] in ("zero", "withhold"), "its on_failure is neither zero nor withhold")
     require(plan["pilot"] is None or 0 < plan["pilot"] < plan["cases"], "its pilot is not a part of its cases")
+    if (indexes := plan.get("pilot_indexes")) is not None:
+        is_as_counted = len({index for index in indexes if 0 <= index < plan["cases"]}) == plan["pilot"]
+        require(is_as_counted, "its pilot lists another number of cases than it counts")
     _check_models(books, lanes_in(plan))
     require(entry.get("format", 1) >= 2 or not needs_format_2(books, plan), "it uses what its format does not have")
     judges = {judge["number"] for judge in plan.get("judges", ())}
     require(all(view["judge"] in judges for view in plan["views"] if "judge" in view), "a view's judge is not listed")
     if old:
         require(plan["repeats"] >= old["repeats"], f"it cuts the repeats from {old['repeats']} to {plan['repeats']}")
-        for setting in ("breakdown", "cluster_by", "on_failure"):
+        for setting in REPORT_SETTINGS:
             is_declared = f"{setting} changed" in entry["changes"]
-            require(plan[setting] == old[setting] or is_declared, f"it changes {setting} without saying so")
+            require(plan.get(setting) == old.get(setting) or is_declared, f"it changes {setting} without saying so")
     _check_views(books, plan["views"], _check_cases(books, plan, old))
 
 
@@ -63,6 +66,7 @@ def _check_models(books: Books, models: list[PlannedModel]) -> None:
         if is_judge(model["number"]):
             is_its_own = spec.name == name and spec.provider and model["prompt"] is None and spec.max_steps == 1
         require(is_its_own, f"the settings that it gives {name!r} are another model's")
+        require(name.endswith(axes_suffix(axes_of(model))), f"the axes that it gives {name!r} are another model's")
         lane = books.lanes.get(model["number"])
         if lane and is_frozen(lane):
             is_same = (lane.name, books.model(lane).what_is_asked()) == (name, spec.what_is_asked())
@@ -143,7 +147,7 @@ def _check_views(books: Books, views: list[PlannedView], in_cases: set[str]) -> 
         require(is_its_own, f"the settings or code that it gives the view {name!r} are another view's")
         require(spec.rules <= rules_of(spec.type, spec.extract), f"the view {name!r} needs a newer gridledger's rules")
         require(
-            (spec.type == JUDGE) == ("judge" in view), f"the view {name!r} has a judge but needs none, or the reverse"
+            (JUDGE in spec.types) == ("judge" in view), f"the view {name!r} has a judge but needs none, or the reverse"
         )
         old = in_force.get(name)
         changes = _view_changes(books, old, spec, in_cases) if old else ["added"]

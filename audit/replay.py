@@ -44,7 +44,7 @@ def _at(seq: int, fault: str) -> Broken:
 def replayed(
     lines: Iterable[bytes], fetch: FetchBlobs, checkpoints: Sequence[Checkpoint], *, keep: bool
 ) -> Iterator[tuple[Ledger, str]]:
-    """The scratch ledger and its one run's name. With `keep` it holds the entries and blobs too."""
+    """The scratch ledger and its one run's name. With `keep` it holds the entries too."""
     with tempfile.TemporaryDirectory(prefix="gridledger-") as folder:
         ledger = Ledger(f"{folder}/replay.db", create=True, scratch=True)
         with ledger:
@@ -135,9 +135,6 @@ class _Replay:
             faults |= found
             if hold:
                 self._blobs.hold(sound)
-            if self._keep:
-                self._books.put_blobs(sound)
-                self._books.flush()
         return faults
 
     def _hold_prompts(self, entries: list[EntryData]) -> None:

@@ -171,7 +171,8 @@ def _adopt(books: Books, entry: EntryData) -> None:
     step, lane = _step_and_lane(entry)
     if step:  # a report counts a job as reused by its first step
         before = books.attempts(number).get(job.attempt or "")
-        require(before and before.origin == origin == "reused", "it adopts a later step of a job that was not reused")
+        is_adopted = before and before.origin in (ADOPTED if is_judge(lane) else ["reused"])
+        require(is_adopted and origin == "reused", "it adopts a later step of a job that was not reused")
     if is_judge(lane):
         is_for_an_answer = job.outcome in ANSWERS and lane in books.judges and step
         require(is_for_an_answer and not job.step_view, "it adopts a judge's reply for no answer")
@@ -188,7 +189,8 @@ def _adopt(books: Books, entry: EntryData) -> None:
     require(entry["attempt"] == own_id and own_id not in books.attempts(number), "it takes the id of a call")
     planned = [books.lane(number).name, books.case(number).id, repeat_of(number)]
     require([entry["model"], entry["case"], entry["repeat"]] == planned, "it names another job than its own")
-    require((origin == "imported") == (job.prompt is None), "it imports for a model that is asked, or the reverse")
+    is_its_kind = is_judge(lane) or (origin == "imported") == (job.prompt is None)
+    require(is_its_kind, "it imports for a model that is asked, or the reverse")
     require(origin == "imported" or {"from", "request_sha256"} <= entry.keys(), "it does not say what it reuses")
 
 

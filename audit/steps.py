@@ -1,6 +1,7 @@
 """The rules for a job's later steps: each follows from the answer before it, and no judge is asked the same twice."""
 
 from ..common import exact_json
+from ..grading.registry import JUDGE
 from ..ledger import transcript
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
@@ -72,5 +73,10 @@ def check_judged(books: Books, job: Job, view: ViewRow, grade: EntryData) -> Non
     if "judged_by" in grade:
         replies = [call.id for call in calls_with(books, job, view.judge) if call.result == Result.ANSWERED]
         require(grade["judged_by"] in replies, "it holds a grade that names no reply of that view's judge")
-    elif view.judge and "score" in grade:
+    elif view.judge and "score" in grade and _is_for_the_judge(books, job, view):
         require(not grade["valid"] and not float(grade["score"]), "it holds a judge's score with no reply behind it")
+
+
+def _is_for_the_judge(books: Books, job: Job, view: ViewRow) -> bool:
+    spec = books.grader(view)
+    return not spec.parts or spec.for_case(books.blob(books.case(job.number).sha256)).type == JUDGE

@@ -1,5 +1,6 @@
 """The audit: links, blobs, checkpoint and protocol by a replay, and then the projection against that replay."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
 from typing import Any
@@ -11,9 +12,11 @@ from ..ledger.queries.job_records import all_lines
 from ..ledger.storage.row_io import table_of
 from ..ledger.store import Ledger
 from ..ledger.tables import Attempt, CaseRow, GradeRow, Job, Lane, Row, ViewRow
-from .bundle import open_bundle
+from .bundle import REPORT, open_bundle
 from .open_run_or_bundle import bundle_at
 from .replay import Broken, replayed
+
+CheckReport = Callable[[Books, bytes], bool]  # raises Broken, or says whether it could check the page
 
 _NOT_FROM_THE_CHAIN = ("run_id", "pacing", "not_before")
 
@@ -27,18 +30,22 @@ class Verification:
     entry: int | None = None  # its number, when that place is an entry
     entries_after_checkpoint: int | None = None  # those that the given checkpoint does not vouch for, when it is sound
     changed_by_rules: int | None = None  # after a fresh grading: honest grades that today's rules would change
+    report_checked: bool | None = None  # of a bundle's report.html: false if another version drew it
 
     def __bool__(self) -> bool:
         return self.ok
 
 
-def verify(db: str, target: str | None, checkpoint: Checkpoint | None = None) -> Verification:
+def verify(
+    db: str, target: str | None, checkpoint: Checkpoint | None = None, check_report: CheckReport | None = None
+) -> Verification:
     checkpoints = [checkpoint] if checkpoint else []
-    name = None
+    name = report_checked = None
     try:
         if folder := bundle_at(db, target):
-            with open_bundle(folder, checkpoints, keep=False) as (scratch, name):
-                run = scratch.find(name)
+            with open_bundle(folder, checkpoints) as (scratch, name, files), scratch.read(name) as books:
+                run, page = books.run, files.read(REPORT)
+                report_checked = check_report(books, page) if check_report and page is not None else None
         else:
             with Ledger(db, read_only=True) as ledger, ledger.read(name := ledger.find(target).name) as books:
                 run = books.run
@@ -46,7 +53,9 @@ def verify(db: str, target: str | None, checkpoint: Checkpoint | None = None) ->
     except Broken as broken:
         return Verification(False, name, problem=str(broken), entry=broken.entry)
     after = run.size - checkpoint.size if checkpoint else None
-    return Verification(True, name, str(Checkpoint.of(run)), entries_after_checkpoint=after)
+    return Verification(
+        True, name, str(Checkpoint.of(run)), entries_after_checkpoint=after, report_checked=report_checked
+    )
 
 
 def _verify_books(books: Books, checkpoints: list[Checkpoint]) -> None:

@@ -9,7 +9,7 @@ import typer
 from ..common.display_text import say
 from ..common.errors import GridledgerError
 from . import standard_streams
-from .commands import audit, cluster, results, run, serve, setup, simulate, status
+from .commands import audit, cluster, export, housekeeping, results, run, serve, setup, simulate, status
 
 _OUTPUT_LOST = 4
 
@@ -36,8 +36,11 @@ for command in (
     results.show,
     audit.regrade,
     audit.reconcile,
-    results.export,
+    export.export,
     audit.verify,
+    export.unpack,
+    housekeeping.spend,
+    housekeeping.delete,
     serve.serve,
     cluster.scheduler,
     cluster.worker,

@@ -18,5 +18,22 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on s
 GridFile = Annotated[Path, typer.Argument(metavar="GRID", help="The grid file.", show_default=False)]
 RunName = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's name. Default: the latest run.")]
 RunOrBundle = Annotated[
-    str | None, typer.Argument(metavar="[RUN]", help="A run's name, or a bundle's folder. Default: the latest run.")
+    str | None, typer.Argument(metavar="[RUN]", help="A run's name, or a bundle. Default: the latest run.")
+]
+View = Annotated[str | None, typer.Option(metavar="NAME", help="One grader's view, in place of the primary one.")]
+AggregateName = Annotated[
+    str | None, typer.Option("--aggregate", metavar="NAME", help="Judge by this, such as pass@5, in place of the mean.")
+]
+BaselineName = Annotated[
+    str | None,
+    typer.Option(
+        "--baseline", metavar="OLD", help="Compare with this run or bundle, or with `previous` in its series."
+    ),
+]
+FailUnder = Annotated[
+    float | None, typer.Option(metavar="SCORE", help="Exit with 1 if a model scores less, or has no score.")
+]
+FailOnDrop = Annotated[
+    float | None,
+    typer.Option(metavar="DROP", help="Exit with 1 if a model has clearly fallen from the baseline by more than this."),
 ]

@@ -2,16 +2,22 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from ..common.errors import InputError
 from .standard_streams import until_stdout_fails
 
 if TYPE_CHECKING:
     from ..ledger.store import Ledger
+
+F = TypeVar("F")
+
+
+def by_ending(out: Path | None, endings: Mapping[str, F], default: F) -> F:
+    return endings.get(out.suffix.lower(), default) if out else default
 
 
 @contextmanager

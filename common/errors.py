@@ -9,7 +9,8 @@ from itertools import islice
 
 STOPPED_EARLY = 3  # the exit status of a run that can be resumed
 _SHOWN = 20
-_SHOWN_OF_A_KIND = 5
+_PLACES_NAMED = 4
+_NEAR = 0.75
 
 
 class GridledgerError(Exception):
@@ -37,22 +38,40 @@ class InputError(GridledgerError):
         super().__init__("\n".join(map(str, self.problems)))
 
 
+@dataclass
+class _Repeated:
+    first: Problem
+    places: list[str]  # of the next few
+    count: int = 1
+
+    def problem(self) -> Problem:
+        if self.count == 1:
+            return self.first
+        unnamed = self.count - 1 - len(self.places)
+        where = ", ".join(self.places) + f" and {unnamed:,} more" * bool(unnamed)
+        also = f"The same at {where}" if self.places else f"The same for {unnamed:,} more"
+        return Problem(self.first.place, f"{self.first.message} ({also}.)")
+
+
 class Problems:
-    """Keeps the first few problems and counts the rest. One fault repeated on every row cannot hide the others."""
+    """Keeps the first few problems and counts the rest. One that is repeated, as on every row, takes one line."""
 
     def __init__(self) -> None:
         self.count = 0
-        self._shown: list[Problem] = []
-        self._repeats: dict[str, int] = {}
+        self._kinds: dict[str, _Repeated] = {}
 
-    def add(self, place: str, message: str) -> None:
-        problem = Problem(place, message)
-        if problem in self._shown:
+    def add(self, place: str, message: str, kind: str | None = None) -> None:
+        """`kind` is what its repeats share, where their messages differ by a name or a value."""
+        problem, seen = Problem(place, message), self._kinds.get(kind or message)
+        if seen and problem.message == seen.first.message and place in (seen.first.place, *seen.places):
             return
         self.count += 1
-        if len(self._shown) < _SHOWN and self._repeats.get(message, 0) < _SHOWN_OF_A_KIND:
-            self._repeats[message] = self._repeats.get(message, 0) + 1
-            self._shown.append(problem)
+        if seen:
+            seen.count += 1
+            if len(seen.places) < _PLACES_NAMED and place not in (seen.first.place, *seen.places):
+                seen.places.append(place)
+        elif len(self._kinds) < _SHOWN:
+            self._kinds[kind or message] = _Repeated(problem, [])
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -64,10 +83,16 @@ class Problems:
                 self.add(problem.place, problem.message)
 
     def raise_if_any(self) -> None:
-        if hidden := self.count - len(self._shown):
-            raise InputError(*self._shown, f"... and {hidden:,} more") from None
-        if self._shown:
-            raise InputError(*self._shown) from None
+        shown = [each.problem() for each in self._kinds.values()]
+        if hidden := self.count - sum(each.count for each in self._kinds.values()):
+            raise InputError(*shown, f"... and {hidden:,} more") from None
+        if shown:
+            raise InputError(*shown) from None
+
+
+def kind_of(message: str) -> str:
+    """The message without what it quotes."""
+    return re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"|\d+", "", message)
 
 
 def fault(place: str, message: str) -> InputError:
@@ -96,10 +121,12 @@ def listing(names: Iterable[str], most: int = 25) -> str:
     return ", ".join(map(quoted, first[:most])) + (", ..." if len(first) > most else "") if first else "none"
 
 
-def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6, quote: Callable[[str], str] = quoted) -> str:
-    """` Did you mean ...?`, or nothing when no known name is near."""
-    by_fold = {fold(each[:100]): each for each in known}
-    near = difflib.get_close_matches(fold(name[:100]), by_fold, n=1, cutoff=cutoff)
+def suggestion(name: str, known: Iterable[str], quote: Callable[[str], str] = quoted) -> str:
+    """` Did you mean ...?` for a near spelling, swapped letters or a shortened name, and else nothing."""
+    by_fold, typed = {fold(each[:100]): each for each in known}, fold(name[:100])
+    near = difflib.get_close_matches(typed, by_fold, n=1, cutoff=_NEAR) or [
+        each for each in by_fold if sorted(each) == sorted(typed) or (len(typed) > 3 and each.startswith(typed))
+    ]
     return f" Did you mean {quote(by_fold[near[0]])}?" if near else ""
 
 

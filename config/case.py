@@ -1,5 +1,6 @@
 """One case of a benchmark, and the prompt that is made from it."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NotRequired, Self, TypedDict
 
@@ -44,3 +45,14 @@ class Case:
     def from_bytes(cls, data: bytes) -> Self:
         stored = exact_json.loads(data)
         return cls(stored["id"], stored["expected"], stored["fields"])
+
+
+def meets(fields: Mapping[str, Any], where: Mapping[str, Collection[str]]) -> bool:
+    """Values are compared as text, and a list by any of its items."""
+    return all(
+        name in fields and any(text in wanted for text in texts_of(fields[name])) for name, wanted in where.items()
+    )
+
+
+def texts_of(value: Any) -> list[str]:
+    return [exact_json.as_text(each) for each in (value if isinstance(value, list) else [value])]

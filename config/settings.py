@@ -74,3 +74,8 @@ def _read_dotenv(path: Path) -> dict[str, str]:
                 raise fault(f"{shown_path(path)}:{binding.original.line}", message)
             values[binding.key] = "".join(parts)
     return values
+
+
+def cells_folder() -> Path:
+    """Where functions that were given to the Python API are kept for its other processes."""
+    return state_folder() / "cells"

@@ -1,6 +1,6 @@
 """A grid's models and graders with every default filled in. The plan freezes these, so they hold no key."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Any, Literal
@@ -8,6 +8,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..common.exact_json import as_text
+from .case import Case, meets
+
+BY_CASE = "by_case"
 Api = Literal["openai", "openai-responses", "anthropic", "gemini"]
 OwnApi = Literal["function", "http"]  # the user's own system
 # These hold for the calls still to come, and change nothing about what was asked.
@@ -121,6 +125,8 @@ class ModelSpec(Frozen):
     allowance: Decimal | None = added(None)  # US$ reserved for what a call may cost beyond its token cap
     retry_overloaded: bool = added(False)
 
+    seed_per_repeat: bool = added(False)
+
     turns: int = added(0)  # how many scripted turns follow the first message. Their text is in each case's prompt
     tools: tuple[ToolSpec, ...] = added(())
     max_turns: int = added(8)
@@ -139,7 +145,14 @@ class ModelSpec(Frozen):
     @property
     def needs_format_2(self) -> bool:
         """Whether the last release would misunderstand it."""
-        return bool(self.is_own_system or self.headers or self.key_headers or self.tools or self.turns)
+        has_steps = self.tools or self.turns
+        return bool(self.is_own_system or self.headers or self.key_headers or has_steps or self.seed_per_repeat)
+
+    def for_repeat(self, repeat: int) -> "ModelSpec":
+        """The settings that this repeat is sent."""
+        if not self.seed_per_repeat or self.seed is None:
+            return self
+        return self.model_copy(update={"seed": self.seed + repeat - 1, "seed_per_repeat": False})
 
     @property
     def token_cap(self) -> int | None:
@@ -198,11 +211,31 @@ class GraderSpec(Frozen):
     code_imports: dict[str, str] = added({})  # the hash of each file beside it that it imports, by relative path
     thinking: Literal["drop", "keep"] = added("drop")
     rules: int = added(1)  # the version of gridledger's own rules for this view: see `grading.registry.rules_of`
+    where: dict[str, list[str]] = added({})  # of a part: the cases that it grades
+    parts: tuple["GraderSpec", ...] = added(())  # of a view of type BY_CASE, which grades nothing itself
+
+    @property
+    def types(self) -> set[str]:
+        return {each.type for each in self.parts or (self,)}
+
+    def for_case(self, case: bytes) -> "GraderSpec":
+        """Planning has seen to it that exactly one part takes each case."""
+        if not self.parts:
+            return self
+        fields = Case.from_bytes(case).fields
+        return next((part for part in self.parts if meets(fields, part.where)), self)
 
     def settings(self) -> dict[str, Any]:
         """The user's choices that decide a grade. Only to `code` is the time limit one of them."""
-        apart = {"code_path", "code_sha256", "code_imports", "rules"}
-        return self.model_dump(exclude=apart if self.type == "code" else apart | {"timeout"})
+        apart = {"code_path", "code_sha256", "code_imports", "rules", "parts"}
+        own = self.model_dump(exclude=apart if self.type == "code" else apart | {"timeout"})
+        parts = [part.settings() | {"code": part.code_sha256} for part in self.parts]
+        return own | {"parts": parts} if parts else own
+
+
+def axes_suffix(axes: Mapping[str, Any]) -> str:
+    """What `matrix` adds to the name of a `models` entry."""
+    return f"[{','.join(f'{name}={as_text(value)}' for name, value in axes.items())}]" if axes else ""
 
 
 def key_variables(models: Iterable[ModelSpec]) -> list[str]:

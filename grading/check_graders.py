@@ -85,6 +85,8 @@ def _class(type_name: str) -> type[Grader]:
 
 
 def _unknown_option(key: str, type_name: str, known: list[str]) -> OptionError:
+    if key == "where":
+        return OptionError(key, "divides the cases between entries of one `name`. Add an entry for the other cases")
     keys = list(dict.fromkeys([*known, *_COMMON_KEYS]))
     hint = suggestion(key, keys) or " A function's own arguments go under `options`." * (type_name == registry.PYTHON)
     return OptionError(key, f"is an unknown key for type {type_name}.{hint} It takes {', '.join(keys)}")

@@ -55,7 +55,7 @@ def waiting(books: Books, numbers: Sequence[int]) -> tuple[list[StoredAnswer], l
 
 
 def stored_answer(books: Books, job: Job, case: bytes, views: list[ViewRow]) -> StoredAnswer:
-    attempt, specs = _answer(books, job), {view.number: books.grader(view) for view in views}
+    attempt, specs = _answer(books, job), {view.number: books.grader(view).for_case(case) for view in views}
     needs_context = any(reads_conversation(spec.type) for spec in specs.values())
     return StoredAnswer(
         job.number,

@@ -33,6 +33,21 @@ def load_function(
     return UserCode(_function(module, name, path), siblings.activate)
 
 
+def unpickled(loader: str) -> Any:
+    """The function that the Python API left beside this file, on this machine."""
+    import pickle
+
+    try:
+        path, pickled = pickle.loads(Path(loader).with_suffix(".pickle").read_bytes())
+    except FileNotFoundError:
+        raise CannotGrade(
+            f"{Path(loader).stem} was defined in a notebook or script, and {loader} only records its source. "
+            "Run the grid from there again, or make that file real code"
+        ) from None
+    sys.path += [each for each in path if each not in sys.path]
+    return pickle.loads(pickled)
+
+
 def awaited(result: Any) -> Any:
     if inspect.iscoroutine(result):
         import asyncio

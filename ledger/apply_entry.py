@@ -240,6 +240,7 @@ def _orphan(books: Books, entry: EntryData) -> None:
 def _adopt(books: Books, entry: EntryData) -> None:
     job, lane = books.job(entry["job"]), books.lane(entry["job"])
     attempt = _new_attempt(books, entry, origin=entry["origin"], line=str(MoneyLine.RELEASED))
+    attempt.elsewhere_pico = to_pico(entry["elsewhere_usd"]) if "elsewhere_usd" in entry else None
     _note_receipt(books, attempt, entry)
     if is_judge(attempt.lane):
         books.lanes[attempt.lane].replies += 1

@@ -6,7 +6,7 @@ from ..common.usd import to_pico
 from ..config.limits import MAX_JOBS, MAX_MODELS, MAX_REPEATS
 from .books import Books, is_started
 from .job_numbers import FIRST_JUDGE, is_judge, job_number
-from .plan_format import Plan, PlannedCase, PlannedModel, in_pilot, lanes_in
+from .plan_format import Plan, PlannedCase, PlannedModel, lanes_in, wanted_by
 from .queries.due_work import count_cases
 from .queries.job_records import cases_by_id
 from .storage.row_io import new_row
@@ -31,15 +31,16 @@ def apply_plan(books: Books) -> None:
     is_first = not books.lanes
     for model in lanes_in(plan):
         _apply_lane(books, model)
-    vars(books).pop("has_steps", None)
+    for cached in ("has_steps", "axes"):
+        vars(books).pop(cached, None)
     _apply_views(books, plan)
-    index, known = 0, count_cases(books)
+    index, known, is_in_pilot = 0, count_cases(books), wanted_by(plan)
     for page_hash in plan["pages"]:
         page: list[PlannedCase] = orjson.loads(books.blob(page_hash))
         if index + len(page) > plan["cases"]:
             raise ValueError("the plan lists more cases than it counts")
         rows, known = _apply_cases(books, page, known)
-        wanted = [in_pilot(index + offset, plan["cases"], plan["pilot"]) for offset in range(len(page))]
+        wanted = [is_in_pilot(index + offset) for offset in range(len(page))]
         index += len(page)
         for model in plan["models"]:
             for repeat in range(1, plan["repeats"] + 1):

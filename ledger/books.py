@@ -9,11 +9,11 @@ import orjson
 from pydantic import BaseModel
 
 from ..common.errors import GridledgerError
-from ..config.specs import GraderSpec, ModelSpec
+from ..config.specs import GraderSpec, ModelSpec, axes_suffix
 from .chain import digest
 from .job_numbers import case_of, is_judge, lane_of
 from .pacing import Pacing
-from .plan_format import Plan
+from .plan_format import Plan, axes_of
 from .receipt import ANSWERS
 from .states import IN_FLIGHT, PENDING, Outcome, Stage, zero_outcomes
 from .storage import deltas
@@ -115,6 +115,15 @@ class Books:
     def has_steps(self) -> bool:
         return any(is_judge(number) or self.model(lane).max_steps > 1 for number, lane in self.lanes.items())
 
+    @cached_property
+    def axes(self) -> dict[int, dict[str, Any]]:
+        """Of each model under test, by its lane."""
+        return {model["number"]: axes_of(model) for model in self.plan()["models"]}
+
+    def entry_name(self, lane: Lane) -> str:
+        """The name that it shares with the other combinations of its `models` entry."""
+        return lane.name.removesuffix(axes_suffix(self.axes.get(lane.number, {})))
+
     def case(self, job: int) -> CaseRow:
         if case_of(job) not in self._cases:
             self.load_cases([job])
@@ -207,6 +216,7 @@ class Books:
         return sha256
 
     def put_blobs(self, by_hash: dict[str, bytes], bases: dict[str, str] | None = None) -> None:
+        self._blobs.update(by_hash)
         self._new_blobs.update(by_hash)
         self._bases.update(bases or {})
 

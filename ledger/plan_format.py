@@ -1,6 +1,7 @@
 """The frozen plan, as it is stored in a blob. Its cases are listed in pages, so that no reader holds them all."""
 
-from typing import NotRequired  # the one that pydantic can check on Python 3.11
+from collections.abc import Callable
+from typing import Any, NotRequired  # the one that pydantic can check on Python 3.11
 
 from typing_extensions import TypedDict
 
@@ -13,6 +14,7 @@ class PlannedModel(TypedDict):
     reserve_base_usd: str
     reserve_per_byte_usd: str
     cap_counts_toward_tpm: bool
+    axes: NotRequired[list[list[Any]]]  # of `matrix`: each one's name and value, in the grid's order
 
 
 class PlannedView(TypedDict):
@@ -48,7 +50,11 @@ class Plan(TypedDict):
     pages: list[str]  # each the hash of a list of PlannedCase
     repeats: int
     pilot: int | None  # how many cases are wanted
+    pilot_indexes: NotRequired[list[int]]  # which, where they are not spread evenly
     breakdown: list[str]
+    code_files: NotRequired[list[str]]  # the hashes of the tools' files, and of those that they and the graders import
+    aggregate: NotRequired[list[str]]
+    sources: NotRequired[list[dict[str, Any]]]  # each data set's `path`, its `commit`, and the hashes of its `files`
     cluster_by: str | None
     on_failure: str
     models: list[PlannedModel]
@@ -60,9 +66,20 @@ def lanes_in(plan: Plan) -> list[PlannedModel]:
     return [*plan["models"], *plan.get("judges", ())]
 
 
-def in_pilot(index: int, cases: int, pilot: int | None) -> bool:
-    """Whether the case at this index is one of `pilot` cases spread evenly over the file, from its first."""
-    return pilot is None or index * pilot % cases < pilot
+def axes_of(model: PlannedModel) -> dict[str, Any]:
+    return {name: value for name, value in model.get("axes", ())}  # noqa: C416
+
+
+def is_evenly_chosen(index: int, count: int, chosen: int | None) -> bool:
+    """Whether this index is one of those that are spread evenly over `count`, from the first."""
+    return chosen is None or index * chosen % count < chosen
+
+
+def wanted_by(plan: Plan) -> Callable[[int], bool]:
+    """Whether the case at an index is to be asked."""
+    if "pilot_indexes" in plan:
+        return set(plan["pilot_indexes"]).__contains__
+    return lambda index: is_evenly_chosen(index, plan["cases"], plan["pilot"])
 
 
 def rules_corrected(view: str) -> str:

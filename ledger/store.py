@@ -8,7 +8,7 @@ from typing import Self
 from sqlalchemy import bindparam, insert, select
 
 from ..common.errors import InputError, suggestion
-from .books import Books
+from .books import Books, FetchBlobs
 from .states import LIVE_STATES
 from .storage import migrate, old_schema
 from .storage.database import Database
@@ -33,6 +33,7 @@ class Ledger:
         """A read-only ledger is never migrated or changed in any other way."""
         self.database = Database(url, read_only=read_only, scratch=scratch)
         self._stand_ins: dict[str, str] = {}  # by revision
+        self.fetch_blobs: FetchBlobs | None = None  # where they are kept outside the database, as a bundle's are
         path = self.database.path
         try:
             with between_readers(path) if path and not read_only else nullcontext():
@@ -103,6 +104,12 @@ class Ledger:
             yield sql, now, [Books(sql, run, now) for run in sql.rows(Run, _LIVE)]
 
     @contextmanager
+    def read_all(self) -> Iterator[tuple[Sql, Iterator[Books]]]:
+        """One snapshot of every run, the latest first."""
+        with self._reading() as sql:
+            yield sql, (self._books(sql, [run], run.name) for run in sql.rows(Run, _NEWEST_FIRST))
+
+    @contextmanager
     def write(self, name: str, *, create: bool = False, patient: bool = False) -> Iterator[Books]:
         """One transaction under the run's lock. A run that is created must be given its plan before the block ends."""
         with self.database.writing(patient=patient) as sql:
@@ -128,7 +135,9 @@ class Ledger:
     def _books(self, sql: Sql, found: list[Run], name: str) -> Books:
         if not found:
             raise _no_such_run(name, [run.name for run in sql.rows(Run, _NEWEST_FIRST)], self.database.name)
-        return Books(sql, found[0], self.database.now(sql))
+        books = Books(sql, found[0], self.database.now(sql))
+        books.fetch_blobs = self.fetch_blobs or books.fetch_blobs
+        return books
 
 
 def _make_folder(folder: Path) -> None:

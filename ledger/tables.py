@@ -208,6 +208,7 @@ class Attempt(Row, table=True):
     thinking_sha256: str | None = _text(None)
     message_sha256: str | None = _text(None)
     data_sha256: str | None = _text(None)
+    elsewhere_pico: int | None = _int(None)  # what an adopted answer is said to have cost. It is on no money line
 
 
 class ViewRow(Row, table=True):
@@ -243,6 +244,18 @@ class GradeRow(Row, table=True):
     error: str | None = _text(None)
     extracted: str | None = _text(None)  # what the grader read
     judged_by: str | None = _text(None)  # the attempt that gave the verdict
+
+
+class DeletedRun(Row, table=True):
+    """All that is kept of a run that was deleted."""
+
+    __tablename__: Any = "deleted_runs"
+
+    checkpoint: str = Field(default="", primary_key=True, sa_type=Text)
+    name: str = _text()
+    deleted_at: str = _text()
+    simulated: bool = False
+    spending: str = _text()  # JSON: see queries/spending.py
 
 
 class WorkerRow(Row, table=True):

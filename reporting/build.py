@@ -2,22 +2,36 @@
 
 import re
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from statistics import stdev
 from typing import Any, TypeVar
 
+from ..common.exact_json import as_text
 from ..common.usd import usd_text
 from ..grading.registry import rules_of
 from ..ledger.books import Books
 from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow
-from ..result_types import EarlierView, Judge, Model, ModelFacts, ModelScores, Report, View
+from ..result_types import (
+    EarlierView,
+    Judge,
+    Model,
+    ModelFacts,
+    ModelScores,
+    Neighbours,
+    Report,
+    Subset,
+    SubsetScore,
+    View,
+)
+from .amendments import amendments
 from .caveats import notices
-from .late_settings import late_settings
+from .render.report_tables import ranked
 from .status.snapshot import overview
 from .totals.case_walk import NO_VALUE
 from .totals.grader_metrics import DetailTally
 from .totals.per_model import Cell, RunTotals, ViewTally
-from .totals.statistics import tidy
+from .totals.statistics import Sample, tidy
 
 T = TypeVar("T")
 M = TypeVar("M", bound=ModelFacts)
@@ -25,12 +39,17 @@ M = TypeVar("M", bound=ModelFacts)
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
-def build_report(database: Database, books: Books, *, split: Collection[str] = ()) -> Report:
+def build_report(database: Database | None, books: Books, *, split: Collection[str] = ()) -> Report:
     """`split` names the breakdown fields whose text is a comma-separated list."""
-    plan, results = books.plan(), _Results(books, split)
+    plan, (amended, late_settings) = books.plan(), amendments(books)
+    grown_from = [
+        each["cases_before"] for each in amended if each["after_first_answer"] and each["cases"] > each["cases_before"]
+    ]
+    results = _Results(books, split, max(grown_from, default=None))
     report: Report = {
         **overview(database, books),
-        "dataset": {"sha256": plan["dataset_sha256"], "cases": plan["cases"]},
+        "dataset": {"sha256": plan["dataset_sha256"], "cases": plan["cases"], "sources": plan.get("sources", [])},
+        "axes": _axes(books),
         "repeats": plan["repeats"],
         "cluster_by": plan["cluster_by"],
         "on_failure": plan["on_failure"],
@@ -39,15 +58,25 @@ def build_report(database: Database, books: Books, *, split: Collection[str] = (
         "judges": [results.judge(lane) for lane in books.judges.values()],
         "views": [results.view(view) for view in books.views],
         "earlier_views": results.earlier_views(),
-        "late_settings": late_settings(books),
+        "late_settings": late_settings,
+        "amendments": amended,
         "notices": [],
     }
     return {**report, "notices": notices(report)}
 
 
+def _axes(books: Books) -> dict[str, list[Any]]:
+    values: dict[str, dict[str, Any]] = {}
+    for axes in books.axes.values():
+        for name, value in axes.items():
+            values.setdefault(name, {})[as_text(value)] = value
+    return {name: list(by_text.values()) for name, by_text in values.items()}
+
+
 class _Results:
-    def __init__(self, books: Books, split: Collection[str]) -> None:
-        self._books, self._plan = books, books.plan()
+    def __init__(self, books: Books, split: Collection[str], grown_from: int | None) -> None:
+        """`grown_from` is how many cases the run had before the last were added to it."""
+        self._books, self._plan, self._grown_from = books, books.plan(), grown_from
         self._index = {view.number: index for index, view in enumerate(books.views)}
         self._totals = RunTotals(books, split)
         self.values = {field: self._values_of(field) for field in self._plan["breakdown"]}
@@ -72,7 +101,11 @@ class _Results:
         return {
             "name": lane.name,
             "model": f"{spec.provider.name}/{spec.model}" if spec.provider else None,
+            "entry": self._books.entry_name(lane),
+            "axes": self._books.axes.get(lane.number, {}),
             "retired": bool(lane.retired),
+            "outside_pilot": lane.not_wanted if spec.provider else 0,
+            "shares_a_seed": self._plan["repeats"] > 1 and spec.seed is not None and not spec.seed_per_repeat,
             "max_tokens": spec.token_cap,
             "attempts": lane.attempts,
             "rate_limited": lane.rate_limited,
@@ -116,6 +149,10 @@ class _Results:
         pooled, spec = DetailTally(), self._books.grader(view)
         for model in self._totals.models.values():
             pooled.merge(model.views[self._index[view.number]].details)
+        index = self._index[view.number]
+        models = {number: self._scored_model(lane, index) for number, lane in self._books.tested.items()}
+        scored = {number: model for number, model in models.items() if model["scored"] and not model["withheld"]}
+        common = self._common(index, scored)
         return {
             "name": view.name,
             "type": spec.type,
@@ -125,12 +162,45 @@ class _Results:
             "note": view.note,
             "rules": spec.rules,
             "outdated": spec.rules < rules_of(spec.type, spec.extract),
-            "models": [self._scored_model(lane, self._index[view.number]) for lane in self._books.tested.values()],
+            "models": list(models.values()),
             "pooled": pooled.summary(),
             "judge": self._books.lanes[view.judge].name if view.judge else None,
             "no_verdict": self._totals.agreement.no_verdict[view.number],
             "agreement": self._totals.agreement.summary(view),
+            "common": common,
+            "before_cases_were_added": self._before_cases_were_added(index, scored),
+            "neighbours": self._neighbours(index, scored, common),
         }
+
+    def _subset(self, samples: dict[int, Sample]) -> Subset | None:
+        cases = max((sample.count for sample in samples.values()), default=0)
+        models: list[SubsetScore] = [
+            {"name": self._books.lanes[lane].name, "mean_score": sample.mean(), "interval": sample.score_interval()}
+            for lane, sample in samples.items()
+        ]
+        return {"cases": cases, "models": models} if cases else None
+
+    def _common(self, index: int, scored: dict[int, ModelScores]) -> Subset | None:
+        """A pilot that is done needs none: its scores are on the same cases already."""
+        racing = {number: model for number, model in scored.items() if not model["retired"]}
+        if len(racing) < 2 or all(model["scored"] == model["jobs"] for model in racing.values()):
+            return None
+        found = self._subset(self._totals.by_case[index].on_shared_cases(racing))
+        are_alike = found and all(m["scored"] == found["cases"] * self._plan["repeats"] for m in racing.values())
+        return None if are_alike and self._plan["pilot"] else found
+
+    def _before_cases_were_added(self, index: int, scored: dict[int, ModelScores]) -> Subset | None:
+        first, by_case = self._grown_from, self._totals.by_case[index]
+        samples = {lane: by_case.on_shared_cases([lane], first)[lane] for lane in scored if first}
+        return self._subset({lane: sample for lane, sample in samples.items() if sample.count == first})
+
+    def _neighbours(self, index: int, scored: dict[int, ModelScores], common: Subset | None) -> list[Neighbours]:
+        lanes = {model["name"]: number for number, model in scored.items()}
+        order = (
+            sorted(common["models"], key=lambda m: -(m["mean_score"] or 0)) if common else ranked([*scored.values()])
+        )
+        by_case = self._totals.by_case[index]
+        return [by_case.compared(self._books, lanes[a["name"]], lanes[b["name"]]) for a, b in pairwise(order)]
 
     def _scored_model(self, lane: Lane, index: int) -> ModelScores:
         whole, tally = self._totals.models[lane.number].whole, self._totals.models[lane.number].views[index]
@@ -141,6 +211,9 @@ class _Results:
             **self._facts(lane),
             "breakdown": self._breakdown(lane, lambda cell: cell.scores[index].summary(cell.calls, withheld)),
             **tally.details.summary(),
+            "aggregates": {
+                name: each.summary(self._plan["cases"], withheld) for name, each in tally.aggregates.items()
+            },
             "groups": tally.groups.summary(withheld) if self._plan["cluster_by"] else None,
             "repeats": self._spread(tally, withheld) if self._plan["repeats"] > 1 else None,
         }
@@ -165,10 +238,13 @@ def only_view(report: Report, name: str, models: Collection[str] | None = None) 
     def kept(every: list[M]) -> list[M]:
         return [model for model in every if models is None or model["name"] in models]
 
+    def narrowed(view: View) -> View:
+        return view if models is None else {**view, "models": kept(view["models"]), "common": None}
+
     part: Report = {
         **report,
         "models": kept(report["models"]),
-        "views": [{**view, "models": kept(view["models"])} for view in report["views"] if view["name"] == name],
+        "views": [narrowed(view) for view in report["views"] if view["name"] == name],
         "earlier_views": [view for view in report["earlier_views"] if view["name"] == name],
     }
     return {**part, "notices": notices(part)}

@@ -1,12 +1,15 @@
 """What a reader must know before trusting the scores."""
 
+import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import TypeVar
 
 from ..common.display_text import counted
+from ..config.grid.aggregates import MAJORITY
 from ..result_types import Model, ModelFacts, Notice, Report
 from .render.number_text import listed, score
+from .status.warnings import cut_off_text
 
 M = TypeVar("M", bound=ModelFacts)
 Notices = Iterator[tuple[str, str]]
@@ -16,7 +19,19 @@ _MANY_TOOL_ERRORS = 0.1  # of a model's results. A few are the model's own slips
 
 
 def notices(report: Report) -> list[Notice]:
-    subjects = (_run, _errors, _scores, _answers, _caps, _conversations, _judges, _views, _money)
+    subjects = (
+        _run,
+        _amendments,
+        _errors,
+        _scores,
+        _comparisons,
+        _answers,
+        _caps,
+        _conversations,
+        _judges,
+        _views,
+        _money,
+    )
     found = (notice for about in subjects for notice in about(report))
     return [{"kind": kind, "text": text} for kind, text in found]
 
@@ -34,8 +49,13 @@ def _run(report: Report) -> Notices:
     jobs = report["jobs"]
     if report["simulated"]:
         yield "simulated", "These answers and costs come from a simulator. They say nothing about any real model."
+    if cut_off := report["cut_off"]:
+        yield "cut_off", cut_off_text(cut_off)
     if pilot := report["pilot"]:
-        yield "pilot", f"Only {pilot['cases']:,} of the {pilot['of']:,} cases were to be asked."
+        asked = (model for model in report["models"] if model["model"])
+        most = max((model["jobs"] - model["outside_pilot"] for model in asked), default=0)
+        more = " Answers from before it count too." * (most > pilot["cases"] * report["repeats"])
+        yield "pilot", f"Only {pilot['cases']:,} of the {pilot['of']:,} cases were to be asked.{more}"
     if left := jobs["outcomes"].get("pending", 0) + jobs["outcomes"].get("in_flight", 0):
         brackets = " A score in brackets covers only the jobs scored so far." * bool(report["views"])
         what, midway = ("final reply", f", {jobs['midway']:,} of them midway") if jobs["midway"] else ("reply", "")
@@ -44,6 +64,35 @@ def _run(report: Report) -> Notices:
         yield "retired", f"Asked no more: {listed(retired)}."
     if not report["views"]:
         yield "unscored", "The grid has no graders. Add some, and gridledger regrade will score these answers."
+
+
+def _amendments(report: Report) -> Notices:
+    late = [each for each in report["amendments"] if each["after_first_answer"]]
+    if added := sum(each["cases"] - each["cases_before"] for each in late):
+        text = f"The run was amended after its first answer: {counted(added, 'case')} added, which the scores include."
+        for before in filter(None, (view["before_cases_were_added"] for view in report["views"][:1])):
+            scores = listed(f"{model['name']} {score(model['mean_score'])}" for model in before["models"])
+            text += f" On the {counted(before['cases'], 'case')} that it had before: {scores}."
+        yield "amended", text
+    # Views and report settings have notices of their own, and widening a pilot is what it is for.
+    told = re.compile(
+        r"view |added [\d,]+ cases?$|(on_failure|cluster_by) changed|the pilot is|a pilot of|the budget was"
+    )
+    if others := [change for each in late for change in each["changes"] if not told.match(change)]:
+        yield "amended", f"Amended after the first answer: {listed(others, most=4)}."
+
+
+def _comparisons(report: Report) -> Notices:
+    for view in report["views"][:1]:
+        if common := view["common"]:
+            cases = counted(common["cases"], "case")
+            yield "common", f"Not every model has finished every case, so compare them on the {cases} that all have."
+    for view in report["views"]:
+        votes = [(model, model["aggregates"].get(MAJORITY)) for model in view["models"]]
+        if any(vote and m["scored"] == m["jobs"] and vote["cases"] < report["dataset"]["cases"] for m, vote in votes):
+            yield "no_majority", f"{view['name']} has no majority vote, as its grader does not say what answer it read."
+    if seeded := [model["name"] for model in report["models"] if model["shares_a_seed"]]:
+        yield "one_seed", f"Every repeat of {listed(seeded)} was sent the same seed, so they may not be independent."
 
 
 def _errors(report: Report) -> Notices:

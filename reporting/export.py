@@ -18,7 +18,7 @@ from ..ledger.books import Books
 from ..ledger.chain import Checkpoint
 from ..ledger.queries.job_records import all_cases
 from ..ledger.storage.row_io import chunks
-from .job_rows import rows
+from ..result_types import Row
 from .totals.case_walk import read_cases
 
 # JSON allows these bare, but terminals obey them and some readers take them for line ends.
@@ -49,6 +49,7 @@ _LATER_KINDS: dict[str, type] = {
     **dict.fromkeys(("tool_calls", "data"), str),
     "judge_usd": Decimal,
     "transcript": str,
+    "elsewhere_usd": Decimal,
 }
 _KINDS_BY_VIEW = {"scores": float, "valid": bool, "reasons": str, "metrics": str}
 
@@ -64,14 +65,14 @@ def json_bytes(document: Any, *, indent: bool = False) -> bytes:
     return _BARE_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
 
 
-def write_jsonl(books: Books, out: BinaryIO) -> None:
-    for row in rows(books):
+def write_jsonl(rows: Iterable[Row], out: BinaryIO) -> None:
+    for row in rows:
         out.write(json_bytes(row) + b"\n")
 
 
-def write_json(books: Books, out: BinaryIO) -> None:
+def write_json(rows: Iterable[Row], out: BinaryIO) -> None:
     out.write(b"[")
-    for index, row in enumerate(rows(books)):
+    for index, row in enumerate(rows):
         out.write((b",\n" if index else b"\n") + json_bytes(row))
     out.write(b"\n]\n")
 
@@ -104,6 +105,7 @@ def _columns(books: Books) -> list[_Column]:
         # Last, so that the columns of the first release keep their places.
         *(_Column("extracted", view.name, str) for view in books.views),
         *(_Column(key, None, kind) for key, kind in _LATER_KINDS.items()),
+        *(_Column("axes", name, str) for name in dict.fromkeys(name for axes in books.axes.values() for name in axes)),
     ]
 
 
@@ -116,15 +118,15 @@ def _shared(kinds: set[type]) -> type:
     return kinds.pop() if kinds in ({int}, {bool}) else str
 
 
-def _flat_rows(books: Books, columns: list[_Column]) -> Iterator[list[Any]]:
+def _flat_rows(rows: Iterable[Row], columns: list[_Column]) -> Iterator[list[Any]]:
     places = [(column.key, column.part) for column in columns]
-    for row in rows(books):
+    for row in rows:
         values: dict[str, Any] = {**row, "metrics": {view: each or None for view, each in row["metrics"].items()}}
         values["tool_calls"] = row["tool_calls"] or None
         yield [values[key] if part is None else values[key].get(part) for key, part in places]
 
 
-class _Sheet:
+class Sheet:
     """Cells that a spreadsheet shows as they are."""
 
     def __init__(self) -> None:
@@ -145,21 +147,21 @@ class _Sheet:
         return text
 
 
-def write_csv(books: Books, out: BinaryIO) -> int:
+def write_csv(books: Books, rows: Iterable[Row], out: BinaryIO) -> int:
     """Returns how many cells were too long for a spreadsheet, and so were cut."""
-    columns, sheet = _columns(books), _Sheet()
+    columns, sheet = _columns(books), Sheet()
     out.write(codecs.BOM_UTF8)  # without it, Excel reads the file in the machine's own code page
     text = io.TextIOWrapper(out, encoding="utf-8", newline="")
     try:
         writer = csv.writer(text)
         writer.writerow(sheet.cells(column.name for column in columns))
-        writer.writerows(map(sheet.cells, _flat_rows(books, columns)))
+        writer.writerows(map(sheet.cells, _flat_rows(rows, columns)))
     finally:
         text.detach()
     return sheet.cut
 
 
-def write_parquet(books: Books, out: BinaryIO) -> None:
+def write_parquet(books: Books, rows: Iterable[Row], out: BinaryIO) -> None:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -172,7 +174,7 @@ def write_parquet(books: Books, out: BinaryIO) -> None:
     schema = pyarrow.schema([(_utf8(column.name), types[column.kind]) for column in columns], about)
     with pyarrow.parquet.ParquetWriter(out, schema, compression="zstd") as writer:
         group = []
-        for batch in chunks(_flat_rows(books, columns)):
+        for batch in chunks(_flat_rows(rows, columns)):
             arrays = [_typed(*each) for each in zip(columns, zip(*batch, strict=True), strict=True)]
             group.append(pyarrow.record_batch(arrays, schema=schema))
             if sum(each.nbytes for each in group) > _PARQUET_GROUP_BYTES:

@@ -1,14 +1,17 @@
 """Finds the model, view or job that a user names."""
 
 from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from ..common.errors import InputError, quoted, suggestion
+from ..common.exact_json import as_text
 from ..config.cases.field_roles import CONTROL_CHARACTER
 from ..ledger.books import Books
 from ..ledger.job_numbers import job_number
 from ..ledger.queries.job_records import JobRecord, cases_by_id, records
 from ..ledger.tables import CaseRow, Lane, ViewRow
 from .render.number_text import listed
+from .totals.aggregates import Aggregate
 
 
 def no_such(books: Books, kind: str, name: str, names: Collection[str]) -> InputError:
@@ -23,6 +26,48 @@ def find_lane(books: Books, name: str) -> Lane:
     if len(matches) != 1:
         raise no_such(books, "model", name, lanes)
     return lanes[matches[0]]
+
+
+class Side(NamedTuple):
+    """One model, or all those with some axes' values or of one `models` entry."""
+
+    name: str
+    lanes: dict[str, int]  # by what tells them apart
+
+
+def find_side(books: Books, name: str) -> Side:
+    lanes = books.tested.values()
+    traits = {lane.number: {"": books.entry_name(lane)} | _as_texts(books.axes[lane.number]) for lane in lanes}
+    wanted = {
+        axis: value
+        for part in name.split(",")
+        for axis, _, value in [(part if "=" in part else f"={part}").partition("=")]
+    }
+    entries = {each[""] for each in traits.values()}
+    if "" in wanted and wanted[""] not in entries:
+        endings = [each for each in entries if each.endswith(f"/{wanted['']}")]
+        wanted[""] = endings[0] if len(endings) == 1 else wanted[""]
+    is_swept = any(books.axes.values()) and not any(f"/{lane.name}".endswith(f"/{name}") for lane in lanes)
+    if not is_swept or not wanted.keys() <= {axis for each in traits.values() for axis in each}:
+        lane = find_lane(books, name)
+        return Side(lane.name, {repr({}): lane.number})
+    for axis, value in wanted.items():
+        if value not in (values := dict.fromkeys(each[axis] for each in traits.values() if axis in each)):
+            raise no_such(books, axis or "model", value, values)
+    chosen = {number: each for number, each in traits.items() if wanted.items() <= each.items()}
+    return Side(name, {repr({k: v for k, v in each.items() if k not in wanted}): n for n, each in chosen.items()})
+
+
+def _as_texts(axes: dict[str, Any]) -> dict[str, str]:
+    return {axis: as_text(value) for axis, value in axes.items()}
+
+
+def find_aggregate(books: Books, name: str | None) -> Aggregate:
+    if name is not None and name not in (names := books.plan().get("aggregate", [])):
+        raise InputError(
+            f"{no_such(books, 'aggregate', name, names)} List it in the grid's `aggregate`, and run again."
+        )
+    return Aggregate(name)
 
 
 def find_view(books: Books, name: str | None) -> ViewRow:

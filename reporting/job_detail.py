@@ -1,5 +1,6 @@
 """All that the ledger holds about one job."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ..common import exact_json
@@ -20,11 +21,13 @@ from .render.number_text import NOTHING, number, score
 from .render.transcript import call_text, transcript_sections
 from .totals.grader_metrics import read_detail
 
+CUT_OFF = "cut off"
 
-def job_detail(books: Books, record: JobRecord) -> dict[str, Any]:
+
+def job_detail(books: Books, record: JobRecord, dead: Collection[str]) -> dict[str, Any]:
     """The job's export row, with `attempts` as a list, and its `prompt`, `grades` and ledger `entries`.
 
-    A judge's step has its `prompt` too.
+    A judge's step has its `prompt` too. `dead` are the processes whose open calls were cut off.
     """
     replaced = [view for view in all_views(books) if view.position is None and view.number in record.grades]
     prompt, row = _stored(books, record.job.prompt), next(rows_of(books, [record]))
@@ -37,7 +40,10 @@ def job_detail(books: Books, record: JobRecord) -> dict[str, Any]:
         "transcript": row["transcript"]
         and [{**step, "prompt": shown.get(step["attempts"][0])} for step in row["transcript"]],
         "prompt": None if prompt is None else exact_json.loads(prompt),
-        "attempts": [_attempt(books, attempt) for attempt in record.attempts],
+        "attempts": [
+            _attempt(books, attempt) | {"cut_off": attempt.result is None and attempt.worker in dead}
+            for attempt in record.attempts
+        ],
         "grades": [_grade(books, record, view) for view in (*books.views, *replaced)],
         "entries": entries_about(books, record),
     }
@@ -81,9 +87,9 @@ def _grade(books: Books, record: JobRecord, view: ViewRow) -> dict[str, Any]:
 def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
     """`raw` adds the bodies as they were sent and received, and each entry whole."""
     repeat = f", repeat {job['repeat']}" * (job["repeat"] > 1)
-    title = (
-        f"{job['run']}: {job['model']}, case {job['case']}{repeat}: {job['outcome']}{', simulated' * job['simulated']}"
-    )
+    is_cut_off = job["outcome"] == "in_flight" and any(each["cut_off"] for each in job["attempts"])
+    outcome = CUT_OFF if is_cut_off else job["outcome"]
+    title = f"{job['run']}: {job['model']}, case {job['case']}{repeat}: {outcome}{', simulated' * job['simulated']}"
     blocks: list[Block] = [
         Passage(f"Prompt ({each['role']}{', a later turn' * ('later' in each)})", exact_json.as_text(each["content"]))
         for each in job["prompt"] or ()
@@ -157,7 +163,11 @@ def _grade_blocks(grade: dict[str, Any]) -> list[Block]:
 def _attempt_blocks(attempt: dict[str, Any], raw: bool) -> list[Block]:
     counts = {kind: attempt[f"{kind}_tokens"] for kind in ("input", "output", "reasoning")}
     pairs = _given(
-        ("Result", (attempt["result"] or "open") + (f", HTTP {attempt['status']}" if attempt["status"] else "")),
+        (
+            "Result",
+            (attempt["result"] or (CUT_OFF if attempt["cut_off"] else "open"))
+            + (f", HTTP {attempt['status']}" if attempt["status"] else ""),
+        ),
         ("Error", attempt["error"]),
         ("Finish", attempt["finish_reason"]),
         ("Sent" if attempt["origin"] == "asked" else attempt["origin"].title(), attempt["sent_at"]),
@@ -176,6 +186,8 @@ def _attempt_blocks(attempt: dict[str, Any], raw: bool) -> list[Block]:
 def _money(attempt: dict[str, Any]) -> str:
     if attempt["origin"] in ADOPTED:
         return "paid elsewhere, and not in these books"
+    if attempt["cut_off"]:
+        return f"{attempt['reserved_usd']} reserved, and may have been billed"
     if attempt["cost_usd"] is None:
         return f"{attempt['reserved_usd']} reserved, now {attempt['line']}"
     return f"{attempt['cost_usd']} ({attempt['cost_source']}), of {attempt['reserved_usd']} reserved"

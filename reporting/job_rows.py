@@ -1,6 +1,6 @@
 """A row for every planned job, as `export` writes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 
 from ..common.exact_json import decode_text, loads
@@ -14,17 +14,27 @@ from ..ledger.tables import Attempt
 from ..result_types import Row, Step, ToolCall
 from .job_score import job_cost, judging_cost, own_calls, score_job, seconds_of_calls, summed
 from .job_steps import transcripts
+from .totals.calls_and_scores import NOT_FAILED
 from .totals.case_walk import BLOBS_AT_ONCE, read_cases
 from .totals.grader_metrics import read_detail
 
 _NO_ATTEMPT = new_row(Attempt, origin=None)
 
 
-def rows(books: Books) -> Iterator[Row]:
+def rows(books: Books, lanes: Collection[int] = (), *, only_failed: bool = False) -> Iterator[Row]:
     """By case, then model, then repeat."""
-    for page in pages_by_case(books, (case.number for case in all_cases(books))):
-        for records in chunks(chain.from_iterable(page), BLOBS_AT_ONCE):
+    for page in pages_by_case(books, (case.number for case in all_cases(books)), sorted(lanes)):
+        chosen = (record for record in chain.from_iterable(page) if not only_failed or _fell_short(books, record))
+        for records in chunks(chosen, BLOBS_AT_ONCE):
             yield from rows_of(books, records)
+
+
+def _fell_short(books: Books, record: JobRecord) -> bool:
+    """In the primary view. A job with no score yet has not."""
+    if not books.views:
+        return record.job.outcome not in NOT_FAILED
+    score = score_job(books, record, books.views[0])
+    return score.score is not None and not score.perfect
 
 
 def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
@@ -79,6 +89,8 @@ def rows_of(books: Books, records: Sequence[JobRecord]) -> Iterator[Row]:
             "data": loads(texts[attempt.data_sha256]) if attempt.data_sha256 else None,
             "judge_usd": usd_text(judging_cost(record).known_pico) if transcript else "0",
             "transcript": transcript,
+            "elsewhere_usd": None if cost.elsewhere_pico is None else usd_text(cost.elsewhere_pico),
+            "axes": dict(books.axes[record.lane.number]),
         }
 
 

@@ -29,6 +29,7 @@ class Cost(NamedTuple):
     unsettled_pico: int  # reservations that are held or unresolved
     is_whole: bool  # False when a call is unsettled, or the answer was paid for elsewhere
     is_adopted: bool = False
+    elsewhere_pico: int | None = None  # of an adopted answer, where that is known
 
 
 _NO_SCORE = Score(None)
@@ -42,7 +43,7 @@ def score_ending(books: Books, record: JobRecord, view: ViewRow, outcome: str) -
     """With the outcome that the job had while this view was in force."""
     if (grade := record.grades.get(view.number)) is not None:
         said = grade.reason, grade.detail_sha256, grade.error, grade.extracted
-        return Score(grade.score, bool(grade.valid), *said, is_judged=view.judge is not None)
+        return Score(grade.score, bool(grade.valid), *said, is_judged=grade.judged_by is not None)
     return Score(0.0, reason=outcome) if outcome in books.scores_zero(view) else _NO_SCORE
 
 
@@ -57,7 +58,7 @@ def judging_cost(record: JobRecord) -> Cost:
 
 def cost_of(attempts: Iterable[Attempt]) -> Cost:
     known = unsettled = 0
-    is_whole, is_adopted = True, False
+    is_whole, elsewhere = True, []
     for attempt in attempts:
         if attempt.cost_pico is not None:
             known += attempt.cost_pico
@@ -65,8 +66,11 @@ def cost_of(attempts: Iterable[Attempt]) -> Cost:
             unsettled += attempt.reserved_pico
             is_whole = False
         elif attempt.origin in ADOPTED:
-            is_whole, is_adopted = False, True
-    return Cost(known, unsettled, is_whole, is_adopted)
+            is_whole = False
+            elsewhere.append(attempt.elsewhere_pico)
+    return Cost(
+        known, unsettled, is_whole, bool(elsewhere), sum(elsewhere) if elsewhere and None not in elsewhere else None
+    )
 
 
 def own_calls(record: JobRecord) -> list[Attempt]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..ledger import money
 from ..ledger.books import Books
 from ..ledger.job_numbers import is_judge
-from ..ledger.queries.due_work import jobs_to_ask, steps_to_grade
+from ..ledger.queries.due_work import SpreadOrder, jobs_to_ask, steps_to_grade
 from ..ledger.tables import Lane
 from ..ledger.writes.admission import Rehearsal, claim, count_toward_pace, open_limit, why_not
 from .queue.celery_app import ASK, GRADE
@@ -64,6 +64,7 @@ class Feeder:
 
     def __init__(self) -> None:
         self._lanes: dict[int, _Window] = {}
+        self._orders: dict[tuple[int, str | None], SpreadOrder] = {}  # by lane and start
         self._grades = _Window()
         self._lingering_since: float | None = None
 
@@ -89,7 +90,9 @@ class Feeder:
             feeding.wake_by(pacing.ready_at())
             return
         window = self._lanes.setdefault(lane.number, _Window())
-        jobs = jobs_to_ask(books, lane, room, money.longest_affordable_prompt(books.run, lane))
+        if (key := (lane.number, books.run.started_at)) not in self._orders:
+            self._orders[key] = SpreadOrder(books, lane)
+        jobs = jobs_to_ask(books, lane, room, money.longest_affordable_prompt(books.run, lane), self._orders[key])
         window.keep_only([job.number for job in jobs])
         for job in jobs:
             if obstacle := why_not(books, lane, job.prompt_bytes, job.step, ahead):

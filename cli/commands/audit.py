@@ -28,15 +28,20 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Audit a run or a bundle, and name the first bad entry."""
+    from ...reporting.bundle_report import check_report
     from ...scheduler.runs.verify_grades import audit
 
-    found = audit(database_url(db), run, checkpoint, regrade)
+    found = audit(database_url(db), run, checkpoint, regrade, check_report)
     if as_json:
         show_json(asdict(found))
     elif not found.ok:
         show(f"FAILED at {found.problem}")
     else:
         show(f"{found.run} verifies: every link, blob and admission, and the totals. Checkpoint {found.checkpoint}")
+        if found.report_checked:
+            show("Its report.html is what the ledger gives.")
+        elif found.report_checked is not None:
+            show("Its report.html was not checked: another version drew it. Read `gridledger report` in its place.")
         if changed := found.changed_by_rules:
             show(
                 f"The rules that it was graded under give the recorded scores. They have since been corrected, which "

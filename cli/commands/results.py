@@ -1,30 +1,24 @@
-"""`report`, `compare`, `show` and `export`."""
+"""`report`, `compare` and `show`."""
 
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...common.display_text import counted, say
+from ...common.display_text import say
 from ...common.errors import InputError
+from ...common.spilled_rows import json_pieces
 from ...config.settings import database_url
-from ..options import Db, Json, RunOrBundle, UnusedBroker
-from ..output import WIDTH_IN_A_FILE, console, show_json
-from ..output_file import destination
+from ..gates import CHECK_FAILED, Gates
+from ..options import AggregateName, BaselineName, Db, FailOnDrop, FailUnder, Json, RunOrBundle, UnusedBroker, View
+from ..output import WIDTH_IN_A_FILE, show_document, show_json
+from ..output_file import by_ending, destination
 
 if TYPE_CHECKING:
-    from ...ledger.books import Books
-    from ...ledger.store import Ledger
-    from ...reporting.render.blocks import Section
     from ...result_types import Report
-
-F = TypeVar("F", bound=StrEnum)
-View = Annotated[str | None, typer.Option(metavar="NAME", help="One grader's view, in place of the primary one.")]
-
-CHECK_FAILED = 1
 
 
 class ReportFormat(StrEnum):
@@ -32,22 +26,18 @@ class ReportFormat(StrEnum):
     MARKDOWN = "markdown"
     HTML = "html"
     JSON = "json"
-
-
-class ExportFormat(StrEnum):
-    JSONL = "jsonl"
+    LATEX = "latex"
     CSV = "csv"
-    PARQUET = "parquet"
-    BUNDLE = "bundle"
 
 
-_REPORT_ENDINGS = {
+_ENDINGS = {
     ".md": ReportFormat.MARKDOWN,
     ".html": ReportFormat.HTML,
     ".htm": ReportFormat.HTML,
     ".json": ReportFormat.JSON,
+    ".tex": ReportFormat.LATEX,
+    ".csv": ReportFormat.CSV,
 }
-_EXPORT_ENDINGS = {".csv": ExportFormat.CSV, ".parquet": ExportFormat.PARQUET}
 
 
 def report(
@@ -58,117 +48,100 @@ def report(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it here, in place of stdout.")] = None,
     view: View = None,
-    cases: Annotated[bool, typer.Option("--cases", help="Add the case-by-model table, hardest first.")] = False,
+    cases: Annotated[
+        bool, typer.Option("--cases", help="Add the case-by-model table, and the failed answers.")
+    ] = False,
     detail: Annotated[bool, typer.Option("--detail", help="Add every figure for each breakdown value.")] = False,
     split: Annotated[
         list[str] | None, typer.Option(metavar="FIELD", help="Read this breakdown field as a comma-separated list.")
     ] = None,
-    fail_under: Annotated[
-        float | None, typer.Option(metavar="SCORE", help="Exit with 1 if a model scores less, or has no score.")
-    ] = None,
+    baseline: BaselineName = None,
+    aggregate: AggregateName = None,
+    fail_under: FailUnder = None,
+    fail_on_drop: FailOnDrop = None,
     db: Db = None,
     broker: UnusedBroker = None,
     as_json: Json = False,
 ) -> None:
     """Show a run's scores, with their intervals, its failures and its cost."""
     from ...audit.open_run_or_bundle import read_source
+    from ...reporting.gather import ReportOptions, gather
+    from ...reporting.render.report_sections import full
 
-    if fail_under is not None and not 0 <= fail_under <= 1:
-        raise InputError(f"--fail-under must be a score from 0 to 1, such as 0.9, not {fail_under:g}.")
-    form = form or _by_ending(out, _REPORT_ENDINGS, ReportFormat.JSON if as_json else ReportFormat.TEXT)
+    gates, url = Gates(fail_under, fail_on_drop, aggregate, baseline), database_url(db)
+    form = form or by_ending(out, _ENDINGS, ReportFormat.JSON if as_json else ReportFormat.TEXT)
     if as_json and out is None and form != ReportFormat.JSON:
         raise InputError(f"--json and --format {form} would both print. Drop one, or add --out.")
-    with read_source(database_url(db), run) as (ledger, books):
-        found = _gather(ledger, books, view, cases, split or [])
-        if out is not None:
-            with destination(out, ledger) as file:
-                file.write(_rendered(found, form, detail))
-            say(f"Wrote {out}.")
-    if as_json or (out is None and form == ReportFormat.JSON):
-        show_json(found)
-    elif out is None and form == ReportFormat.TEXT:
-        from ...reporting.render.report_sections import full
-
-        _print(full(found, detail=detail))
-    elif out is None:
-        with destination(None, ledger) as file:
-            file.write(_rendered(found, form, detail))
-    if fail_under is not None:
-        _hold_to(found, fail_under)
+    with read_source(url, run) as (ledger, books):
+        found = gather(url, ledger.database, books, ReportOptions(view, cases, split or (), aggregate, baseline))
+    if form in (ReportFormat.LATEX, ReportFormat.CSV) and not found["views"]:
+        raise InputError(f"{found['run']} has no scores for a table. Add `graders`, then run `gridledger regrade`.")
+    if out is None and form == ReportFormat.TEXT:
+        show_document(full(found, detail=detail))
+    else:
+        with destination(out, ledger) as file:
+            file.writelines(piece.encode() for piece in _pieces(found, form, detail))
+    if out is not None:
+        say(f"Wrote {out}.")
+        if as_json:
+            show_json(found)
+    raise typer.Exit(0 if gates.passes(found) else CHECK_FAILED)
 
 
-def _by_ending(out: Path | None, endings: Mapping[str, F], default: F) -> F:
-    return endings.get(out.suffix.lower(), default) if out else default
-
-
-def _gather(ledger: "Ledger", books: "Books", view: str | None, cases: bool, split: list[str]) -> "Report":
-    from ...reporting.build import build_report, only_view
-    from ...reporting.compare import case_table
-    from ...reporting.find_by_name import find_view, no_such
-
-    for field in split:
-        if field not in books.plan()["breakdown"]:
-            raise no_such(books, "breakdown by", field, books.plan()["breakdown"])
-    chosen = find_view(books, view) if cases or view is not None else None
-    found = build_report(ledger.database, books, split=split)
-    if view is not None:
-        found = only_view(found, view)
-    return {**found, "cases": case_table(books, chosen)} if chosen and cases else found
-
-
-def _rendered(found: "Report", form: ReportFormat, detail: bool) -> bytes:
-    from ...reporting.export import json_bytes
-    from ...reporting.render.markdown import render_markdown
+def _pieces(found: "Report", form: ReportFormat, detail: bool) -> Iterator[str]:
+    from ...reporting.render import markdown, paper_tables
     from ...reporting.render.report_sections import full
     from ...reporting.render.terminal import Document
 
-    if form == ReportFormat.JSON:
-        return json_bytes(found, indent=True) + b"\n"
-    if form == ReportFormat.HTML:
-        from ...reporting.render.html import render_html
+    match form:
+        case ReportFormat.JSON:
+            yield from json_pieces(found)
+        case ReportFormat.HTML:
+            from ...reporting.render.html import html_pieces
 
-        return render_html(found).encode()
-    if form == ReportFormat.MARKDOWN:
-        return render_markdown(full(found, detail=detail)).encode()
-    return "".join(f"{line}\n" for line, _ in Document(full(found, detail=detail)).lines(WIDTH_IN_A_FILE)).encode()
-
-
-def _hold_to(found: "Report", least: float) -> None:
-    """Retired models are not held to it."""
-    failures = [
-        f"{model['name']} " + ("has no score" if model["mean_score"] is None else f"scores {model['mean_score']}")
-        for view in found["views"][:1]
-        for model in view["models"]
-        if not model["retired"] and (model["mean_score"] is None or model["mean_score"] < least)
-    ]
-    if failures or not found["views"]:
-        why = "; ".join(failures) or "the grid has no graders, so there are no scores"
-        say(f"Failed --fail-under {least:g}: {why}.")
-        raise typer.Exit(CHECK_FAILED)
+            yield from html_pieces(found)
+        case ReportFormat.MARKDOWN:
+            yield from markdown.markdown_lines(full(found, detail=detail))
+        case ReportFormat.LATEX:
+            yield from paper_tables.latex_lines(found)
+        case ReportFormat.CSV:
+            yield paper_tables.csv_text(found)
+        case ReportFormat.TEXT:
+            yield from (f"{line}\n" for line, _ in Document(full(found, detail=detail)).lines(WIDTH_IN_A_FILE))
 
 
-def _print(sections: "Sequence[Section]") -> None:
-    from ...reporting.render.terminal import Document
-
-    terminal = console()
-    if terminal.is_terminal:
-        terminal.print(Document(sections))
-    else:
-        sys.stdout.writelines(f"{line}\n" for line, _ in Document(sections).lines(terminal.width))
-        sys.stdout.flush()
-
-
-def _run_and_two(words: list[str], usage: str) -> tuple[str | None, str, str]:
+def _run_and_two(db: str, words: list[str], usage: str) -> tuple[str | None, str, str]:
     if len(words) not in (2, 3):
         raise InputError(f"Give two or three names, not {len(words)}: gridledger {usage}")
+    if len(words) == 2 and _is_only_a_run(db, words[0]):
+        raise InputError(f"{words[0]!r} is a run, so one more name must follow: gridledger {usage}")
     return words[0] if len(words) == 3 else None, words[-2], words[-1]
+
+
+def _is_only_a_run(db: str, word: str) -> bool:
+    """And not also a model of the latest run."""
+    from ...audit.open_run_or_bundle import bundle_at, read_source
+    from ...reporting.find_by_name import find_side
+
+    is_run = False
+    with suppress(InputError):
+        is_run = bundle_at(db, word) is not None
+    with suppress(InputError), read_source(db, None) as (ledger, books):
+        is_run = is_run or word in [run.name for run in ledger.runs()]
+        find_side(books, word)
+        return False
+    return is_run
 
 
 def compare(
     names: Annotated[
-        list[str], typer.Argument(metavar="[RUN] A B", help="A run or a bundle (default: the latest), and two models.")
+        list[str],
+        typer.Argument(
+            metavar="[RUN] A B", help="A run or a bundle (default: the latest), and two models or AXIS=VALUE."
+        ),
     ],
     view: View = None,
+    aggregate: AggregateName = None,
     db: Db = None,
     broker: UnusedBroker = None,
     as_json: Json = False,
@@ -176,16 +149,16 @@ def compare(
     """Compare two models case by case, and say whether the difference is clear."""
     from ...audit.open_run_or_bundle import read_source
     from ...reporting.compare import compare_models, comparison_outline
-    from ...reporting.find_by_name import find_lane, find_view
+    from ...reporting.find_by_name import find_aggregate, find_side, find_view
 
-    run, a, b = _run_and_two(names, "compare [RUN] A B")
+    run, a, b = _run_and_two(database_url(db), names, "compare [RUN] A B")
     with read_source(database_url(db), run) as (ledger, books):
-        lanes = find_lane(books, a), find_lane(books, b)
-        found = compare_models(ledger.database, books, find_view(books, view), *lanes)
+        sides = find_side(books, a), find_side(books, b)
+        found = compare_models(ledger.database, books, find_view(books, view), *sides, find_aggregate(books, aggregate))
     if as_json:
         show_json(found)
     else:
-        _print(comparison_outline(found))
+        show_document(comparison_outline(found))
 
 
 def show(
@@ -204,70 +177,13 @@ def show(
     from ...reporting.export import json_bytes
     from ...reporting.find_by_name import find_job
     from ...reporting.job_detail import job_detail, job_outline
+    from ...reporting.status.snapshot import dead_holders
 
-    run, model, case = _run_and_two(names, "show [RUN] MODEL CASE")
+    run, model, case = _run_and_two(database_url(db), names, "show [RUN] MODEL CASE")
     with read_source(database_url(db), run) as (ledger, books):
-        job = job_detail(books, find_job(books, model, case, repeat))
+        job = job_detail(books, find_job(books, model, case, repeat), dead_holders(ledger.database, books))
     if as_json:
         with destination(None, ledger) as file:
             file.write(json_bytes(job, indent=True) + b"\n")
     else:
-        _print(job_outline(job, raw=raw))
-
-
-def export(
-    run: RunOrBundle = None,
-    form: Annotated[
-        ExportFormat | None,
-        typer.Option("--format", case_sensitive=False, help="Default: by the ending of --out, else jsonl."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Default: stdout, or for a bundle the folder RUN-bundle.")
-    ] = None,
-    db: Db = None,
-    broker: UnusedBroker = None,
-    as_json: Json = False,
-) -> None:
-    """Write a row for every job, or the bundle that lets anyone audit the run."""
-    from ...audit.open_run_or_bundle import read_source
-    from ...reporting.status.snapshot import overview
-
-    form = form or _by_ending(out, _EXPORT_ENDINGS, ExportFormat.JSONL)
-    if out is None and form in (ExportFormat.CSV, ExportFormat.PARQUET) and as_json:
-        raise InputError(f"--json and --format {form} would both print. Drop one, or add --out.")
-    if out is None and form == ExportFormat.PARQUET and sys.stdout.isatty():
-        raise InputError("Parquet is not for a terminal. Name a file with --out.")
-    with read_source(database_url(db), run) as (ledger, books):
-        found = overview(ledger.database, books)
-        if form == ExportFormat.BUNDLE:
-            out = out or Path(f"{books.run.name.replace('/', '-')}-bundle")
-            _write_bundle(ledger, books, out)
-        else:
-            with destination(out, ledger) as file:
-                _write_rows(books, form, file, as_array=as_json and out is None)
-    if out is not None:
-        jobs, kept = found["jobs"]["total"], {name: found[name] for name in ("run", "state", "simulated", "checkpoint")}
-        say(f"Wrote {counted(jobs, 'simulated job' if found['simulated'] else 'job')} to {out}.")
-        if form == ExportFormat.BUNDLE:
-            say(f"Publish its checkpoint apart from it: {found['checkpoint']}")
-        if as_json:
-            show_json(kept | {"format": form, "out": str(out), "jobs": jobs})
-
-
-def _write_bundle(ledger: "Ledger", books: "Books", out: Path) -> None:
-    from ...audit.bundle import write_bundle
-    from ...reporting.build import build_report
-    from ...reporting.render.html import render_html
-
-    write_bundle(books, out, {"report.html": render_html(build_report(ledger.database, books)).encode()})
-
-
-def _write_rows(books: "Books", form: ExportFormat, file: BinaryIO, *, as_array: bool) -> None:
-    from ...reporting.export import LONGEST_CELL, write_csv, write_json, write_jsonl, write_parquet
-
-    if form == ExportFormat.PARQUET:
-        write_parquet(books, file)
-    elif form == ExportFormat.JSONL:
-        (write_json if as_array else write_jsonl)(books, file)
-    elif cut := write_csv(books, file):
-        say(f"Cells cut to the {LONGEST_CELL:,} characters that Excel holds: {cut:,}. jsonl keeps them whole.")
+        show_document(job_outline(job, raw=raw))

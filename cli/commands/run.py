@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,64 +10,95 @@ import typer
 from ...common.display_text import counted, say
 from ...common.usd import parse_amount
 from ...config.settings import broker_url, database_url
-from ..options import Broker, Db, GridFile, Json, RunName, UnusedBroker
+from ..gates import Gates
+from ..options import (
+    AggregateName,
+    BaselineName,
+    Broker,
+    Db,
+    FailOnDrop,
+    FailUnder,
+    GridFile,
+    Json,
+    RunName,
+    UnusedBroker,
+)
 from ..output import show, show_json
 
 if TYPE_CHECKING:
     from ...scheduler.runs.run_and_resume import Runner
 
 Name = Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")]
-Reuse = Annotated[str | None, typer.Option(metavar="RUN", help="Adopt that run's answers to identical requests.")]
+Reuse = Annotated[
+    str | None, typer.Option(metavar="RUN", help="Adopt the answers that this run or bundle got to identical requests.")
+]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Take the next free name (weekly-2), and ask everything anew.")]
+Fork = Annotated[bool, typer.Option("--fork", help="Take the next free name, and reuse what is identical.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress. Notes and results still come.")]
+Reask = Annotated[
+    str | None,
+    typer.Option(
+        metavar="OUTCOMES", help="Ask again, and pay again: lost,timeout,provider_error, or judge for missing verdicts."
+    ),
+]
 Budget = Annotated[str | None, typer.Option(metavar="USD", help="The cap for the whole run, resumes included.")]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="A pilot: N cases, spread evenly over the file.")]
+
+
+def _outcomes(reask: str | None) -> list[str]:
+    return [] if reask is None else [outcome.strip() for outcome in reask.split(",")]
 
 
 def run(
     grid: GridFile,
     name: Name = None,
     reuse: Reuse = None,
+    fresh: Fresh = False,
+    fork: Fork = False,
     budget: Budget = None,
     limit: Limit = None,
+    reask: Reask = None,
+    baseline: BaselineName = None,
+    aggregate: AggregateName = None,
+    fail_under: FailUnder = None,
+    fail_on_drop: FailOnDrop = None,
+    quiet: Quiet = False,
     db: Db = None,
     broker: Broker = None,
     as_json: Json = False,
 ) -> None:
     """Plan a grid, or amend its run, and run it to the end."""
-    budget_pico = parse_amount("--budget", budget)
-    with runner_with_progress(db, broker) as runner:
+    budget_pico, gates = parse_amount("--budget", budget), Gates(fail_under, fail_on_drop, aggregate, baseline)
+    with runner_with_progress(db, broker, quiet=quiet) as runner:
+        from ...reporting.gather import ReportOptions, check_before_paying
         from ...scheduler.planning.read_grid import GridOptions
         from ..terminal.run_summary import print_summary
 
-        result = runner.run(grid, GridOptions(name, reuse, budget_pico, limit))
-    raise typer.Exit(print_summary(result, db, broker, as_json, str(grid)))
+        check = partial(check_before_paying, runner.db, ReportOptions(aggregate=aggregate, baseline=baseline))
+        result = runner.run(grid, GridOptions(name, reuse, budget_pico, limit, fresh, fork, _outcomes(reask), check))
+    raise typer.Exit(print_summary(result, db, broker, as_json, str(grid), gates))
 
 
 def resume(
     run: RunName = None,
     budget: Budget = None,
-    reask: Annotated[
-        str | None,
-        typer.Option(
-            metavar="OUTCOMES",
-            help="Ask again, and pay again: lost,timeout,provider_error, or judge for missing verdicts.",
-        ),
-    ] = None,
+    reask: Reask = None,
+    quiet: Quiet = False,
     db: Db = None,
     broker: Broker = None,
     as_json: Json = False,
 ) -> None:
     """Go on with a run from the ledger. No grid or case file is needed."""
     budget_pico = parse_amount("--budget", budget)
-    outcomes = [] if reask is None else [outcome.strip() for outcome in reask.split(",")]
-    with runner_with_progress(db, broker) as runner:
+    with runner_with_progress(db, broker, quiet=quiet) as runner:
         from ..terminal.run_summary import print_summary
 
-        result = runner.resume(run, budget_pico, outcomes)
+        result = runner.resume(run, budget_pico, _outcomes(reask))
     raise typer.Exit(print_summary(result, db, broker, as_json))
 
 
 @contextmanager
-def runner_with_progress(db: str | None, broker: str | None) -> Iterator["Runner"]:
+def runner_with_progress(db: str | None, broker: str | None, *, quiet: bool = False) -> Iterator["Runner"]:
     """The engine is started before the slow imports, so that it makes its own at the same time."""
     from ...scheduler.processes.engine_handle import EngineProcess
 
@@ -75,7 +107,7 @@ def runner_with_progress(db: str | None, broker: str | None) -> Iterator["Runner
         from ...scheduler.runs.run_and_resume import Runner
         from ..terminal.progress import Progress
 
-        with Progress() as progress:
+        with Progress(quiet=quiet) as progress:
             yield Runner(database_url(db), url, progress, catch_signals=True, engine=engine)
 
 
@@ -83,6 +115,8 @@ def submit(
     grid: GridFile,
     name: Name = None,
     reuse: Reuse = None,
+    fresh: Fresh = False,
+    fork: Fork = False,
     budget: Budget = None,
     limit: Limit = None,
     db: Db = None,
@@ -96,7 +130,7 @@ def submit(
     from ...scheduler.planning.read_grid import GridOptions
     from ...scheduler.runs.run_and_resume import submit_grid
 
-    options = GridOptions(name, reuse, parse_amount("--budget", budget), limit)
+    options = GridOptions(name, reuse, parse_amount("--budget", budget), limit, fresh, fork)
     submitted = submit_grid(database_url(db), grid, options, say)
     with read_source(database_url(db), submitted) as (ledger, books):
         found = status(ledger.database, books)

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from ...common.display_text import counted, printable
 from ...common.usd import rounded_up
+from ...reporting.render.number_text import listed
 
 _LONGEST_MESSAGE = 1200
 
@@ -32,9 +33,11 @@ def _parts(plan: dict[str, Any]) -> Iterator[RenderableType]:
     yield _line(f"{plan['run']}: {' × '.join(factors)} = {counted(plan['jobs'], 'job')}{pilot}", "bold")
     if plan["views"]:
         yield _line("Views: " + ", ".join(view["name"] for view in plan["views"]))
+    yield from (_line(f"{source['path']} is at commit {source['commit']}.") for source in plan["sources"])
     for prompt in plan["prompts"]:
         yield Text()
-        yield _line(f"The prompt for case {prompt['case']}:", "bold")
+        whose = "every model" if len(prompt["models"]) == len(plan["models"]) > 1 else listed(prompt["models"])
+        yield _line(f"The prompt for case {prompt['case']}, as sent to {whose}:", "bold")
         for message in prompt["messages"]:
             speaker = message["role"] + (f" ({message['name']})" if "name" in message else "")
             speaker += " (a later turn)" * bool(message.get("later"))

@@ -29,11 +29,11 @@ _LOGGED_LINES: tuple[str, ...] = ("known", "held", "unresolved", "left")
 
 
 class Progress:
-    def __init__(self, stream: TextIO | None = None) -> None:
+    def __init__(self, stream: TextIO | None = None, *, quiet: bool = False) -> None:
         self._screen = Screen(stream or sys.stderr)
         self._show = self._draw if self._screen.is_terminal else _Log(self._screen).show
         self._recent = Recent()
-        self._next_look = 0.0
+        self._next_look = math.inf if quiet else 0.0
         self._checkpoint = None
 
     def __enter__(self) -> Self:

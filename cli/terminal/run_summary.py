@@ -8,22 +8,32 @@ from ...common.errors import STOPPED_EARLY
 from ...config.settings import database_url
 from ...ledger.storage.database import LedgerAway
 from ...ledger.store import Ledger
-from ...reporting.build import build_report
+from ...reporting.gather import ReportOptions, gather
 from ...reporting.next_steps import Commands, advice
 from ...result_types import Report
+from ..gates import CHECK_FAILED, Gates
 from ..output import console, show_json
 
 if TYPE_CHECKING:
     from ...scheduler.runs.run_and_resume import RunResult
 
 
-def print_summary(result: "RunResult", db: str | None, broker: str | None, as_json: bool, grid: str = "GRID") -> int:
+def print_summary(
+    result: "RunResult",
+    db: str | None,
+    broker: str | None,
+    as_json: bool,
+    grid: str = "GRID",
+    gates: Gates | None = None,
+) -> int:
     """Returns the exit status."""
-    state, commands = None, Commands(result.run, db, broker, grid)
+    report, commands, gates, url = None, Commands(result.run, db, broker, grid), gates or Gates(), database_url(db)
     try:
-        with Ledger(database_url(db)) as ledger, ledger.read(result.run) as books:
-            report: Report = {**build_report(ledger.database, books), "new_calls": result.new_calls}
-            state, lines = report["state"], advice(books, report, commands)
+        with Ledger(url) as ledger, ledger.read(result.run) as books:
+            report = gather(
+                url, ledger.database, books, ReportOptions(aggregate=gates.aggregate, baseline=gates.baseline)
+            )
+            report["new_calls"], lines = result.new_calls, advice(books, report, commands)
         with suppress(OSError):  # after a hang-up there is no terminal to print on
             print_report(report, as_json)
     except LedgerAway as away:
@@ -31,7 +41,15 @@ def print_summary(result: "RunResult", db: str | None, broker: str | None, as_js
     say("\n".join([f"{counted(result.new_calls, 'new call')}.", *lines]))
     if result.signal is not None:
         return 128 + result.signal
-    return 0 if state == "complete" else STOPPED_EARLY
+    if report is None or report["state"] != "complete":
+        return STOPPED_EARLY
+    if not gates.passes(report):
+        return CHECK_FAILED
+    if gates.are_set and not result.new_calls and any(model["model"] for model in report["models"]):
+        say(
+            "Warning: the gate passed with no new call, on stored answers. To test the models as they are, add --fresh."
+        )
+    return 0
 
 
 def print_report(report: Report, as_json: bool) -> None:

@@ -92,7 +92,7 @@ def _money(found: Status, width: int) -> list[Text]:
         legend.append(mark, style).append(f" {line} {dollars(cost[f'{line}_usd'])}  ")
     bar.append(_LEFT * (cells - drawn), "dim")
     legend.append(_LEFT, "dim").append(f" left {dollars(cost['left_usd'])}")
-    rejected = f"rejected {dollars(cost['rejected_usd'])} (outside the cap)"
+    rejected = f"turned away {dollars(cost['rejected_usd'])} (likely free)"
     facts = _BETWEEN.join(filter(None, [status_text.projection(found), rejected, status_text.live_processes(found)]))
     return [bar, *_wrapped(legend, width), *_wrapped(Text(facts[0].upper() + facts[1:]), width)]
 
@@ -190,17 +190,21 @@ def _wrapped(text: Text, width: int, first_indent: int = 0, indent: int = 0) -> 
 
 
 def render_runs(found: list[Overview]) -> Table:
-    table = Table(box=None, pad_edge=False)
+    caption = "? may have been billed" * any(map(status_text.at_risk, found))
+    table = Table(box=None, pad_edge=False, caption=caption, caption_justify="left")
     for heading in ("run", "state"):
         table.add_column(heading, overflow="fold")
-    for heading in ("jobs", "US$", "budget", "updated"):
+    for heading in ("jobs", "best", "US$", "budget", "updated"):
         table.add_column(heading, justify="right", no_wrap=True)
     for run in found:
         table.add_row(
-            Text.assemble(printable(run["run"]), (" (simulated)" * run["simulated"], "magenta")),
+            Text.assemble(
+                printable(run["run"]), (" (simulated)" * run["simulated"], "magenta"), " (pilot)" * bool(run["pilot"])
+            ),
             Text(printable(status_text.state_of(run)), STATE_STYLES.get(run["state"], "")),
             f"{status_text.jobs_ended(run):,}/{run['jobs']['total']:,}",
-            dollars(run["cost"]["known_usd"]),
+            status_text.best_score(run),
+            dollars(run["cost"]["known_usd"]) + (f" + {dollars(risk)}?" if (risk := status_text.at_risk(run)) else ""),
             dollars(run["cost"]["budget_usd"]),
             f"{datetime.fromisoformat(run['updated_at']).astimezone():%Y-%m-%d %H:%M}",
         )

@@ -54,6 +54,11 @@ def format_of(file_name: str) -> str:
     return os.path.splitext(file_name.lower().removesuffix(".gz"))[1]
 
 
+def is_case_file(name: str) -> bool:
+    """Among those of a folder, where a text file is more likely a prompt or a licence."""
+    return format_of(name) in FORMATS and format_of(name) != ".txt"
+
+
 def _read(path: Path, layout: Layout, notes: list[str], problems: Problems) -> Iterator[Row]:
     name, suffix = shown_path(path), format_of(path.name)
     if suffix not in FORMATS:

@@ -12,8 +12,7 @@ BUILT_IN_TOOLS = ("calculator", "compare_instants")
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # what every API takes
 
 
-def spec_fields(settings: dict[str, Any]) -> dict[str, Any]:
-    turns = len(settings.get("turns") or ())
+def spec_fields(settings: dict[str, Any], turns: int) -> dict[str, Any]:
     tools = tuple(map(_tool, settings.get("tools") or ()))
     default_most = ModelSpec.model_fields["max_turns"].default
     return {"turns": turns, "tools": tools, "max_turns": settings.get("max_turns") or max(default_most, turns + 1)}

@@ -3,10 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from decimal import Decimal
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,13 +15,22 @@ from ...common.errors import Problems, fault, fold, listing, quoted, suggestion
 from ..formats.encoding import decode, read_bytes, shown_path
 from ..formats.jsonfile import load_json
 from ..formats.yamlfile import KeyPath, load_yaml
-from ..limits import MAX_NESTING, TOO_DEEP
-from . import schema
+from . import file_entries, schema
+from .python_values import grid_values
+
+S = TypeVar("S", bound=BaseModel)
 
 _MOST_EXPLAINED = 1000
 _SECRET_KEYS = {"apikey", "xapikey", "authorization", "accesstoken", "secretkey"}
 _SECTIONS: dict[str, type[BaseModel]] = {
-    "cases": schema.CasesEntry,
+    "cases": file_entries.CasesEntry,
+    "sample": file_entries.SampleEntry,
+    "fewshot": file_entries.FewshotEntry,
+    "answers": file_entries.AnswersEntry,
+    "aggregate": schema.AggregateEntry,
+    "matrix": schema.ModelSettings,
+    "rendered": schema.RenderedEntry,
+    "seed": schema.SeedEntry,
     "providers": schema.ProviderEntry,
     "defaults": schema.ModelSettings,
     "models": schema.ModelEntry,
@@ -38,7 +46,7 @@ _MUST_BE = {
     "dict_type": "must be a mapping of keys and values",
     "model_type": "must be a mapping of keys and values",
     "list_type": "must be a list",
-    "string_type": "must be text. Put it in quotes",
+    "string_type": "must be text",
     "string_unicode": "must be valid Unicode text",
     "string_too_short": "is empty",
     "too_short": "needs at least one entry",
@@ -50,6 +58,7 @@ _MUST_BE = {
     "float_type": "must be a number",
     "float_parsing": "must be a number, written like 0.5",
 }
+_INSTEAD = {"limit": "For a pilot, run with --limit. For a fixed part of the cases, give `cases` a `sample`."}
 KEY_IN_GRID = (
     "a key must not stand in the grid file, which is stored in the ledger. "
     "Put it in an environment variable or .env, and name the variable in the provider's `api_key_env`."
@@ -63,9 +72,12 @@ class Document:
     name: str  # as shown in messages
     path: Path | None
     lines: dict[KeyPath, int] | None  # a mapping has none
+    origins: dict[KeyPath, KeyPath] = field(default_factory=dict)  # for an entry that `matrix` made, and its keys
 
     def place(self, *path: str | int) -> str:
         """`file:line` of the key, or of the nearest key above it."""
+        if known := next((path[:size] for size in (3, 2) if path[:size] in self.origins), None):
+            path = (*self.origins[known], *path[len(known) :])
         if self.lines is None:
             return "grid" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
         return f"{self.name}:{self.line(*path)}"
@@ -79,7 +91,7 @@ class Document:
 
 def read_document(source: str | os.PathLike[str] | Mapping[str, Any], notes: list[str], problems: Problems) -> Document:
     if isinstance(source, Mapping):
-        values = _json_value(source, "grid", 0)
+        values = grid_values(source)
         return Document(values, exact_json.dump_bytes(values), "grid.json", None, None)
     path = Path(source).absolute()
     name, data = shown_path(path), read_bytes(path)
@@ -90,25 +102,6 @@ def read_document(source: str | os.PathLike[str] | Mapping[str, Any], notes: lis
         what = "the file is empty" if values is None else "this is not a grid file"
         raise fault(f"{name}:1", f"{what}. A grid sets `cases`, `models` and `budget`; `gridledger init` writes one.")
     return Document(values, data, name, path, lines)
-
-
-def _json_value(value: Any, place: str, depth: int) -> Any:
-    """A Python value as a JSON file would give it."""
-    if isinstance(value, Mapping | list | tuple):
-        if depth >= MAX_NESTING:
-            raise fault(place[:80], TOO_DEEP)
-        if isinstance(value, Mapping):
-            return {str(key): _json_value(item, f"{place}.{key}", depth + 1) for key, item in value.items()}
-        return [_json_value(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)]
-    if isinstance(value, float | Decimal):
-        if not Decimal(value).is_finite():
-            raise fault(place, "must be a finite number. For a missing value, use None.")
-        return exact_json.WrittenNumber(str(value))
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    raise fault(place, f"a {type(value).__name__} cannot be stored. Use text, numbers, lists and mappings.")
 
 
 def check_shape(document: Document, problems: Problems) -> tuple[schema.GridFile, set[str | int]]:
@@ -122,7 +115,7 @@ def check_shape(document: Document, problems: Problems) -> tuple[schema.GridFile
     try:
         return schema.GridFile.model_validate(values), set()
     except ValidationError as error:
-        details = error.errors(include_url=False, include_input=False)
+        details = error.errors(include_url=False)
     for detail in sorted(details, key=lambda detail: document.line(*detail["loc"]))[:_MOST_EXPLAINED]:
         if detail["loc"] not in secrets:
             problems.add(document.place(*detail["loc"]), _message(detail))
@@ -131,12 +124,12 @@ def check_shape(document: Document, problems: Problems) -> tuple[schema.GridFile
     return schema.GridFile.model_validate({"cases": [], "budget": 0, "models": [{}]} | sound), faulty
 
 
-def judge_entry(document: Document, value: Any, path: KeyPath, problems: Problems) -> schema.ModelEntry | None:
-    """It is checked apart from the grid's shape, since a plug-in may have an option of the same name."""
+def section_at(document: Document, kind: type[S], value: Any, path: KeyPath, problems: Problems) -> S | None:
+    """For a part whose shape depends on what stands beside it, such as a grader's type or an axis's name."""
     try:
-        return schema.ModelEntry.model_validate({"model": value} if isinstance(value, str) else value)
+        return kind.model_validate(value)
     except ValidationError as error:
-        for detail in error.errors(include_url=False, include_input=False)[:_MOST_EXPLAINED]:
+        for detail in error.errors(include_url=False)[:_MOST_EXPLAINED]:
             detail["loc"] = (*path, *detail["loc"])
             problems.add(document.place(*detail["loc"]), _message(detail))
         return None
@@ -144,11 +137,13 @@ def judge_entry(document: Document, value: Any, path: KeyPath, problems: Problem
 
 def _secret_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
     """Settings that hold a key. Cases, variables and schemas are data, where any word may be a name."""
-    if path in (("cases",), ("vars",)) or path[-1:] in (("json_schema",), ("schema",), ("parameters",)):
+    if path == ("cases",) or path[-1:] in (("vars",), ("where",), ("json_schema",), ("schema",), ("parameters",)):
         return
     match path:
         case ("defaults", "headers") | ("providers" | "models", _, "headers") | ("graders", _, "model", "headers"):
             return  # headers.py has a stricter rule for these
+        case ("matrix", "headers") | ("matrix", _, _, "headers"):
+            return
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         if isinstance(key, str) and fold(key) in _SECRET_KEYS:
             yield (*path, key)
@@ -173,6 +168,9 @@ def _message(detail: ErrorDetails) -> str:
         return f"{quoted(key)} is missing. Add it: {_lower(_section_keys(path).get(key, ''))}"
     if kind == "value_error":
         what = detail["msg"].removeprefix("Value error, ")
+    elif kind == "string_type" and isinstance(detail["input"], list | dict):
+        what = f"must be one text, not a {'list' if isinstance(detail['input'], list) else 'mapping'}"
+        what += ". To try several, put them under `matrix`" * (key in schema.ModelSettings.model_fields)
     else:
         what = _MUST_BE.get(kind) or re.sub(r"^\w+ should", "must", detail["msg"]).split(" after validation")[0]
     return f"{'an entry of ' if path and isinstance(path[-1], int) else ''}{quoted(key)} {what}."
@@ -182,7 +180,9 @@ def _unknown_key(key: str, path: KeyPath) -> str:
     known = [name for name in _section_keys(path) if name != "$schema"]
     if len(path) == 1 and key in schema.ModelSettings.model_fields:
         return f"unknown key {quoted(key)}. It is a model setting: put it under `defaults` or in a `models` entry."
-    near = suggestion(key, known) or f"{suggestion(key, known, cutoff=0)} The keys here are {listing(known)}."
+    if key in _INSTEAD:
+        return f"unknown key {quoted(key)}. {_INSTEAD[key]}"
+    near = suggestion(key, known) or f" The keys here are {listing(known, most=40)}."
     return f"unknown key {quoted(key)}.{near}"
 
 

@@ -1,7 +1,7 @@
 """Loading a grid: its models and graders with defaults filled in, and a stream of its cases."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -10,21 +10,31 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...common.errors import InputError, Problems, quoted, suggestion
-from ..cases.file_names import first_file_name
+from ..case import texts_of
+from ..cases.case_files import CaseFiles, first_file_name
+from ..cases.chosen_rows import RowSource
+from ..cases.hub import Source
+from ..cases.imported_answers import AnswerFile
 from ..cases.reader import CaseReader, CaseSource, GridCase
-from ..formats.encoding import shown_path
+from ..cases.shots import ShotSource
+from ..formats.read_rows import format_of
 from ..formats.yamlfile import Bare, KeyPath
 from ..keys_in_input import Keys
 from ..providers.built_in import resolve_provider
-from ..specs import GraderSpec, ModelSpec, Price, Provider, key_variables
+from ..specs import GraderSpec, ModelSpec, Price, Provider, axes_suffix, key_variables
 from . import conversation, headers, own_system, schema
-from .document import Document, check_shape, judge_entry, read_document
+from .aggregates import MACRO, aggregate_names
+from .document import Document, check_shape, read_document, section_at
+from .file_entries import LAYOUT_KEYS, CasesEntry, FewshotEntry
+from .matrix import Combination, Matrix
 from .named_files import NamedFiles
-from .prompts import Prompt
-from .templates import Template
+from .prompt_entries import PromptEntries
+from .value_types import as_setting
+
+Pins = Callable[[str], Mapping[str, str]]  # by the grid's name: the commits that its run has, by `path` as written
 
 _CASES_LOOKED_AT = 5000
-_TEMPLATE_KEYS = {"system", "prompt", "prompt_file"}
+_TEMPLATE_KEYS = {"system", "prompt", "prompt_file", "vars", "shots", "axes", "rendered"}
 # How the models under test are to answer is no concern of a judge's, so it takes only these from `defaults`.
 _JUDGE_DEFAULTS = {"price", "concurrency", "rpm", "tpm", "timeout", "retry_overloaded", "stream", "headers"}
 _NOT_FOR_A_JUDGE = {*_TEMPLATE_KEYS, "answers", "tools", "turns", "max_turns", "retired"}
@@ -37,7 +47,8 @@ class GridModel:
     spec: ModelSpec  # its price is the grid's own, or None
     place: str
     prompt_index: int
-    answers: Path | None
+    answers: AnswerFile | None
+    axes: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,8 @@ class Grid:
     repeats: int
     breakdown: list[str]
     cluster_by: str | None
+    aggregate: list[str]
+    sources: list[Source]
     on_failure: Literal["zero", "withhold"]
     models: list[GridModel]
     graders: list[GridGrader]
@@ -77,14 +90,16 @@ def _key_variables(models: list[GridModel], graders: list[GridGrader]) -> list[s
     return key_variables([*(model.spec for model in models), *(each.judge for each in graders if each.judge)])
 
 
-def load_grid(source: str | os.PathLike[str] | Mapping[str, Any], env: Mapping[str, str]) -> Grid:
+def load_grid(
+    source: str | os.PathLike[str] | Mapping[str, Any], env: Mapping[str, str], pins: Pins = lambda _: {}
+) -> Grid:
     """Read and check a grid file, or a mapping of the same shape. Raises InputError with all the problems found."""
     notes: list[str] = []
     problems = Problems()
     document = read_document(source, notes, problems)
     settings, faulty = check_shape(document, problems)
-    grid = _Loader(document, settings, faulty, env, notes, problems).grid()
-    if problems.count and "cases" not in faulty and (grid._cases.path or not settings.cases):
+    grid = _Loader(document, settings, faulty, env, notes, problems).grid(pins)
+    if problems.count and "cases" not in faulty:
         _look_at_first_cases(grid._cases, notes, problems)
     problems.raise_if_any()
     return grid
@@ -110,23 +125,26 @@ class _Loader:
         self._document, self._settings, self._env = document, settings, env
         self._faulty, self._notes, self._problems = faulty, notes, problems
         self._files = NamedFiles(document, notes, problems)
-        self._templates: dict[str, Template | None] = {}
-        self._prompts: list[Prompt | None] = []
+        self._prompts = PromptEntries(document, settings, self._files, problems)
 
-    def grid(self) -> Grid:
+    def grid(self, pins: Pins) -> Grid:
         document, settings = self._document, self._settings
         self._check_headers(settings.defaults, ("defaults",))
         for name, provider in (settings.providers or {}).items():
             self._check_headers(provider, ("providers", name))
-        models = [self._model(entry, ("models", index)) for index, entry in enumerate(settings.models)]
+        matrix = Matrix(document, settings.matrix or {}, self._notes, self._problems)
+        models = [self._model(each) for each in matrix.combinations(settings.models)]
         graders = [self._grader(entry, ("graders", index)) for index, entry in enumerate(settings.graders or [])]
         self._refuse_repeated_names(models, "model")
         self._refuse_repeated_names(graders, "grader")
+        name = settings.name or (document.path.stem if document.path else "grid")
         keys = Keys(self._env, _key_variables(models, graders))
-        cases = self._case_source(keys)
+        files = CaseFiles(self._files, self._env, lambda: pins(name))
+        aggregate = {} if "repeats" in self._faulty else aggregate_names(settings, self._files)
+        cases = self._case_source(files, keys, self._groupings(aggregate, graders), len(models))
         self._files.refuse_keys(keys)
         return Grid(
-            name=settings.name or (document.path.stem if document.path else "grid"),
+            name=name,
             folder=self._files.folder,
             source=document.source,
             source_name=document.path.name if document.path else document.name,
@@ -134,6 +152,8 @@ class _Loader:
             repeats=settings.repeats,
             breakdown=list(dict.fromkeys(settings.breakdown or [])),
             cluster_by=settings.cluster_by,
+            aggregate=list(aggregate),
+            sources=files.sources,
             on_failure=settings.on_failure,
             models=models,
             graders=graders,
@@ -149,51 +169,82 @@ class _Loader:
         for name, message in headers.faults(section.headers if section else None):
             self._add((*path, "headers", name), message)
 
-    def _case_source(self, keys: Keys) -> CaseSource:
+    def _groupings(self, aggregate: dict[str, KeyPath], graders: list[GridGrader]) -> dict[str, KeyPath]:
+        """The fields that reports and graders look up in a case."""
         settings = self._settings
-        groupings: dict[str, KeyPath] = {name: ("breakdown", i) for i, name in enumerate(settings.breakdown or [])}
-        if settings.cluster_by:
-            groupings[settings.cluster_by] = ("cluster_by",)
-        if isinstance(rows := self._document.values.get("cases"), list):
-            self._refuse_file_names(rows)
+        named: dict[str, KeyPath] = {name: ("breakdown", i) for i, name in enumerate(settings.breakdown or [])}
+        named |= {settings.cluster_by: ("cluster_by",)} if settings.cluster_by else {}
+        named |= {name.removeprefix(MACRO): path for name, path in aggregate.items() if name.startswith(MACRO)}
+        return named | {
+            name: ("graders", i, "where") for i, each in enumerate(graders) for name in each.spec.where if name
+        }
+
+    def _case_source(self, files: CaseFiles, keys: Keys, groupings: dict[str, KeyPath], models: int) -> CaseSource:
+        settings = self._settings
+        entry = settings.cases or CasesEntry.model_construct()
+        if isinstance(inline := self._document.values.get("cases"), list):
+            self._refuse_file_names(inline)
+        for per, path in (entry.sample, ("cases", "sample", "per")), (settings.fewshot, ("fewshot", "per")):
+            groupings |= {per.per: path} if per and per.per else {}
+        found = files.find(entry.path, ("cases", "path")) if settings.cases else None
+        own_graders = {each.type for each in settings.graders or []} == {"python"}
+        rows = RowSource(self._document, "cases", entry, found, groupings, keys, own_graders)
+        shots = self._shot_source(settings.fewshot, rows, files) if settings.fewshot else None
+        if not self._problems.count:  # else a template may be missing
+            self._prompts.refuse_idle_axes(shots and shots.reply)
         return CaseSource(
-            document=self._document,
-            entry=settings.cases or schema.CasesEntry.model_construct(),
-            path=self._files.find(settings.cases.path, ("cases", "path")) if settings.cases else None,
-            prompts=self._prompts,
+            rows=rows,
+            sample=entry.sample,
+            shots=shots,
+            prompts=self._prompts.prompts,
             variables={
                 name: self._files.variable(value, ("vars", name)) for name, value in (settings.vars or {}).items()
             },
-            groupings=groupings,
-            jobs_per_case=len(settings.models) * settings.repeats,
-            keys=keys,
-            own_graders={entry.type for entry in settings.graders or []} == {"python"},
+            folder=self._files.folder,
+            jobs_per_case=models * settings.repeats,
         )
+
+    def _shot_source(self, entry: FewshotEntry, cases: RowSource, files: CaseFiles) -> ShotSource | None:
+        """Files of the cases' own format are read as those are, unless the entry says otherwise."""
+        found = cases.files if entry.path is None else files.find(entry.path, ("fewshot", "path"))
+        formats = [{format_of(each.path.name) for each in some or ()} for some in (found, cases.files)]
+        shared = {"expected", "file_field", *(LAYOUT_KEYS if formats[0] == formats[1] else ())}
+        shared |= {"id", "where", "exclude"} if entry.path is None else set()
+        entry = entry.model_copy(update={key: getattr(cases.entry, key) for key in shared - entry.model_fields_set})
+        groupings: dict[str, KeyPath] = {entry.per: ("fewshot", "per")} if entry.per else {}
+        reply = self._prompts.template(entry.reply or " ", self._document.place("fewshot", "reply"))
+        rows = replace(cases, section="fewshot", entry=entry, files=found, groupings=groupings)
+        return reply and ShotSource(rows, entry, reply)
 
     def _refuse_file_names(self, rows: list[Any]) -> None:
         if (index := first_file_name(rows, self._files.folder)) is not None:
             self._add(
                 ("cases", index),
                 f"{quoted(rows[index])} is a file's name, but a list under `cases` holds the cases themselves. "
-                "Put all the rows in one file, and write `cases: FILE`. If this is a prompt, write `{input: ...}`.",
+                "For several files, write `cases: {path: [FILE, FILE]}`. If this is a prompt, write `{input: ...}`.",
             )
 
-    def _model(self, entry: schema.ModelEntry, path: KeyPath) -> GridModel:
-        place = self._document.place(*path)
+    def _model(self, combination: Combination) -> GridModel:
+        entry, path, answers = combination.entry, combination.path, None
         if sum(getattr(entry, kind) is not None for kind in _KINDS) != 1 and "models" not in self._faulty:
             self._add(
                 path, "a `models` entry needs either `model: provider/id`, `function`, `http` or `answers: FILE`."
             )
         if kind := own_system.kind_of(entry):
-            return GridModel(self._own_spec(entry, path, kind), place, self._prompt_index(entry, path), None)
-        if entry.answers is not None:
+            spec = self._own_spec(entry, path, kind)
+        elif entry.answers is not None:
             if unused := sorted(entry.model_fields_set - _TEMPLATE_KEYS - {"name", "answers", "retired", "model"}):
                 self._add((*path, unused[0]), f"imported answers make no calls, so remove {quoted(unused[0])}.")
-            spec = ModelSpec(name=entry.name or Path(entry.answers).stem, retired=bool(entry.retired))
-            return GridModel(
-                spec, place, self._prompt_index(entry, path), self._files.find(entry.answers, (*path, "answers"))
-            )
-        return GridModel(self._spec(entry, path), place, self._prompt_index(entry, path), None)
+            whose = [text for values in entry.answers.where.values() for text in texts_of(values)]
+            name = entry.name or ",".join(whose) or Path(entry.answers.path).stem
+            spec = ModelSpec(name=name, retired=bool(entry.retired))
+            file = self._files.find(entry.answers.path, (*path, "answers"))
+            answers = file and AnswerFile(file, entry.answers)
+        else:
+            spec = self._spec(entry, path)
+        if axes := combination.axes:
+            spec = spec.model_copy(update={"name": spec.name + axes_suffix(axes)})
+        return GridModel(spec, self._document.place(*path), self._prompts.index_of(combination), answers, axes)
 
     def _merged(self, entry: schema.ModelEntry, path: KeyPath, inherited: set[str] | None) -> dict[str, Any]:
         """The entry's settings over those of `defaults`."""
@@ -215,7 +266,11 @@ class _Loader:
 
     def _spec(self, entry: schema.ModelEntry, path: KeyPath, inherited: set[str] | None = None) -> ModelSpec:
         merged = self._merged(entry, path, inherited)
-        merged |= conversation.spec_fields(merged)
+        merged |= conversation.spec_fields(
+            merged, entry.rendered.turns if entry.rendered else len(merged.get("turns") or ())
+        )
+        if isinstance(seed := merged.get("seed"), schema.SeedEntry):
+            merged |= {"seed": seed.per_repeat, "seed_per_repeat": True}
         if "file" in (merged.get("json_schema") or {}):
             owner = path if "json_schema" in entry.model_fields_set else ("defaults",)
             merged["json_schema"] = self._files.json_schema(merged["json_schema"], (*owner, "json_schema"))
@@ -245,9 +300,10 @@ class _Loader:
         return spec
 
     def _judge(self, value: Any, path: KeyPath) -> ModelSpec | None:
+        written = {"model": value} if isinstance(value, str) else value
         if value is None:
             self._add(path, "a judge needs a `model`, as in `model: openai/MODEL`. No model judges by default.")
-        elif entry := judge_entry(self._document, value, path, self._problems):
+        elif entry := section_at(self._document, schema.ModelEntry, written, path, self._problems):
             if unused := sorted(entry.model_fields_set & _NOT_FOR_A_JUDGE):
                 self._add((*path, unused[0]), f"a judge is asked once, by its `rubric`, so remove {quoted(unused[0])}.")
             elif entry.model is None or own_system.kind_of(entry):
@@ -269,87 +325,41 @@ class _Loader:
             )
             return None
 
-    def _prompt_index(self, entry: schema.ModelEntry, path: KeyPath) -> int:
-        if entry.http:
-            chosen = Prompt(None, None, body=self._body(entry.http.body, (*path, "http", "body")))
-            if not chosen.templates:
-                fix = 'Put a field in it, as in {q: "{{ question }}"}.'
-                self._add((*path, "http", "body"), f"every case would be sent the same body. {fix}")
-        else:
-            chosen = self._prompt(entry, path)
-        if chosen not in self._prompts:
-            self._prompts.append(chosen)
-        return self._prompts.index(chosen)
-
-    def _body(self, value: Any, path: KeyPath) -> Any:
-        if isinstance(value, dict):
-            return {key: self._body(item, (*path, key)) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._body(item, (*path, index)) for index, item in enumerate(value)]
-        is_template = isinstance(value, str) and "{" in value
-        return self._template(value, self._document.place(*path)) if is_template else value
-
-    def _prompt(self, entry: schema.ModelEntry, path: KeyPath) -> Prompt | None:
-        sections = [(entry, path), (self._settings.defaults, ("defaults",)), (self._settings, ())]
-        system = next(((s, p) for s, p in sections if s and "system" in s.model_fields_set), None)
-        user = next(((s, p) for s, p in sections if s and {"prompt", "prompt_file"} & s.model_fields_set), None)
-        turns = next(((s, p) for s, p in sections[:2] if s and "turns" in s.model_fields_set), None)
-        prompt = Prompt(
-            turns=self._turns(*turns) if turns and entry.model else (),
-            system=self._template(system[0].system, self._document.place(*system[1], "system")) if system else None,
-            user=self._user_template(*user) if user else None,
-            holds_case=entry.function is not None,
-        )
-        return None if entry.answers is not None and not user else prompt
-
-    def _turns(self, section: Any, path: KeyPath) -> tuple[Template, ...]:
-        places = [(text, self._document.place(*path, "turns", index)) for index, text in enumerate(section.turns or ())]
-        for text, place in places:
-            if not text.strip():
-                self._problems.add(place, "this turn is empty. Write it, or remove it.")
-        return tuple(filter(None, (self._template(*each) for each in places)))
-
-    def _user_template(self, section: schema.ModelSettings | schema.GridFile, path: KeyPath) -> Template | None:
-        if section.prompt_file is None:
-            place, text, is_file = self._document.place(*path, "prompt"), section.prompt, False
-        else:
-            if section.prompt is not None:
-                self._add((*path, "prompt_file"), "both `prompt` and `prompt_file` are set. Keep one.")
-            file = self._files.find(section.prompt_file, (*path, "prompt_file"))
-            place, text, is_file = shown_path(file) if file else "", self._files.text_of(file), True
-        if text is not None and not text.strip():
-            self._problems.add(place, "the prompt is empty. Write one, or leave it out to send each case's `input`.")
-        return self._template(text, place, is_file)
-
-    def _template(self, text: str | None, place: str, is_file: bool = False) -> Template | None:
-        if text and text not in self._templates:
-            self._templates[text] = None
-            with self._problems.collecting():
-                self._templates[text] = Template(text, place, is_file)
-        return self._templates[text] if text else None
-
     def _grader(self, entry: schema.GraderEntry, path: KeyPath) -> GridGrader:
         options, written = {}, dict(entry.model_extra or {})
+        where = self._where(entry, written, path)
         judge = self._judge(written.pop("model", None), (*path, "model")) if entry.type == "judge" else None
         if entry.type == "judge" and isinstance(written.get("rubric"), dict):
             written["rubric"] = self._files.variable(written["rubric"], (*path, "rubric")) or " "
         for key, value in written.items():
             try:
                 is_switch = isinstance(value, Bare) and value.lower() in _SWITCHES
-                options[key] = _SWITCHES[value.lower()] if is_switch else schema.as_setting(value)
+                options[key] = _SWITCHES[value.lower()] if is_switch else as_setting(value)
             except ValueError as error:
                 self._add((*path, key), f"{quoted(key)} {error}.")
         if entry.type == "json" and "schema" in options:
             options["schema"] = self._files.grader_schema(options["schema"], (*path, "schema"))
         common = entry.model_dump(include={"extract", "grade_truncated", "timeout", "thinking"}, exclude_none=True)
-        spec = GraderSpec(name=entry.name or entry.type, type=entry.type, options=options, **common)
+        spec = GraderSpec(name=entry.name or entry.type, type=entry.type, options=options, where=where, **common)
         key_places = {key: self._document.place(*path, key) for key in (*entry.model_fields_set, *options)}
         return GridGrader(spec, self._document.place(*path), key_places, judge)
 
+    def _where(self, entry: schema.GraderEntry, written: dict[str, Any], path: KeyPath) -> dict[str, list[str]]:
+        """Takes it out of the options, if the entry shares its name. Alone, it may be a plug-in's own option."""
+        names = [each.name or each.type for each in self._settings.graders or ()]
+        if "where" not in written or names.count(entry.name or entry.type) == 1:
+            return {}
+        part = section_at(self._document, schema.PartEntry, {"where": written.pop("where")}, path, self._problems)
+        return {name: texts_of(values) for name, values in part.where.items()} if part else {"": []}
+
     def _refuse_repeated_names(self, entries: list[GridModel] | list[GridGrader], kind: str) -> None:
-        places: dict[str, str] = {}
+        seen: dict[str, GridModel | GridGrader] = {}
         for entry in entries:
-            if (name := entry.spec.name) in places:
-                message = f"the {kind} at {places[name]} is also called {quoted(name)}. Give one of them a `name`."
-                self._problems.add(entry.place, message)
-            places.setdefault(name, entry.place)
+            first = seen.setdefault(entry.spec.name, entry)
+            are_parts = all(isinstance(each, GridGrader) and each.spec.where for each in (first, entry))
+            if first is not entry and not are_parts:
+                message = (
+                    f"the {kind} at {first.place} is also called {quoted(entry.spec.name)}. Give one of them a `name`"
+                )
+                message += ", or each a `where` to make them one view." if kind == "grader" else "."
+                self._problems.add(entry.place, message, f"{first.place} {entry.place}")

@@ -11,13 +11,15 @@ from ..formats.yamlfile import KeyPath, load_yaml
 from ..keys_in_input import Keys
 from ..limits import MAX_CASE_CHARS, mebibytes
 from .document import Document
-from .schema import as_setting
+from .value_types import as_setting
 
 
 class NamedFiles:
     def __init__(self, document: Document, notes: list[str], problems: Problems) -> None:
-        self._document, self._notes, self._problems = document, notes, problems
+        self._document, self._notes, self.problems = document, notes, problems
         self.folder = document.path.parent if document.path else Path.cwd()
+        self.grid_path, self.place = document.path, document.place
+        self.base = "the grid file" if document.path else "the working folder"
         self._texts: dict[Path, str] = {}
         self._schemas: dict[Path, dict[str, Any]] = {}
         self._nested_chars = 0
@@ -32,25 +34,25 @@ class NamedFiles:
             near = suggestion(file.name, os.listdir(file.parent))
         except (OSError, ValueError):
             near = ""
-        base = "the grid file" if self._document.path else "the working folder"
-        self._add(path, f"there is no file {quoted(written)}.{near} Paths are relative to {base}.")
+        self.add(path, f"there is no file {quoted(written)}.{near} Paths are relative to {self.base}.")
         return None
 
     def text_of(self, file: Path | None) -> str | None:
         if file and file not in self._texts:
-            with self._problems.collecting():
+            with self.problems.collecting():
                 self._texts[file] = read_text(file, self._notes)
         return self._texts.get(file) if file else None
 
-    def variable(self, value: Any, path: KeyPath) -> Any:
+    def variable(self, value: Any, path: KeyPath, depth: int = 0) -> Any:
         """A `vars` entry as a case file would give it, with each `{file: path}` as that file's text."""
+        depth = depth or len(path)
         if isinstance(value, list):
-            return [self.variable(item, (*path, index)) for index, item in enumerate(value)]
+            return [self.variable(item, (*path, index), depth) for index, item in enumerate(value)]
         if not isinstance(value, dict):
             return str(value) if isinstance(value, str) else value
-        is_nested = len(path) > 2
+        is_nested = len(path) > depth
         if value.keys() != {"file"} or (is_nested and not isinstance(value["file"], str)):
-            return {key: self.variable(item, (*path, key)) for key, item in value.items()}
+            return {key: self.variable(item, (*path, key), depth) for key, item in value.items()}
         if self._nested_chars > MAX_CASE_CHARS:
             return None  # refused already
         text = self.text_of(self.find(str(value["file"]), path))
@@ -58,14 +60,14 @@ class NamedFiles:
             self._nested_chars += len(text)
             if self._nested_chars > MAX_CASE_CHARS:
                 limit = mebibytes(MAX_CASE_CHARS)
-                self._add(path, f"the files nested in `vars` are over the limit of {limit} in all. Name fewer.")
+                self.add(path, f"the files nested in `vars` are over the limit of {limit} in all. Name fewer.")
         return text
 
     def json_schema(self, value: dict[str, Any], path: KeyPath) -> dict[str, Any] | None:
         """The schema that `{file: path}` stands for."""
         file = self._schema_file(value, path)
         if file and file not in self._schemas and (text := self.text_of(file)) is not None:
-            with self._problems.collecting():
+            with self.problems.collecting():
                 self._schemas[file] = self._parsed(text, file)
         return self._schemas.get(file) if file else None
 
@@ -81,26 +83,26 @@ class NamedFiles:
 
     def refuse_keys(self, keys: Keys) -> None:
         """A key pasted anywhere, even in a comment, would be stored with the grid or its prompts."""
-        with self._problems.collecting():
+        with self.problems.collecting():
             keys.check_file(self._document.name, self._document.source)
         for file, text in self._texts.items():
             try:
-                with self._problems.collecting():
+                with self.problems.collecting():
                     keys.check_file(shown_path(file), text)
                     keys.check_row(self._schemas.get(file))  # an escape may hide it in the text
             except FieldError as error:
-                self._problems.add(shown_path(file), str(error))
+                self.problems.add(shown_path(file), str(error))
 
     def _schema_file(self, value: dict[str, Any], path: KeyPath) -> Path | None:
         if len(value) == 1 and isinstance(value["file"], str):
             return self.find(value["file"], path)
-        self._add(path, "`file` takes a path and stands alone, as in `{file: schema.json}`. Put the rest in that file.")
+        self.add(path, "`file` takes a path and stands alone, as in `{file: schema.json}`. Put the rest in that file.")
         return None
 
     def _parsed(self, text: str, file: Path) -> dict[str, Any]:
         name, is_yaml = shown_path(file), file.suffix.lower() in (".yaml", ".yml")
         try:
-            schema = load_yaml(text, name, self._problems)[0] if is_yaml else parse_json(text)
+            schema = load_yaml(text, name, self.problems)[0] if is_yaml else parse_json(text)
         except (ValueError, RecursionError) as error:
             raise fault(f"{name}:{getattr(error, 'lineno', 1)}", explain(error)) from None
         if not isinstance(schema, dict):
@@ -110,5 +112,5 @@ class NamedFiles:
         except ValueError as error:
             raise fault(name, f"the schema {error}.") from None
 
-    def _add(self, path: KeyPath, message: str) -> None:
-        self._problems.add(self._document.place(*path), message)
+    def add(self, path: KeyPath, message: str) -> None:
+        self.problems.add(self._document.place(*path), message)

@@ -11,9 +11,9 @@ from ...common.errors import quoted
 from ..specs import Code, Price, Provider, ReplyPaths
 from .schema import CallPriceEntry, ModelEntry, PriceEntry
 
-_SHARED = {"price", "concurrency", "rpm", "timeout", "retired"}
+_SHARED = {"price", "concurrency", "rpm", "timeout", "retired", "vars"}
 _SETTINGS = {
-    "function": _SHARED | {"system", "prompt", "prompt_file"},
+    "function": _SHARED | {"system", "prompt", "prompt_file", "shots"},
     "http": _SHARED | {"headers", "retry_overloaded"},
 }
 _PROCESSES = 4  # each open call of a function is a process, with its own copy of the app
@@ -52,7 +52,9 @@ def spec_fields(entry: ModelEntry, settings: dict[str, Any], folder: Path) -> di
 
 def faults(entry: ModelEntry, kind: str, price: PriceEntry | CallPriceEntry | None) -> Iterator[tuple[str, str]]:
     """Each with the setting that it is about. `price` may be that of `defaults`."""
-    for key in sorted(entry.model_fields_set - _SETTINGS[kind] - {"name", "model", "function", "http"}):
+    for key in sorted(
+        entry.model_fields_set - _SETTINGS[kind] - {"name", "model", "function", "http", "axes", "rendered"}
+    ):
         if getattr(entry, key) is not None:
             yield key, f"{quoted(key)} does nothing for a model with `{kind}`, so remove it. {_INSTEAD[kind]}."
     by_token = isinstance(price, PriceEntry) and any(price.model_dump(exclude={"per_request"}).values())

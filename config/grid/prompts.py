@@ -1,12 +1,13 @@
 """Making a case's messages from a system template and a prompt template."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from ...common import exact_json
 from ...common.errors import FieldError, fold, quoted
-from ..case import CASE_ROLE, REQUEST_ROLE, ROLES, Message
+from ..case import CASE_ROLE, REQUEST_ROLE, ROLES, SYSTEM_ROLES, Message
 from .templates import Template, as_text
 
 
@@ -17,21 +18,35 @@ class Prompt:
     turns: tuple[Template, ...] = ()
     holds_case: bool = False  # for a function, which may make do with the fields
     body: dict[str, Any] | None = None  # for a service, in place of all else: JSON with a Template for each string
+    variables: dict[str, Any] = field(default_factory=dict)  # a model's own
+    shots: int = 0
+    rendered: str | None = None  # the field that holds all the messages, which is then no part of the case
 
     @property
     def templates(self) -> list[Template]:
         return [template for template in (self.system, self.user, *self.turns, *_templates_in(self.body)) if template]
 
     @property
-    def takes_input(self) -> bool:
-        return self.user is None and self.body is None
+    def names(self) -> set[str]:
+        return {name for template in self.templates for name in template.variables}
 
-    def messages(self, values: Mapping[str, Any], case_input: Any, case: Mapping[str, Any] | None) -> list[Message]:
-        """`case` is its id and fields, if any prompt holds them."""
+    @property
+    def takes_input(self) -> bool:
+        return self.user is None and self.body is None and self.rendered is None
+
+    def question(self, values: Mapping[str, Any], case_input: Any) -> list[Message]:
+        """What is asked of one case, or shown of one shot."""
         if self.body is not None:
             return [_json_message(REQUEST_ROLE, _rendered(self.body, values))]
         said = self.user.render(values) if self.user else case_input
-        messages = [] if self.holds_case and said is None else _input_messages(said)
+        return [] if self.holds_case and said is None else _input_messages(said)
+
+    def messages(
+        self, values: Mapping[str, Any], question: list[Message], shots: list[Message], case: Mapping[str, Any] | None
+    ) -> list[Message]:
+        """`case` is its id and fields, if any prompt holds them."""
+        opening = [*takewhile(lambda each: each["role"] in SYSTEM_ROLES, question)]
+        messages = [*opening, *shots, *question[len(opening) :]]
         if self.holds_case:
             messages.append(_json_message(CASE_ROLE, case))
         for turn in self.turns:
@@ -42,8 +57,22 @@ class Prompt:
 
     def is_constant(self, fields: Collection[str]) -> bool:
         """Whether cases with these fields would all get the same messages."""
-        variables = {fold(name) for template in self.templates for name in template.variables}
-        return not (self.takes_input or self.holds_case) and variables.isdisjoint(["id", *map(fold, fields)])
+        variables = set(map(fold, self.names))
+        return not (self.takes_input or self.holds_case or self.rendered) and variables.isdisjoint(
+            ["id", *map(fold, fields)]
+        )
+
+
+def as_rendered(value: Any, field: str) -> list[Message]:
+    if (
+        not value
+        or not isinstance(value, list)
+        or not all(isinstance(m, dict) and {"role", "content"} <= m.keys() for m in value)
+    ):
+        raise FieldError(
+            f"{quoted(field)} must be a list of messages. For new cases, replace `rendered` with a `prompt`."
+        )
+    return value
 
 
 def _templates_in(body: Any) -> Iterator[Template]:

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import jinja2
-from jinja2 import meta
+from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...common.bounded_call import OverLimit, bounded_call
@@ -20,6 +20,8 @@ from .plain_templates import is_plain
 _LITERAL_BRACES = "To send `{{`, `{%` or `{#` as it is, put that text between {% raw %} and {% endraw %}."
 _TOO_LARGE = f"the result is over the limit of {mebibytes(MAX_CASE_CHARS)}"
 _SIMPLIFY = "Simplify it, or work the value out beforehand and put it in the case file."
+_CASE_FUNCTIONS = {"file"}
+_CALLED = "__called"
 _encode_scalar = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -95,6 +97,20 @@ _FUNCTIONS = dict(_sandbox.globals)
 _sandbox.globals.clear()  # so that a field named `range` counts among a template's variables
 
 
+def function_name(name: str) -> str:
+    """The value that a call to `name(...)` looks up, so that a field of that name stays a field."""
+    return f"{name}{_CALLED}"
+
+
+def _parsed(source: str) -> nodes.Template:
+    tree = _sandbox.parse(source)
+    ours = _CASE_FUNCTIONS - {macro.name for macro in tree.find_all(nodes.Macro)}
+    for call in tree.find_all(nodes.Call):
+        if isinstance(call.node, nodes.Name) and call.node.name in ours:
+            call.node.name = function_name(call.node.name)
+    return tree
+
+
 class UnknownVariable(FieldError):
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -113,7 +129,9 @@ class Template:
         self._pickles: dict[str, tuple[Any, bytes]] = {}
         try:
             self._local = _Compiled(source) if is_plain(_sandbox.parse(source)) else None
-            self.variables = self._local.variables if self._local else _bounded(_variables_of, source)
+            self._names = self._local.variables if self._local else _bounded(_variables_of, source)
+            self.variables = frozenset(name for name in self._names if not name.endswith(_CALLED))
+            self.functions = {name.removesuffix(_CALLED) for name in self._names - self.variables}
         except jinja2.TemplateSyntaxError as error:
             place = f"{place}:{error.lineno}" if is_file else place
             inside = f" on its line {error.lineno}" if not is_file and "\n" in source.strip() else ""
@@ -138,7 +156,7 @@ class Template:
 
     def _render_bounded(self, values: Mapping[str, Any]) -> str:
         """A table in `vars` is the same object for every case, so it is pickled and unpickled only once."""
-        for name in self.variables:
+        for name in self._names:
             if name not in values:
                 self._pickles.pop(name, None)
             elif name not in self._pickles or self._pickles[name][0] is not values[name]:
@@ -148,7 +166,7 @@ class Template:
 
 class _Compiled:
     def __init__(self, source: str) -> None:
-        tree = _sandbox.parse(source)
+        tree = _parsed(source)
         self.variables = frozenset(meta.find_undeclared_variables(tree))
         self._template = _sandbox.from_string(tree)
         self._functions = {name: _FUNCTIONS[name] for name in self.variables & _FUNCTIONS.keys()}
@@ -168,7 +186,7 @@ class _Compiled:
             if isinstance(error, jinja2.UndefinedError):
                 for name in self.variables:
                     if error.message == f"{name!r} is undefined":
-                        raise UnknownVariable(name) from None
+                        raise UnknownVariable(name.removesuffix(_CALLED)) from None
             raise FieldError(str(error)[:300].removesuffix(".") or type(error).__name__) from None
         return "".join(parts)
 

@@ -1,18 +1,23 @@
 """Finds the jobs and attempts that need something done. These queries see only what has been flushed."""
 
+from collections.abc import Iterator
+from itertools import count, islice
+from math import gcd
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, literal_column, select
 
 from .. import finishing, money, worst
 from ..books import Books
-from ..job_numbers import is_judge, lane_span
+from ..in_step import Outlook
+from ..job_numbers import is_judge, job_number, lane_span
 from ..lane_counts import count_jobs
 from ..states import Stage
-from ..storage.row_io import PAGE, table_of
+from ..storage.row_io import PAGE, chunks, table_of
 from ..tables import Attempt, CaseRow, GradeRow, Job, Lane
 
 _ANY_LENGTH = 2**63 - 1
+_GOLDEN_SECTION = 0.6180339887
 _job = table_of(Job).c
 _attempt = table_of(Attempt).c
 _case = table_of(CaseRow).c
@@ -31,6 +36,9 @@ _NEW = _CANDIDATES.where(
 _STARTED = _CANDIDATES.where(
     _job.run_id == bindparam("run"),
     _job.number.in_(_NUMBERS_IN_LANE.where(_job.step > 0, _job.prompt_bytes <= bindparam("longest"))),
+)
+_UNENDED = _CANDIDATES.add_columns(_job.stage).where(
+    _job.run_id == bindparam("run"), _job.number.in_(bindparam("jobs", expanding=True))
 )
 _OPEN = select(table_of(Attempt)).where(_attempt.run_id == bindparam("run"), _attempt.line == literal_column("'held'"))
 
@@ -62,20 +70,57 @@ def numbers_at(books: Books, stage: Stage, most: int = PAGE) -> list[int]:
     return list(books.sql.execute(_NUMBERS, _window(books, stage, None, most)).scalars())
 
 
-def jobs_to_ask(books: Books, lane: Lane, most: int, longest_prompt: int | None) -> list[Candidate]:
-    """A lane's first waiting jobs whose prompts are no longer than this, if it is given. Started ones come first.
+class SpreadOrder:
+    """A lane's new jobs, case by case, in an order that all lanes share, and that spreads them over the file."""
 
-    While calls are open their money may come back, so the whole lane is searched only when none is.
-    """
+    def __init__(self, books: Books, lane: Lane) -> None:
+        self._rest = _spread(lane.number, count_cases(books), books.plan()["repeats"])
+        self._watched: list[int] = []  # those that have had their turn, and may yet need asking
+
+    def first(self, books: Books, most: int) -> list[Candidate]:
+        found: list[Candidate] = []
+        numbers, self._watched, size = self._watched, [], most
+        while True:
+            for some in chunks(numbers):
+                rows = {row.number: row for row in books.sql.execute(_UNENDED, {"run": books.run.id, "jobs": some})}
+                live = [rows[n] for n in some if not rows[n].step and rows[n].stage in (Stage.TO_ASK, Stage.ASKING)]
+                self._watched += [row.number for row in live]
+                found += [Candidate(*row[:-1]) for row in live if row.stage == Stage.TO_ASK]
+            if len(found) >= most or not (numbers := list(islice(self._rest, size))):
+                return found[:most]
+            size = min(2 * size, PAGE)
+
+
+def _spread(lane: int, cases: int, repeats: int) -> Iterator[int]:
+    stride = next(each for each in count(round(cases * _GOLDEN_SECTION)) if gcd(each, cases) == 1)
+    for index in range(cases):
+        yield from (job_number(lane, repeat, index * stride % cases + 1) for repeat in range(1, repeats + 1))
+
+
+def jobs_to_ask(
+    books: Books, lane: Lane, most: int, longest_prompt: int | None, spread: SpreadOrder | None = None
+) -> list[Candidate]:
+    """A lane's first waiting jobs, started ones first. With `longest_prompt`, those that the budget has room for."""
     longest = _ANY_LENGTH if longest_prompt is None else longest_prompt
-    found: list[Candidate] = []
-    most = page_size = min(most, lane.to_ask)
+    started: list[Candidate] = []
+    most = min(most, lane.to_ask)
     if books.has_steps and most and longest >= 0:
         values = _window(books, Stage.TO_ASK, lane, most) | {"longest": longest}
-        found = sorted(Candidate(*row) for row in books.sql.execute(_STARTED, values).fetchall())
+        started = sorted(Candidate(*row) for row in books.sql.execute(_STARTED, values).fetchall())
         if longest_prompt is not None:
             longest = -1 if is_judge(lane.number) else finishing.longest_to_start(books, lane)
-    may_search, first = not books.open_calls(), 0
+    new = _new_jobs(books, lane, most - len(started), longest)
+    if new and longest_prompt is not None and (outlook := Outlook(books, new[0].prompt_bytes)).may_run_short:
+        room = outlook.may_start(lane, len(new))
+        in_order = spread.first(books, room) if spread and room else []
+        new = [job for job in in_order if job.prompt_bytes <= longest] or new[:room]
+    return started + new
+
+
+def _new_jobs(books: Books, lane: Lane, most: int, longest: int) -> list[Candidate]:
+    """While calls are open their money may come back, so the whole lane is searched only when none is."""
+    found: list[Candidate] = []
+    may_search, first, page_size = not books.open_calls(), 0, most
     while longest >= 0 and len(found) < most:
         rows = books.sql.execute(_NEW, _window(books, Stage.TO_ASK, lane, page_size) | {"first": first}).fetchall()
         page = sorted(Candidate(*row) for row in rows)
@@ -107,12 +152,12 @@ def worst_case(books: Books, outcomes: list[str]) -> WorstCase:
     for lane in books.tested.values():
         if not lane.retired and count_jobs(lane, outcomes):
             span = _job.number.between(*lane_span(lane.number))
-            count, all_bytes, most_bytes = _sizes(books, span, _job.outcome.in_(outcomes), _job.wanted)
-            if count:
+            number, all_bytes, most_bytes = _sizes(books, span, _job.outcome.in_(outcomes), _job.wanted)
+            if number:
                 model = books.model(lane)
-                jobs += count
-                total += worst.of_jobs(lane, model, all_bytes, count)
-                total += sum(worst.of_judging(judge, model, all_bytes, count) for judge in judges)
+                jobs += number
+                total += worst.of_jobs(lane, model, all_bytes, number)
+                total += sum(worst.of_judging(judge, model, all_bytes, number) for judge in judges)
                 dearest = max(
                     dearest, money.reservation(lane, most_bytes) + finishing.to_finish(books, lane, most_bytes)
                 )
@@ -124,16 +169,18 @@ def waiting_for_judges(books: Books) -> WorstCase:
     jobs = total = dearest = 0
     for lane in books.judges.values():
         if lane.to_ask:
-            count, all_bytes, most_bytes = _sizes(books, _job.stage == str(Stage.TO_ASK), _job.step_lane == lane.number)
-            jobs, total = jobs + count, total + money.reservation(lane, all_bytes, calls=count)
+            number, all_bytes, most_bytes = _sizes(
+                books, _job.stage == str(Stage.TO_ASK), _job.step_lane == lane.number
+            )
+            jobs, total = jobs + number, total + money.reservation(lane, all_bytes, calls=number)
             dearest = max(dearest, money.reservation(lane, most_bytes))
     return WorstCase(jobs, total, dearest)
 
 
 def _sizes(books: Books, *conditions: Any) -> tuple[int, int, int]:
     sizes = select(func.count(), func.sum(_job.prompt_bytes), func.max(_job.prompt_bytes))
-    count, all_bytes, most_bytes = books.sql.execute(sizes.where(_job.run_id == books.run.id, *conditions)).one()
-    return count, int(all_bytes or 0), most_bytes or 0
+    number, all_bytes, most_bytes = books.sql.execute(sizes.where(_job.run_id == books.run.id, *conditions)).one()
+    return number, int(all_bytes or 0), most_bytes or 0
 
 
 def first_grader_error(books: Books) -> str | None:

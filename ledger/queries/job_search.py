@@ -7,26 +7,30 @@ from sqlalchemy import ColumnElement, Select, and_, case, func, literal_column, 
 
 from ..books import Books
 from ..job_numbers import job_number, lane_span
+from ..lane_counts import count_jobs
 from ..receipt import STEP_ANSWERS
 from ..states import IN_FLIGHT, PENDING, Stage
 from ..storage.row_io import table_of
 from ..tables import Attempt, CaseRow, GradeRow, Job, Lane, ViewRow
 
-ScoreFilter = Literal["perfect", "imperfect", "invalid", "unscored"]
+ScoreFilter = Literal["perfect", "imperfect", "valid", "invalid", "unscored"]
+JobOrder = Literal["cost", "time"]
 
 _jobs, _grades, _cases = table_of(Job), table_of(GradeRow), table_of(CaseRow)
 _job, _grade, _case, _attempt = _jobs.c, _grades.c, _cases.c, table_of(Attempt).c
 # A literal, since PostgreSQL groups by an expression only if it is written the same way twice.
 _CASE_OF_JOB = _job.number % literal_column(str(job_number(0, 2, 0)))
+_LANE_OF_JOB = _job.number.op("/")(literal_column(str(lane_span(1)[0])))
 
 
 @dataclass(frozen=True)
 class Filter:
     view: ViewRow | None = None
-    lane: int | None = None
+    lanes: tuple[int, ...] = ()
     outcome: str | None = None
     verdict: ScoreFilter | None = None
     case_text: str = ""  # a part of the case's id, in either letter case; in double quotes, the whole id
+    models_disagree: bool = False  # on the case, by their mean scores
 
 
 class Page(NamedTuple):
@@ -34,15 +38,20 @@ class Page(NamedTuple):
     total: int
 
 
-def find_jobs(books: Books, wanted: Filter, offset: int, limit: int) -> Page:
-    """By model, then repeat, then case."""
+def find_jobs(books: Books, wanted: Filter, offset: int, limit: int | None, order: JobOrder | None = None) -> Page:
+    """By model, then repeat, then case; or the dearest or slowest first."""
     query = _from_jobs(books, wanted, _job.number, scored=bool(wanted.verdict)).where(*_matches(books, wanted))
-    return _page(books, query, query.order_by(_job.number), offset, limit)
+    ranks = []
+    if order:
+        own = _attempt.run_id == _job.run_id, _attempt.job == _job.number, _attempt.lane == _LANE_OF_JOB
+        measure = func.coalesce(_attempt.cost_pico, _attempt.elsewhere_pico) if order == "cost" else _attempt.millis
+        ranks = [select(func.sum(measure)).where(*own).scalar_subquery().desc().nulls_last()]
+    return _page(books, query, query.order_by(*ranks, _job.number), offset, limit)
 
 
-def find_cases(books: Books, wanted: Filter, offset: int, limit: int, *, hardest_first: bool = False) -> Page:
+def find_cases(books: Books, wanted: Filter, offset: int, limit: int | None, *, hardest_first: bool = False) -> Page:
     """The cases with a job that passes the filter. The hardest has the lowest mean over the chosen models."""
-    if wanted.outcome or wanted.verdict:
+    if wanted.outcome or wanted.verdict or wanted.models_disagree:
         matches = _matches(books, wanted)
         matching = _from_jobs(books, wanted, _CASE_OF_JOB.label("number"), scored=bool(wanted.verdict))
         counted = matching.where(*matches).group_by(_CASE_OF_JOB)
@@ -59,9 +68,9 @@ def find_cases(books: Books, wanted: Filter, offset: int, limit: int, *, hardest
     return _page(books, counted, ordered, offset, limit)
 
 
-def _page(books: Books, counted: Select[Any], ordered: Select[Any], offset: int, limit: int) -> Page:
+def _page(books: Books, counted: Select[Any], ordered: Select[Any], offset: int, limit: int | None) -> Page:
     numbers = list(books.sql.execute(ordered.offset(offset).limit(limit)).scalars())
-    if len(numbers) < limit and (numbers or not offset):
+    if (limit is None or len(numbers) < limit) and (numbers or not offset):
         return Page(numbers, offset + len(numbers))
     return Page(numbers, books.sql.execute(select(func.count()).select_from(counted.subquery())).scalar_one())
 
@@ -79,11 +88,20 @@ def _from_jobs(books: Books, wanted: Filter, column: ColumnElement[int], *, scor
         its_grade = and_(_grade.run_id == _job.run_id, _grade.job == _job.number, _grade.view == wanted.view.number)
         source = _jobs.outerjoin(_grades, its_grade)
     query = select(column).select_from(source).where(_job.run_id == books.run.id)
-    if wanted.lane is not None:
-        query = query.where(_job.number.between(*lane_span(wanted.lane)))
+    if wanted.lanes:
+        query = query.where(_job.number.between(lane_span(min(wanted.lanes))[0], lane_span(max(wanted.lanes))[1]))
+        query = query.where(_LANE_OF_JOB.in_(wanted.lanes))
+    if wanted.models_disagree and wanted.view:
+        query = query.where(_CASE_OF_JOB.in_(_disputed(books, wanted.view)))
     if wanted.case_text:
         query = query.where(_CASE_OF_JOB.in_(_named(books, wanted.case_text)))
     return query
+
+
+def _disputed(books: Books, view: ViewRow) -> Select[Any]:
+    each = _from_jobs(books, Filter(view), _CASE_OF_JOB.label("case"), scored=True).group_by(_CASE_OF_JOB, _LANE_OF_JOB)
+    means = each.add_columns(func.avg(_score(books, view)).label("mean")).correlate(None).subquery().c
+    return select(means.case).group_by(means.case).having(func.max(means.mean) - func.min(means.mean) > 1e-9)
 
 
 def _matches(books: Books, wanted: Filter) -> list[ColumnElement[bool]]:
@@ -93,6 +111,7 @@ def _matches(books: Books, wanted: Filter) -> list[ColumnElement[bool]]:
         verdicts = {
             "perfect": and_(score == 1, is_valid),
             "imperfect": and_(score.is_not(None), ~and_(score == 1, is_valid)),
+            "valid": and_(score.is_not(None), is_valid),
             "invalid": and_(score.is_not(None), ~is_valid),
             "unscored": score.is_(None),
         }
@@ -144,3 +163,12 @@ def first_failures(books: Books) -> list[GradeRow]:
     return sorted(
         (each for each in grades if firsts.get(each.view) == each.job), key=lambda each: (each.job, each.view)
     )
+
+
+def has_invalid(books: Books, lane: Lane) -> bool:
+    """In the primary view. Until the model has finished that is not looked into, as it may be asked each second."""
+    if lane.done < count_jobs(lane):
+        return bool(count_jobs(lane, books.scores_zero(books.views[0])))
+    wanted = Filter(books.views[0], (lane.number,), verdict="invalid")
+    query = _from_jobs(books, wanted, _job.number, scored=True).where(*_matches(books, wanted))
+    return books.sql.execute(query.limit(1)).first() is not None

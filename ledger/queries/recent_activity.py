@@ -66,6 +66,13 @@ def oldest_open_calls(books: Books) -> dict[int, float]:
     return {lane: max(0.0, books.now - seconds_of(sent_at)) for lane, sent_at in rows}
 
 
+def open_by_holder(books: Books) -> dict[str, tuple[int, int]]:
+    """By process: its open calls, and their reservations."""
+    totals = select(_attempt.worker, func.count(), func.sum(_attempt.reserved_pico)).group_by(_attempt.worker)
+    rows = books.sql.execute(totals.where(_attempt.run_id == books.run.id, _attempt.line == literal_column("'held'")))
+    return {worker: (calls, int(pico)) for worker, calls, pico in rows}
+
+
 class Recent:
     """The calls that ended in the last few minutes, since the latest start. Each update reads only new entries."""
 

@@ -25,15 +25,17 @@ def stand_ins(connection: Connection) -> str:
     dialect, inspector, clauses = connection.dialect, inspect(connection), []
     schema = "main." if dialect.name == "sqlite" else ""  # SQLite would take the bare name for a recursion
     models: list[Any] = Row.__subclasses__()
+    tables = inspector.get_table_names()
     for model in models:
         table, defaults = table_of(model), defaults_of(model)
-        present = {column["name"] for column in inspector.get_columns(table.name)}
+        present = {column["name"] for column in inspector.get_columns(table.name)} if table.name in tables else set()
         if missing := [column for column in table.c if column.name not in present]:
             columns = [f'"{name}"' for name in sorted(present)]
             for each in missing:
                 value = _DERIVED.get((table.name, each.name)) or _constant(connection, each, defaults[each.name])
                 columns.append(f'{value} AS "{each.name}"')
-            clauses.append(f"{table.name} AS (SELECT {', '.join(columns)} FROM {schema}{table.name})")
+            source = f"FROM {schema}{table.name}" if present else "WHERE 1 = 0"
+            clauses.append(f"{table.name} AS (SELECT {', '.join(columns)} {source})")
     return f"WITH {', '.join(clauses)} " if clauses else ""
 
 

@@ -93,7 +93,7 @@ def question(books: Books, number: int) -> tuple[ModelSpec, list[Message]] | Non
     lane = books.lanes[job.step_lane]
     if why_not(books, lane, job.prompt_bytes, job.step):
         return None
-    return books.model(lane), exact_json.loads(books.blob(prompt))
+    return books.model(lane).for_repeat(repeat_of(number)), exact_json.loads(books.blob(prompt))
 
 
 def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes | None) -> Admission | None:

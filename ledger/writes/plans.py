@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from ...common.usd import usd_text
-from ...config.specs import ModelSpec
+from ...config.specs import GraderSpec, ModelSpec
 from ..apply_entry import append
 from ..books import Books
 from ..chain import Checkpoint, EntryData, canonical, storable
@@ -12,6 +12,8 @@ from ..plan_format import Plan
 from ..receipt import READER, RECEIPT_FIELDS, Result
 from ..tables import Attempt, Run
 from .run_control import set_budget
+
+REPORT_SETTINGS = ("breakdown", "cluster_by", "on_failure", "aggregate")
 
 
 def append_plan(books: Books, plan: Plan, budget_pico: int) -> None:
@@ -30,7 +32,7 @@ def amend(books: Books, plan: Plan, budget_pico: int, changes: list[str]) -> lis
         return changes
     if plan["pilot"] != old["pilot"]:
         changes.append(f"a pilot of {plan['pilot']} cases" if plan["pilot"] else "the pilot is widened to every case")
-    changes += [f"{key} changed" for key in ("breakdown", "cluster_by", "on_failure") if plan[key] != old[key]]
+    changes += [f"{key} changed" for key in REPORT_SETTINGS if plan.get(key) != old.get(key)]
     if plan["cases"] == old["cases"] and plan["pages"] != old["pages"]:
         changes.append("cases or their prompts changed")
     append(books, "amend", _plan_data(books, plan, budget_pico) | {"changes": [storable(each) for each in changes]})
@@ -45,11 +47,14 @@ def _plan_data(books: Books, plan: Plan, budget_pico: int) -> EntryData:
 
 def needs_format_2(books: Books, plan: Plan) -> bool:
     specs = (ModelSpec.model_validate_json(books.blob(model["spec_sha256"])) for model in plan["models"])
-    return "judges" in plan or any(spec.needs_format_2 for spec in specs)
+    has_parts = any(GraderSpec.model_validate_json(books.blob(view["spec_sha256"])).parts for view in plan["views"])
+    return "judges" in plan or "pilot_indexes" in plan or has_parts or any(spec.needs_format_2 for spec in specs)
 
 
-def adopt_imported(books: Books, job: int, result: Result, finish_reason: str | None, text: bytes) -> None:
-    data = {"result": str(result), "finish_reason": finish_reason and storable(finish_reason)}
+def adopt_imported(
+    books: Books, job: int, result: Result, finish_reason: str | None, text: bytes, figures: EntryData
+) -> None:
+    data = figures | {"result": str(result), "finish_reason": finish_reason and storable(finish_reason)}
     _adopt(books, job, "imported", data | {"text_sha256": books.put_blob(text)})
 
 
@@ -59,7 +64,9 @@ def adopt_reused(books: Books, job: int, old: Run, attempt: Attempt, request_sha
     data["simulated"] = bool(old.simulated) or None
     data["from"] = {"run": old.name, "checkpoint": str(Checkpoint.of(old)), "job": attempt.job}
     if attempt.cost_pico is not None:
-        data["from"]["cost_usd"] = usd_text(attempt.cost_pico)
+        data["elsewhere_usd"] = data["from"]["cost_usd"] = usd_text(attempt.cost_pico)
+    elif attempt.elsewhere_pico is not None:
+        data["elsewhere_usd"] = usd_text(attempt.elsewhere_pico)
     if attempt.step:
         own_id = reused_id(attempt.step, lane, attempt.prompt or "")
         data.update(attempt=own_id, step=attempt.step, lane=lane, prompt_sha256=attempt.prompt)

@@ -1,52 +1,102 @@
 """The heat map and the list of jobs: their filters, read from a query, and one page of each."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby
 from typing import Any, cast, get_args
 
 from ...common.errors import InputError
+from ...common.exact_json import as_text
 from ...common.usd import usd_text
+from ...config.case import Case
 from ...ledger.books import Books
 from ...ledger.chain import storable
+from ...ledger.job_numbers import case_of, job_number
 from ...ledger.queries.job_records import JobRecord, pages_by_case, records
-from ...ledger.queries.job_search import Filter, Page, ScoreFilter, find_cases, find_jobs
+from ...ledger.queries.job_search import Filter, JobOrder, Page, ScoreFilter, find_cases, find_jobs
 from ...ledger.receipt import Result
 from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING
 from ...ledger.tables import ViewRow
+from ..find_by_name import find_side
+from ..job_detail import CUT_OFF
 from ..job_score import Score, job_cost, own_calls, score_job, seconds_of_calls
+from ..render.charts import short_names
 from ..render.number_text import listed
+from .text_search import sifted
 
 _ROWS = 50
 _MOST_CELLS = 2500
 _MOST_REPEATS = 10
 _SHADES = 4
+_MOST_FIELDS = 100
+_LONGEST_HEADING = 28
 _SHORT_OUTCOMES = {PENDING: "·", IN_FLIGHT: "open", "provider_error": "error"}
 
 
 @dataclass(frozen=True)
 class Choice:
     filter: Filter
-    hardest_first: bool
+    order: str | None
     page: int
+    among: frozenset[int] | None  # the jobs that a search of texts and fields leaves
+    dead: Collection[str]  # the processes whose open calls were cut off
+
+    def jobs(self, books: Books, offset: int, limit: int | None) -> Page:
+        order = cast(JobOrder, self.order) if self.order in get_args(JobOrder) else None
+        if self.among is None:
+            return find_jobs(books, self.filter, offset, limit, order)
+        return _part(
+            [n for n in find_jobs(books, self.filter, 0, None, order).numbers if n in self.among], offset, limit
+        )
+
+    def cases(self, books: Books, offset: int, limit: int) -> Page:
+        find = partial(find_cases, books, self.filter, hardest_first=self.order == "hardest")
+        if self.among is None:
+            return find(offset, limit)
+        cases = set(map(case_of, self.jobs(books, 0, None).numbers))
+        return _part([number for number in find(0, None).numbers if number in cases], offset, limit)
 
 
-def choose(books: Books, query: Mapping[str, str]) -> Choice:
-    views = {view.name: view for view in books.views}
-    lanes = {lane.name: number for number, lane in books.tested.items()}
-    view, model = _one_of(query, "view", list(views)), _one_of(query, "model", list(lanes))
+def _part(numbers: list[int], offset: int, limit: int | None) -> Page:
+    return Page(numbers[offset:][:limit], len(numbers))
+
+
+def view_in(books: Books, query: Mapping[str, str]) -> ViewRow | None:
+    name = _one_of(query, "view", [view.name for view in books.views])
+    return next((view for view in books.views if name in (None, view.name)), None)
+
+
+def choose(books: Books, query: Mapping[str, str], dead: Collection[str]) -> Choice:
     page = query.get("page") or "1"
     if not (page.isascii() and page.isdigit() and len(page) < 10 and int(page)):
         raise InputError("`page` must be a whole number, from 1.")
+    model, axis = _one_of(query, "model", _models(books)), _one_of(query, "axis", axis_values(books))
+    lanes = [set(find_side(books, name).lanes.values()) for name in (model, axis) if name]
     wanted = Filter(
-        view=views[view] if view else next(iter(views.values()), None),
-        lane=lanes[model] if model else None,
+        view=view_in(books, query),
+        lanes=(tuple(sorted(set.intersection(*lanes))) or (0,)) if lanes else (),
         outcome=_one_of(query, "outcome", list(OUTCOMES)),
         verdict=cast(ScoreFilter | None, _one_of(query, "verdict", list(get_args(ScoreFilter)))),
         case_text=storable(query.get("case", "").strip()),
+        models_disagree=bool(_one_of(query, "disagree", ["yes"])),
     )
-    return Choice(wanted, _one_of(query, "order", ["file", "hardest"]) == "hardest", int(page))
+    text, value = query.get("text", "").strip(), query.get("value", "")
+    field = query.get("field", "") if value else ""
+    among = sifted(books, text, field, value) if text or field else None
+    return Choice(wanted, _one_of(query, "order", ["file", "hardest", *get_args(JobOrder)]), int(page), among, dead)
+
+
+def _models(books: Books) -> list[str]:
+    """A `models` entry stands for all its combinations."""
+    lanes = books.tested.values()
+    return list(dict.fromkeys([*map(books.entry_name, lanes), *(lane.name for lane in lanes)]))
+
+
+def axis_values(books: Books) -> list[str]:
+    pairs = dict.fromkeys(f"{axis}={as_text(value)}" for axes in books.axes.values() for axis, value in axes.items())
+    return sorted(pairs, key=lambda pair: pair.partition("=")[0])
 
 
 def _one_of(query: Mapping[str, str], name: str, choices: list[str]) -> str | None:
@@ -57,7 +107,9 @@ def _one_of(query: Mapping[str, str], name: str, choices: list[str]) -> str | No
 
 def _form(books: Books, choice: Choice, page: Page, size: int) -> dict[str, Any]:
     return {
-        "models": [lane.name for lane in books.tested.values()],
+        "models": _models(books),
+        "axes": axis_values(books),
+        "fields": list(dict.fromkeys([*books.plan()["breakdown"], *_first_fields(books)]))[:_MOST_FIELDS],
         "views": [view.name for view in books.views],
         "outcomes": OUTCOMES,
         "verdicts": get_args(ScoreFilter),
@@ -67,15 +119,20 @@ def _form(books: Books, choice: Choice, page: Page, size: int) -> dict[str, Any]
     }
 
 
+def _first_fields(books: Books) -> Iterable[str]:
+    return Case.from_bytes(books.blob(books.case(job_number(0, 1, 1)).sha256)).fields
+
+
 def jobs_page(books: Books, choice: Choice) -> dict[str, Any]:
-    page = find_jobs(books, choice.filter, (choice.page - 1) * _ROWS, _ROWS)
-    rows = [_row(books, record, choice.filter.view) for record in records(books, page.numbers)]
+    page = choice.jobs(books, (choice.page - 1) * _ROWS, _ROWS)
+    found = {record.job.number: record for record in records(books, page.numbers)}
+    rows = [job_row(books, found[number], choice.filter.view, choice.dead) for number in page.numbers]
     return _form(books, choice, page, _ROWS) | {"rows": rows, "repeats": books.plan()["repeats"]}
 
 
-def _row(books: Books, record: JobRecord, view: ViewRow | None) -> dict[str, Any]:
+def job_row(books: Books, record: JobRecord, view: ViewRow | None, dead: Collection[str]) -> dict[str, Any]:
     attempt, cost = record.attempt, job_cost(record)
-    return job_cell(books, record, view) | {
+    return _cell(books, record, view, dead) | {
         "case": record.case.id,
         "attempts": record.job.attempts,
         "seconds": seconds_of_calls(own_calls(record)),
@@ -85,35 +142,45 @@ def _row(books: Books, record: JobRecord, view: ViewRow | None) -> dict[str, Any
 
 def cases_page(books: Books, choice: Choice) -> dict[str, Any]:
     wanted, all_repeats = choice.filter, books.plan()["repeats"]
-    lanes = [lane for lane in books.tested.values() if wanted.lane in (None, lane.number)]
-    repeats = range(1, max(1, min(all_repeats, _MOST_REPEATS, _MOST_CELLS // len(lanes))) + 1)
-    size = max(1, min(_ROWS, _MOST_CELLS // (len(lanes) * len(repeats))))
-    page = find_cases(books, wanted, (choice.page - 1) * size, size, hardest_first=choice.hardest_first)
+    lanes = [lane for lane in books.tested.values() if lane.number in (wanted.lanes or books.tested)]
+    repeats = range(1, max(1, min(all_repeats, _MOST_REPEATS, _MOST_CELLS // (len(lanes) or 1))) + 1)
+    size = max(1, min(_ROWS, _MOST_CELLS // (len(lanes) * len(repeats) or 1)))
+    page = choice.cases(books, (choice.page - 1) * size, size) if lanes else Page([], 0)
     rows = [
         {
             "case": jobs[0].case.id,
             "models": [
-                [job_cell(books, record, wanted.view) for record in of_model]
+                [_cell(books, record, wanted.view, choice.dead) for record in of_model]
                 for _, of_model in groupby(jobs, key=lambda record: record.lane.number)
             ],
         }
         for jobs in chain.from_iterable(pages_by_case(books, page.numbers, [lane.number for lane in lanes], repeats))
     ]
-    shown = {"rows": rows, "columns": [lane.name for lane in lanes], "repeats": all_repeats, "shown": len(repeats)}
+    shown = {
+        "rows": rows,
+        "columns": short_names([lane.name for lane in lanes], _LONGEST_HEADING),
+        "repeats": all_repeats,
+        "shown": len(repeats),
+    }
     return _form(books, choice, page, size) | shown
 
 
-def job_cell(books: Books, record: JobRecord, view: ViewRow | None) -> dict[str, Any]:
+def _cell(books: Books, record: JobRecord, view: ViewRow | None, dead: Collection[str]) -> dict[str, Any]:
+    outcome = (
+        CUT_OFF
+        if record.attempt and record.job.outcome == IN_FLIGHT and record.attempt.worker in dead
+        else record.job.outcome
+    )
     score = score_job(books, record, view) if view else Score(None)
     return {
         "number": record.job.number,
         "model": record.lane.name,
         "repeat": record.repeat,
-        "outcome": record.job.outcome,
+        "outcome": outcome,
         "score": score.score,
         "reason": score.error or ("" if score.reason == record.job.outcome else score.reason),
-        "shade": (shade := _shade(record.job.outcome, score)),
-        "label": _label(record.job.outcome, score, shade),
+        "shade": (shade := _shade(outcome, score)),
+        "label": _label(outcome, score, shade),
     }
 
 

@@ -14,6 +14,7 @@ from ...ledger.store import Ledger, NoSuchRun
 from ...result_types import Overview
 from ..next_steps import Commands, advice
 from ..status.snapshot import Status, overviews, status
+from .report_cache import version_of
 from .timeline import Timeline
 from .timeline_svg import charts
 
@@ -24,7 +25,7 @@ class _Memory:
     recent: Recent = field(default_factory=Recent)
     timeline: Timeline = field(default_factory=Timeline)
     advice: list[str] = field(default_factory=list)
-    advised_at: int = 0
+    advised_at: str = ""
 
 
 class LedgerCache:
@@ -58,8 +59,8 @@ class LedgerCache:
             found = status(self.ledger().database, books, memory.recent)
             is_live = found["state"] in LIVE_STATES
             memory.timeline.update(books, books.now if is_live else None)
-            if not is_live and not self._is_bundle and memory.advised_at != books.run.size:
-                memory.advice, memory.advised_at = advice(books, found, Commands(name, self._db)), books.run.size
+            if not is_live and not self._is_bundle and memory.advised_at != version_of(found):
+                memory.advice, memory.advised_at = advice(books, found, Commands(name, self._db)), version_of(found)
             return {"run": found, "charts": charts(books, memory.timeline), "advice": [] if is_live else memory.advice}
 
     @contextmanager

@@ -1,24 +1,53 @@
 """The monitor's pages, each read from one snapshot of the ledger."""
 
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
 
-from ...common.errors import InputError
-from ...ledger.queries.job_records import records
-from ...ledger.states import LIVE_STATES
+from markupsafe import Markup
+
+from ...common.errors import InputError, quoted
+from ...ledger.books import Books
+from ...ledger.chain import storable
+from ...ledger.queries.job_records import cases_by_id, records
+from ...result_types import Overview
+from ..baseline import against_baseline
+from ..compare import compare_models, comparison_outline
+from ..find_by_name import find_aggregate, find_side, find_view
 from ..job_detail import job_detail, job_outline
-from ..status.snapshot import overview
-from .job_lists import cases_page, choose, job_cell, jobs_page
+from ..render import comparison_tables
+from ..render.html import sections_html
+from ..status.snapshot import dead_holders, overview
+from .case_page import case_page
+from .job_lists import axis_values, cases_page, choose, job_row, jobs_page, view_in
 from .ledger_cache import LedgerCache
-from .report_cache import ReportCache
-from .templating import render
+from .report_cache import ReportCache, version_of
+from .templating import address, render
 
-_FILTERS = ("case", "model", "outcome", "verdict", "view", "order", "page")
+_FILTERS = ("case", "text", "field", "value", "model", "axis", "outcome", "verdict", "disagree", "view", "order")
 _LONGEST_PASSAGE = 200_000  # characters
 
 
 class NoSuchJob(InputError):
     pass
+
+
+class Unchanged(Exception):
+    """The browser's copy of the page is still right."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    run: str
+    query: Mapping[str, str]
+    shown: str | None  # the version of the run that the browser's copy shows
+
+    @property
+    def filters(self) -> dict[str, str]:
+        """These go with the reader from page to page."""
+        return {key: self.query[key] for key in _FILTERS if self.query.get(key)}
 
 
 class Pages:
@@ -27,35 +56,90 @@ class Pages:
         self._reports = ReportCache()
 
     def runs(self) -> str:
-        return render("runs", runs=self._cache.runs(), live=True)
+        return render("runs", runs=self._cache.runs())
 
-    def run(self, name: str) -> str:
-        return render("run", tab="", **self._cache.watch(name), live=True)
+    def run(self, asked: Asked) -> str:
+        return render("run", tab="", query=asked.filters, **self._cache.watch(asked.run))
 
-    def results(self, name: str) -> str:
+    @contextmanager
+    def _reading(self, asked: Asked, tab: str) -> Iterator[tuple[Books, Overview, dict[str, Any]]]:
+        """With what every page of a run is drawn from."""
         ledger = self._cache.ledger()
-        with ledger.read(name) as books:
-            found, run = overview(ledger.database, books), books.run
-        drawn = self._reports.latest(ledger, run)
-        is_behind = drawn is not None and drawn.size < run.size
-        live = drawn is None or is_behind or found["state"] in LIVE_STATES
-        return render("results", tab="results", run=found, drawn=drawn, is_behind=is_behind, live=live)
+        with ledger.read(asked.run) as books:
+            found = overview(ledger.database, books)
+            if (version := version_of(found)) == asked.shown:
+                raise Unchanged
+            yield books, found, {"tab": tab, "run": found, "query": asked.filters, "version": version}
 
-    def listing(self, tab: Literal["cases", "jobs"], name: str, query: Mapping[str, str]) -> str:
+    def _dead(self, books: Books) -> list[str]:
+        return list(dead_holders(self._cache.ledger().database, books))
+
+    def results(self, asked: Asked) -> str:
+        with self._reading(asked, "results") as (books, found, common):
+            run = books.run
+        drawn = self._reports.latest(self._cache.ledger(), run, version_of(found))
+        is_current = drawn is not None and drawn.body and drawn.version == common["version"]
+        return render("results", drawn=drawn, **common | ({} if is_current else {"version": None}))
+
+    def listing(self, asked: Asked, tab: Literal["cases", "jobs"]) -> str:
         page_of = cases_page if tab == "cases" else jobs_page
-        query = {key: query[key] for key in _FILTERS if query.get(key)}
-        ledger = self._cache.ledger()
-        with ledger.read(name) as books:
-            found, listing = overview(ledger.database, books), page_of(books, choose(books, query))
-        return render(tab, tab=tab, run=found, listing=listing, query=query)
+        with self._reading(asked, tab) as (books, _, common):
+            return render(tab, listing=page_of(books, choose(books, asked.query, self._dead(books))), **common)
 
-    def job(self, name: str, number: int) -> str:
-        ledger = self._cache.ledger()
-        with ledger.read(name) as books:
+    def job(self, asked: Asked, number: int) -> str:
+        with self._reading(asked, "jobs") as (books, _, common):
             record = next(iter(records(books, [number])), None)
             if record is None:
-                raise NoSuchJob(f"{name} has no job {number}.")
-            found, job = overview(ledger.database, books), job_detail(books, record)
-            cell = job_cell(books, record, next(iter(books.views), None))
-        sections = job_outline(job, raw=True)
-        return render("job", tab="jobs", run=found, job=job, cell=cell, sections=sections, longest=_LONGEST_PASSAGE)
+                raise NoSuchJob(f"{asked.run} has no job {number}.")
+            choice = choose(books, asked.filters, self._dead(books))
+            job, view = job_detail(books, record, choice.dead), choice.filter.view
+            cell, listed = job_row(books, record, view, choice.dead), choice.jobs(books, 0, None).numbers
+        place = listed.index(number) if number in listed else None
+        return render(
+            "job",
+            job=job,
+            cell=cell,
+            view=view and view.name,
+            place=place,
+            listed=listed,
+            sections=job_outline(job, raw=True),
+            longest=_LONGEST_PASSAGE,
+            **common,
+        )
+
+    def case(self, asked: Asked) -> str:
+        case_id = storable(asked.query.get("id", ""))
+        with self._reading(asked, "cases") as (books, _, common):
+            if (row := cases_by_id(books, [case_id]).get(case_id)) is None:
+                raise NoSuchJob(f"{asked.run} has no case {quoted(case_id)}.")
+            view = view_in(books, asked.query)
+            found = case_page(books, row, view, self._dead(books))
+        return render("case", view=view and view.name, longest=_LONGEST_PASSAGE // 10, **found, **common)
+
+    def compare(self, asked: Asked) -> str:
+        ledger, query = self._cache.ledger(), {key: storable(value) for key, value in asked.query.items()}
+        with self._reading(asked, "compare") as (books, _, common):
+            if not books.views:
+                return render(
+                    "compare", body=None, chosen=query, sides=[], views=[], aggregates=[], others=[], **common
+                )
+            view, aggregate = (
+                find_view(books, query.get("view") or None),
+                find_aggregate(books, query.get("aggregate") or None),
+            )
+            sections = []
+            if old := query.get("baseline"):
+                sections = [
+                    comparison_tables.baseline(against_baseline(books, ledger.beside(books, old), view, aggregate))
+                ]
+            elif query.get("a") and query.get("b"):
+                sides = find_side(books, query["a"]), find_side(books, query["b"])
+                sections = comparison_outline(compare_models(ledger.database, books, view, *sides, aggregate))
+            choices = {
+                "sides": [*(lane.name for lane in books.tested.values()), *axis_values(books)],
+                "views": [each.name for each in books.views],
+                "aggregates": books.plan().get("aggregate", []),
+            }
+        choices["others"] = [run.name for run in ledger.runs() if run.name != asked.run]
+        body = Markup(sections_html(sections, partial(address, asked.run))) if sections else None
+        return render("compare", body=body, chosen=query, **choices, **common)

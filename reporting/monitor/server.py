@@ -19,7 +19,7 @@ from ..render.html import stylesheet
 from .access import Access
 from .ledger_cache import LedgerCache
 from .metrics import exposition
-from .pages import NoSuchJob, Pages
+from .pages import Asked, NoSuchJob, Pages, Unchanged
 from .templating import render, run_named
 
 _POLICY = (
@@ -62,13 +62,15 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
             web.get("/health", _fixed(lambda: "ok\n", "text/plain")),
             web.get("/metrics", metrics),
             web.get("/", _page(lambda _: pages.runs())),
-            web.get(_RUN, _page(lambda request: pages.run(_run(request)))),
-            web.get(f"{_RUN}/results", _page(lambda request: pages.results(_run(request)))),
-            web.get(f"{_RUN}/cases", _page(lambda request: pages.listing("cases", _run(request), dict(request.query)))),
-            web.get(f"{_RUN}/jobs", _page(lambda request: pages.listing("jobs", _run(request), dict(request.query)))),
+            web.get(_RUN, _page(lambda request: pages.run(_asked(request)))),
+            web.get(f"{_RUN}/results", _page(lambda request: pages.results(_asked(request)))),
+            web.get(f"{_RUN}/compare", _page(lambda request: pages.compare(_asked(request)))),
+            web.get(f"{_RUN}/case", _page(lambda request: pages.case(_asked(request)))),
+            web.get(f"{_RUN}/cases", _page(lambda request: pages.listing(_asked(request), "cases"))),
+            web.get(f"{_RUN}/jobs", _page(lambda request: pages.listing(_asked(request), "jobs"))),
             web.get(
                 _RUN + "/jobs/{job:[0-9]{1,18}}",
-                _page(lambda request: pages.job(_run(request), int(request.match_info["job"]))),
+                _page(lambda request: pages.job(_asked(request), int(request.match_info["job"]))),
             ),
             web.get("/static/results.css", _fixed(stylesheet, "text/css")),
             *(
@@ -80,8 +82,8 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
     return app
 
 
-def _run(request: web.Request) -> str:
-    return run_named(storable(request.match_info["run"]))
+def _asked(request: web.Request) -> Asked:
+    return Asked(run_named(storable(request.match_info["run"])), dict(request.query), request.headers.get("X-Shown"))
 
 
 def _html(text: str, status: int = 200) -> web.Response:
@@ -110,11 +112,16 @@ async def _add_headers(_request: web.Request, response: web.StreamResponse) -> N
 async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
+    except Unchanged:
+        return web.Response(status=204)
     except web.HTTPNotFound:
+        path, mark, query = request.raw_path.partition("?")
+        if path.endswith("/"):
+            return web.Response(status=308, headers={"Location": "/" + path.strip("/\\") + mark + query})
         return _html(render("error", title="No such page", message="The monitor has no page at this address."), 404)
     except GridledgerError as error:
         status, title = next((status, title) for kind, status, title in _ERRORS if isinstance(error, kind))
-        return _html(render("error", title=title, message=str(error), live=status == 503), status)
+        return _html(render("error", title=title, message=str(error)), status)
 
 
 def _guard(access: Access) -> Callable:

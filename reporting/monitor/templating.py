@@ -6,10 +6,13 @@ from urllib.parse import quote, urlencode
 from jinja2 import PackageLoader
 
 from ...common.display_text import counted
+from ...common.exact_json import as_text
 from ...common.usd import dollars
 from ..render import number_text
+from ..render.blocks import Link
 from ..render.html import safe_templates
 from ..status import status_text
+from ..status.warnings import money_at_risk
 
 
 def run_url(name: str, page: str = "", query: dict[str, Any] | None = None) -> str:
@@ -19,13 +22,19 @@ def run_url(name: str, page: str = "", query: dict[str, Any] | None = None) -> s
     return f"/runs/{segment}{'/' * bool(page)}{page}{'?' * bool(given)}{given}"
 
 
+def address(run: str, link: Link) -> str:
+    query = dict(link)
+    return run_url(run, query.pop("page", "jobs"), query)
+
+
 def run_named(segment: str) -> str:
     return segment.removesuffix("\t")
 
 
 _templates = safe_templates(PackageLoader(__package__ or ""), lines=True)
-_templates.globals.update(status_text=status_text, counted=counted, run_url=run_url)  # pyright: ignore
+_templates.globals.update(status_text=status_text, counted=counted, run_url=run_url, money_at_risk=money_at_risk)  # pyright: ignore
 _templates.filters.update(
+    as_text=as_text,
     count="{:,}".format,
     dollars=dollars,
     duration=status_text.duration,

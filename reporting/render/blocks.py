@@ -1,8 +1,10 @@
 """The parts of a document, which text.py, markdown.py and html.py each draw. Every string is plain text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
+
+Link = Mapping[str, str]  # the monitor's jobs that pass this filter, or another of its pages, named by `page`
 
 
 class Shaded(str):
@@ -17,14 +19,33 @@ class Shaded(str):
 
 
 @dataclass(frozen=True)
+class RowsFrom:
+    """A table's rows, made afresh each time that they are read."""
+
+    items: Iterable[Any]
+    cells: Callable[[Any], Sequence[str]]
+
+    def __iter__(self) -> Iterator[Sequence[str]]:
+        return map(self.cells, self.items)
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[str]] | RowsFrom
     keys: int = 1  # how many leading columns name the row
     prose: Collection[int] = ()  # further columns that hold words, not figures
     note: str = ""
     is_detail: bool = False  # folded on a page, and elsewhere printed only on request
+    is_ranked: bool = False  # a page numbers its rows, as its charts do
+    row_links: Sequence[Link | None] = ()  # a figure leads to what its row's and its column's links say together
+    column_links: Sequence[Link | None] = ()
+
+    def link(self, row: int, column: int) -> Link | None:
+        across = self.column_links[column] if column < len(self.column_links) else {}
+        down = self.row_links[row] if row < len(self.row_links) else None
+        return None if down is None or across is None else {**down, **across}
 
     def is_words(self, column: int) -> bool:
         return column < self.keys or column in self.prose
@@ -44,6 +65,14 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Folded:
+    """Blocks that a page shows on request, and that other formats leave out."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
 class Passage:
     """Text whose lines and spaces are kept."""
 
@@ -52,13 +81,15 @@ class Passage:
     is_open: bool = False  # where a page would fold it
 
 
-Block = Table | Facts | Notes | Passage | str
+Block = Table | Facts | Notes | Passage | Folded | str
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     blocks: list[Block] = field(default_factory=list)
+    view: str | None = None  # of its links
 
     def without_detail(self) -> "Section":
-        return Section(self.title, [each for each in self.blocks if not (isinstance(each, Table) and each.is_detail)])
+        kept = [each for each in self.blocks if not (isinstance(each, Table) and each.is_detail)]
+        return Section(self.title, kept, self.view)

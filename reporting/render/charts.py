@@ -1,6 +1,10 @@
 """What the report's three charts show, and on which axes. page/charts.html draws them."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from math import cos, dist, sin, tau
 from typing import Any, NamedTuple
 
 from ...common.display_text import printable
@@ -18,7 +22,7 @@ _COLOURS = {
     "filtered": "#b5679b",
     "provider_error": "#6b4c9a",
     "timeout": "#7a5230",
-    "lost": "#1c2430",
+    "lost": "#59626e",
     "ungraded": "#98a2af",
     "in_flight": "#c3cad3",
     "pending": "#e1e5ea",
@@ -27,6 +31,8 @@ _COLOURS = {
 _LEFT, _RIGHT = 8, 452  # in the templates' viewBox
 _LONGEST_NAME = 46
 _MOST_MODELS = 40
+_DOT_GAP = 22
+_WORD = re.compile(r"[^\W_]{1,12}[\W_]{0,3}|.")
 
 
 class Chart(NamedTuple):
@@ -38,9 +44,37 @@ class Chart(NamedTuple):
     legend: Sequence[tuple[str, str]] = ()
 
 
-def short_name(text: str) -> str:
-    text = printable(text)
-    return text if len(text) <= _LONGEST_NAME else f"{text[:12]}…{text[13 - _LONGEST_NAME :]}"
+def short_names(names: Collection[str], most: int = _LONGEST_NAME) -> dict[str, str]:
+    """A long name loses the words that the others share, so that it keeps what tells it from them."""
+    words = {name: _WORD.findall(printable(name)) for name in names}
+    counts = Counter(word for own in words.values() for word in set(own))
+    short = {}
+    for name, own in words.items():
+        kept: list[str | None] = [*own]
+        for index in sorted(range(len(own)), key=lambda n: (-counts[own[n]], n == 0, abs(2 * n - len(own)))):
+            if len(_joined(kept)) <= most or sum(map(bool, kept)) == 1:
+                break
+            kept[index] = None
+        short[name] = text if len(text := _joined(kept)) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    alike = Counter(short.values())
+    return {name: text + f" #{n}" * (alike[text] > 1) for n, (name, text) in enumerate(short.items(), 1)}
+
+
+def _joined(words: list[str | None]) -> str:
+    return "".join("".join(filter(None, run)) or "…" for _, run in groupby(words, bool))
+
+
+def _apart(points: list[tuple[float, float]], x: Axis, y: Axis) -> list[tuple[float, float]]:
+    """Where each point's number goes: on it, or at the nearest place that no other has."""
+    places: list[tuple[float, float]] = []
+    for across, down in points:
+        rings = ((_DOT_GAP * ring, tau * step / (6 * ring or 1)) for ring in range(12) for step in range(6 * ring or 1))
+        tried = ((round(across + reach * cos(angle), 1), round(down + reach * sin(angle), 1)) for reach, angle in rings)
+        inside = (each for each in tried if x.start <= each[0] <= x.end and y.end <= each[1] <= y.start)
+        places.append(
+            next((each for each in inside if all(dist(each, old) > _DOT_GAP - 1 for old in places)), (across, down))
+        )
+    return places
 
 
 def view_charts(view: View) -> Iterator[Chart]:
@@ -60,7 +94,9 @@ def view_charts(view: View) -> Iterator[Chart]:
         x = Axis(least / 1.8, most * 1.8, 56, _RIGHT, is_log) if is_log else Axis(0, most * 1.12 or 1, 56, _RIGHT)
         margin = 0.06 * (1 - (lowest := min(bounds[0] for *_, bounds in points)))
         y = Axis(lowest - margin, 1 + margin, min(max(44 * len(points), 200), 380), 4)
-        yield Chart("cost", "Score against cost", x, points, y)
+        places = _apart([(x.at(cost), y.at(score or 0)) for _, cost, score, _ in points], x, y)
+        marks = [(*point, place) for point, place in zip(points, places, strict=True)]
+        yield Chart("cost", "Score against cost", x, marks, y)
 
 
 def outcomes_chart(report: Report) -> Chart:

@@ -1,54 +1,91 @@
 """The report as one self-contained page: no script, and nothing loaded from elsewhere."""
 
+import re
 from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
+from rich.cells import cell_len
 
 from ...common.display_text import printable
 from ...result_types import Report
 from . import report_sections
-from .blocks import Notes, Shaded, Table
-from .charts import outcomes_chart, short_name, view_charts
+from .blocks import Link, Section, Shaded, Table
+from .charts import outcomes_chart, short_names, view_charts
 from .number_text import heading, mean
+from .panels import panels_of
 from .report_tables import best_score
 
+Address = Callable[[Link], str]
+
+_CODE_SPAN = re.compile(r"`([^`\n]+)`")
+_PAPER_CHARS, _HEADING_CHARS, _NAME_CHARS = 100, 16, 36  # on A4 or Letter, in the type that style.css prints in
 _SHADES = (0.5, 0.75, 0.9, 1)
-_PAGE = Markup("""<!doctype html>
+_HEAD = Markup("""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
+<meta name="generator" content="{generator}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <link rel="icon" href="data:,">
 <title>{title}</title>
 <style>
-body {{ margin: 0; background: #fff; }}
+body {{ margin: 0; background: light-dark(#fff, #14181d); }}
+@media print {{ :root {{ color-scheme: light; }} }}
 {css}</style>
 </head>
-<body>{body}</body>
-</html>
-""")
+<body>""")
 
 
-def render_html(report: Report) -> str:
-    title = printable(heading(report))
-    return str(_PAGE.format(title=title, css=Markup(stylesheet()), body=Markup(render_body(report))))
+def html_pieces(report: Report, generator: str = "gridledger") -> Iterator[str]:
+    yield str(_HEAD.format(title=printable(heading(report)), generator=generator, css=Markup(stylesheet())))
+    yield from map(str, body_pieces(report))
+    yield "</body>\n</html>\n"
 
 
-def render_body(report: Report) -> str:
-    """One element, for another page to hold. Its only styles are those of `stylesheet()`."""
-    sections = [(report_sections.view_section(report, view), list(view_charts(view))) for view in report["views"]]
+def body_pieces(report: Report, address: Address | None = None) -> Iterator[str]:
+    """One element, for another page to hold. Its only styles are those of `stylesheet()`.
+
+    With `address`, a figure is a link to the jobs behind it.
+    """
+    sections = [(section, []) for section in report_sections.baseline_sections(report)]
+    sections += [(report_sections.view_section(report, view), list(view_charts(view))) for view in report["views"]]
     sections.append((report_sections.calls_section(report), [outcomes_chart(report)]))
-    return _pages.get_template("body.html").render(
+    return _pages.get_template("body.html").generate(
         report=report,
+        address=address,
+        labels=short_names([model["name"] for model in report["models"]]),
         size=report_sections.size(report),
         notes=report_sections.notes(report["notices"]),
         sections=[*sections, *((section, []) for section in report_sections.further_sections(report))],
         audit=report_sections.audit_facts(report),
     )
+
+
+def sections_html(sections: Sequence[Section], address: Address | None = None, *, for_paper: bool = True) -> str:
+    """One element, as `body_pieces` gives."""
+    panels = _paper_panels if for_paper else lambda _: []
+    return _pages.get_template("sections.html").render(sections=sections, address=address, paper_panels=panels)
+
+
+def _paper_panels(table: Table) -> list[list[int]]:
+    """Empty if the table fits. Headings and names wrap, so only so much of them counts."""
+    widths = [min(len(name), _HEADING_CHARS) for name in table.columns]
+    for row in table.rows:
+        widths = [*map(max, widths, map(cell_len, row))]
+    panels = panels_of(table, [min(width, _NAME_CHARS) for width in widths], _PAPER_CHARS)
+    return [list(panel) for panel in panels] if len(panels) > 1 else []
+
+
+def code_spans(text: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = _CODE_SPAN.split(printable(text, lines=True))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
 def stylesheet() -> str:
@@ -63,12 +100,14 @@ def safe_templates(loader: PackageLoader, *, lines: bool) -> Environment:
         return printable(value, lines=lines) if isinstance(value, str) and not isinstance(value, Markup) else value
 
     options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "auto_reload": False}
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, finalize=as_text, **options)
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, finalize=as_text, **options)
+    templates.filters["code_spans"] = code_spans
+    return templates
 
 
 _pages: Any = safe_templates(PackageLoader(__package__ or "", "page"), lines=False)
-_pages.globals.update(short_name=short_name, best_score=best_score, mean=mean)
+_pages.globals.update(paper_panels=_paper_panels, best_score=best_score, mean=mean)
 _pages.filters["shade"] = lambda cell: bisect_right(_SHADES, cell.share)
 _pages.tests["shaded"] = lambda cell: isinstance(cell, Shaded) and cell.share is not None
 _pages.tests["table"] = lambda block: isinstance(block, Table)
-_pages.tests["notes"] = lambda block: isinstance(block, Notes)
+_pages.filters["with_lines"] = lambda text: escape(printable(text, lines=True))

@@ -32,6 +32,14 @@ def interval(bounds: Sequence[float] | None) -> str:
     return NOTHING if bounds is None else f"{bounds[0]:.3f}-{bounds[1]:.3f}"
 
 
+def difference(value: float | None, bounds: Sequence[float] | None) -> tuple[str, str]:
+    return (
+        (NOTHING, NOTHING)
+        if value is None or not bounds
+        else (f"{value:+.3f}", f"{bounds[0]:+.3f} to {bounds[1]:+.3f}")
+    )
+
+
 def mean(cell: Mean) -> str:
     """A mean over only some of the jobs stands in brackets."""
     if cell["withheld"]:

@@ -5,16 +5,17 @@ from decimal import Decimal
 
 from ...common.display_text import counted
 from ...result_types import Notice, Report, View
-from . import report_tables
-from .blocks import Block, Facts, Notes, Passage, Section
+from . import comparison_tables, report_tables
+from .blocks import Block, Facts, Notes, Passage, Section, Table
 from .number_text import heading
 
 _MONEY = {
     "known": "receipts",
     "held": "reserved for open calls",
     "unresolved": "may have been billed",
-    "rejected": "turned away with a 4xx: almost surely free",
+    "rejected": "with a 4xx, such as a 429: almost surely free",
 }
+_NAMES = {"rejected": "turned away"}
 
 
 def size(report: Report) -> str:
@@ -37,20 +38,38 @@ def view_title(view: View) -> str:
 def summary(report: Report) -> list[Section]:
     cost = report["cost"]
     lines = ", ".join(
-        f"{cost[f'{line}_usd']} {line}" for line in _MONEY if line == "known" or cost[f"{line}_usd"] != "0"
+        f"{cost[f'{line}_usd']} {_NAMES.get(line, line)}"
+        for line in _MONEY
+        if line == "known" or cost[f"{line}_usd"] != "0"
     )
     facts = [("Jobs", ", ".join(f"{count:,} {outcome}" for outcome, count in report["jobs"]["outcomes"].items()))]
     facts += [("US$", f"{lines}; budget {cost['budget_usd']}"), ("Checkpoint", report["checkpoint"])]
-    results = [report_tables.scores(view, view_title(view)) for view in report["views"]] or [
-        report_tables.jobs(report["models"])
-    ]
+    results = [table for view in report["views"] for table in _headline(report, view, view_title(view))]
+    results = results or [report_tables.jobs(report["models"])]
     results += report_tables.judges(report["judges"])
-    return [Section(heading(report), [*results, *notes(report["notices"]), Facts(facts)])]
+    return [Section(heading(report), [*results, *notes(report["notices"]), Facts(facts)]), *baseline_sections(report)]
+
+
+def baseline_sections(report: Report) -> list[Section]:
+    return [comparison_tables.baseline(report["baseline"])] if "baseline" in report else []
+
+
+def _headline(report: Report, view: View, title: str = "") -> list[Table]:
+    further = (
+        comparison_tables.common(view),
+        comparison_tables.aggregates(view),
+        comparison_tables.by_axes(report["axes"], view),
+    )
+    return [report_tables.scores(view, title), *(table for tables in further for table in tables)]
 
 
 def view_section(report: Report, view: View) -> Section:
     models = report_tables.ranked(view["models"])
-    blocks: list[Block] = [report_tables.scores(view), *report_tables.agreement(view)]
+    blocks: list[Block] = [
+        *_headline(report, view),
+        *comparison_tables.neighbours(view),
+        *report_tables.agreement(view),
+    ]
     if report["cluster_by"]:
         blocks += report_tables.groups(report["cluster_by"], models)
     if report["repeats"] > 1:
@@ -59,7 +78,7 @@ def view_section(report: Report, view: View) -> Section:
         blocks += [report_tables.breakdown(field, values, models), report_tables.scores_by_value(field, values, models)]
     blocks += [*report_tables.reasons(view, models), *report_tables.metrics(view, models)]
     blocks += [*report_tables.label_accuracy(view, models), *report_tables.confusions(view, models)]
-    return Section(view_title(view), blocks)
+    return Section(view_title(view), blocks, view["name"])
 
 
 def calls_section(report: Report) -> Section:
@@ -78,14 +97,28 @@ def further_sections(report: Report) -> list[Section]:
         sections.append(
             Section("Earlier scores, since replaced", [report_tables.earlier_scores(report["earlier_views"])])
         )
+    if amended := [each for each in report["amendments"] if each["changes"]]:
+        rows = [
+            [f"{e['entry']:,}", e["time"], "yes" if e["after_first_answer"] else "no", "; ".join(e["changes"])]
+            for e in amended
+        ]
+        sections.append(
+            Section("Amendments", [Table("", ["Entry", "Time", "After an answer", "Changes"], rows, prose=[3])])
+        )
     if "cases" in report:
-        sections.append(Section("Cases", [report_tables.cases(report["cases"])]))
+        sections.append(
+            Section("Cases", [*report_tables.failed_answers(report["cases"]), report_tables.cases(report["cases"])])
+        )
     return [*sections, _money(report)]
 
 
 def _money(report: Report) -> Section:
     cost = report["cost"]
-    pairs = [(line.title(), f"{cost[f'{line}_usd']} ({meaning})") for line, meaning in _MONEY.items()]
+    meanings = _MONEY | ({"held": "for calls that were cut off: may have been billed"} if report["cut_off"] else {})
+    pairs = [
+        (_NAMES.get(line, line).capitalize(), f"{cost[f'{line}_usd']} ({meaning})")
+        for line, meaning in meanings.items()
+    ]
     if report["judges"]:
         pairs.insert(1, ("Judges", f"{cost['judge_usd']} (their part of what is known)"))
     pairs.append(("Budget", f"{cost['budget_usd']}, with {cost['left_usd']} left"))
@@ -103,6 +136,7 @@ def audit_facts(report: Report) -> Facts:
             ("Planned", report["planned_at"]),
             ("Last entry", report["updated_at"]),
             ("Dataset", report["dataset"]["sha256"]),
+            *(("Source", f"{each['path']} at {each['commit']}") for each in report["dataset"]["sources"]),
             ("Checkpoint", report["checkpoint"]),
         ]
     )
@@ -111,7 +145,7 @@ def audit_facts(report: Report) -> Facts:
 def full(report: Report, *, detail: bool) -> list[Section]:
     opening, calls = Section(heading(report), [size(report), *notes(report["notices"])]), calls_section(report)
     verify = f"gridledger verify {shlex.quote(report['run'])} --checkpoint \\\n{report['checkpoint']}"
-    sections = [opening, *(view_section(report, view) for view in report["views"]), calls]
+    sections = [opening, *baseline_sections(report), *(view_section(report, view) for view in report["views"]), calls]
     audit = Section("Audit", [audit_facts(report), Passage("To check it", verify)])
     sections += [*further_sections(report), audit]
     if detail or not report["breakdown"]:

@@ -1,6 +1,7 @@
 """The tables that a report's figures make, whatever the format."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -10,12 +11,14 @@ from ...common.usd import fine_dollars
 from ...result_types import Calls, EarlierView, GraderDetails, Judge, Mean, Model, ModelScores, Scores, View
 from ..totals.agreement import PASS_ABOVE
 from . import number_text
-from .blocks import Shaded, Table
+from .blocks import Block, Folded, Link, Passage, RowsFrom, Shaded, Table
 from .number_text import NOTHING, interval, number, out_of, score, tallied
 
 M = TypeVar("M", bound=Mapping[str, Any])
+Heading = tuple[str, Link]
 Columns = dict[str, Callable[[M], str]]
 
+_LINES = {"Held": "held_usd", "Unresolved": "unresolved_usd", "Turned away, likely free": "rejected_usd"}
 _MOST_ROWS = 40  # of labels or confusions, which a grader can make without limit
 
 
@@ -36,10 +39,12 @@ def _count(name: str) -> Callable[[Mapping[str, Any]], str]:
     return lambda cell: f"{cell[name]:,}"
 
 
-def _cost(cell: Calls) -> str:
+def cost_text(cell: Calls) -> str:
     if cell["cost_usd"] is not None:
         return fine_dollars(cell["cost_usd"])
     if not Decimal(cell["known_usd"]):
+        if cell["elsewhere_usd"] is not None:
+            return f"{fine_dollars(cell['elsewhere_usd'])} elsewhere"
         return "elsewhere" if cell["paid_elsewhere"] else "unknown"
     return f"{fine_dollars(cell['known_usd'])}+"
 
@@ -71,7 +76,7 @@ _SCORES: Columns[Scores] = {
     "Score": number_text.mean,
     "95% interval": _interval,
     "Perfect": lambda cell: out_of(cell["perfect"], cell["jobs"]),
-    "US$": _cost,
+    "US$": cost_text,
     "Valid": _count("valid"),
     "US$/perfect": _per_perfect,
 }
@@ -85,43 +90,69 @@ _FAILED: Columns[Calls] = {"US$ on failed jobs": lambda cell: fine_dollars(cell[
 _ENDINGS: Columns[Calls] = {"Outcome (finish reason)": _endings}
 _REASONS: Columns[Scores] = {"Jobs by reason": lambda cell: tallied(cell["reasons"])}
 _PROSE = {*_ENDINGS, *_REASONS}
+_LINKS: dict[str, Link] = {
+    "Perfect": {"verdict": "perfect"},
+    "Valid": {"verdict": "valid"},
+    "Seconds": {"order": "time"},
+    "Out of turns": {"outcome": "truncated"},
+    **{name: {"order": "cost"} for name in ("US$", "US$/perfect", "Known")},
+    **{name: {"verdict": "imperfect"} for name in ("Jobs by reason", "US$ on failed jobs", "On failed jobs")},
+}
 
 
-def _by_model(title: str, models: Sequence[M], columns: Mapping[str, Callable[[M], str]], note: str = "") -> Table:
+def by_model(title: str, models: Sequence[M], columns: Mapping[str, Callable[[M], str]], note: str = "") -> Table:
     rows = [[model["name"], *(show(model) for show in columns.values())] for model in models]
     prose = [index for index, name in enumerate(columns, 1) if name in _PROSE]
-    return Table(title, ["Model", *columns], rows, prose=prose, note=note)
+    links = {"row_links": [*map(link_to, models)], "column_links": [{}, *(_LINKS.get(name, {}) for name in columns)]}
+    return Table(title, ["Model", *columns], rows, prose=prose, note=note, **links)
 
 
-def _matrix(title: str, corner: str, across: Sequence[str], rows: list[list[str]], note: str = "") -> Table:
+def link_to(model: Mapping[str, Any]) -> Link:
+    return {"model": model["name"]}
+
+
+def matrix(
+    title: str, corner: str, across: Sequence[Heading], rows: Sequence[tuple[Heading, list[str]]], note: str = ""
+) -> Table:
     """Rows of models, or columns of them where that is the narrower."""
-    table = [["Model", *across], *rows]
-    if sum(max(len(name), 7) for name in across) > max(80, sum(max(len(row[0]), 7) for row in rows)):
-        table[0][0] = corner
-        table = [list(column) for column in zip(*table, strict=True)]
-    return Table(title, table[0], table[1:], note=note)
+    down, first, cells = [heading for heading, _ in rows], "Model", [own for _, own in rows]
+    if sum(max(len(name), 7) for name, _ in across) > max(80, sum(max(len(name), 7) for name, _ in down)):
+        across, down, first, cells = down, across, corner, list(zip(*cells, strict=True))
+    return Table(
+        title,
+        [first, *(name for name, _ in across)],
+        [[name, *own] for (name, _), own in zip(down, cells, strict=True)],
+        note=note,
+        row_links=[link for _, link in down],
+        column_links=[{}, *(link for _, link in across)],
+    )
+
+
+def _value_link(field: str, value: str) -> Link:
+    return {"field": field, "value": value}
 
 
 def scores(view: View, title: str = "") -> Table:
     models, columns = ranked(view["models"]), _SCORES
     if any(model["reasked"] for model in models):
         columns = columns | {"First attempt": lambda model: score(model["first_attempt_score"])}
-    has_more = any(_cost(model).endswith("+") for model in models)
-    return _by_model(title, models, columns, "+ the known cost; the rest is unsettled or was paid elsewhere" * has_more)
+    has_more = any(cost_text(model).endswith("+") for model in models)
+    note = "+ the known cost; the rest is unsettled or was paid elsewhere" * has_more
+    return replace(by_model(title, models, columns, note), is_ranked=True)
 
 
 def jobs(models: Sequence[Model]) -> Table:
-    return _by_model("", models, {"Jobs": _count("jobs"), "US$": _cost} | _ENDINGS)
+    return by_model("", models, {"Jobs": _count("jobs"), "US$": cost_text} | _ENDINGS)
 
 
 def endings(models: Sequence[Model]) -> Table:
-    return _by_model("Outcomes", models, _ENDINGS)
+    return by_model("Outcomes", models, _ENDINGS)
 
 
 def effort(models: Sequence[Model]) -> Iterator[Table]:
     if columns := {name: show for name, show in _EFFORT.items() if any(show(model) != NOTHING for model in models)}:
         what = "a job, over all its calls" if any(model["max_steps"] > 1 for model in models) else "a reply"
-        yield _by_model(f"Time and tokens of {what}: median / p95", models, columns)
+        yield by_model(f"Time and tokens of {what}: median / p95", models, columns)
 
 
 def conversations(models: Sequence[Model]) -> Iterator[Table]:
@@ -139,11 +170,11 @@ def conversations(models: Sequence[Model]) -> Iterator[Table]:
         columns |= {heading: of_tools(name) for heading, name in names.items()}
         columns["Out of turns"] = _count("out_of_turns")
     if models := [model for model in models if model["max_steps"] > 1 or model["tool_use"]]:
-        yield _by_model("Turns and tools", models, columns)
+        yield by_model("Turns and tools", models, columns)
 
 
 def judges(every: Sequence[Judge]) -> Iterator[Table]:
-    lines = {line.title(): f"{line}_usd" for line in ("held", "unresolved", "rejected", "overrun")}
+    lines = _LINES | {"Overrun": "overrun_usd"}
     columns: Columns[Judge] = {
         "Views": lambda judge: ", ".join(judge["views"]) or "none now",
         "Attempts": _count("attempts"),
@@ -178,7 +209,7 @@ def agreement(view: View) -> Iterator[Table]:
 
 
 def spending(models: Sequence[Model]) -> Table:
-    lines = {line.title(): f"{line}_usd" for line in ("held", "unresolved", "rejected")}
+    lines = _LINES
     columns: Columns[Model] = {
         "Attempts": _count("attempts"),
         "429s": _count("rate_limited"),
@@ -186,12 +217,12 @@ def spending(models: Sequence[Model]) -> Table:
         "On failed jobs": itemgetter("failed_usd"),
         **{line: itemgetter(name) for line, name in lines.items() if any(model[name] != "0" for model in models)},
     }
-    return _by_model("Attempts, and money in US$", models, columns)
+    return by_model("Attempts, and money in US$", models, columns)
 
 
 def reasons(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
     if models := [model for model in models if model["reasons"]]:
-        yield _by_model(f"Scores as {view['judge']} gave them" if view["judge"] else "Reasons", models, _REASONS)
+        yield by_model(f"Scores as {view['judge']} gave them" if view["judge"] else "Reasons", models, _REASONS)
 
 
 def _shaded_mean(cell: Scores | None) -> str:
@@ -203,21 +234,27 @@ def breakdown(field: str, values: Sequence[str], models: Sequence[ModelScores]) 
         counts = [cell["jobs"] for model in models if (cell := model["breakdown"][field].get(value))]
         return f"{value} ({min(counts):,}" + f" to {max(counts):,}" * (max(counts) > min(counts)) + ")"
 
-    rows = [[m["name"], *(_shaded_mean(m["breakdown"][field].get(value)) for value in values)] for m in models]
-    return _matrix(f"Score by {field} (jobs per model)", field, [sized(value) for value in values], rows)
+    rows = [((m["name"], link_to(m)), [_shaded_mean(m["breakdown"][field].get(v)) for v in values]) for m in models]
+    across = [(sized(value), _value_link(field, value)) for value in values]
+    return matrix(f"Score by {field} (jobs per model)", field, across, rows)
 
 
 def _by_value(
     title: str, field: str, values: Sequence[str], models: Sequence[Model | ModelScores], columns: Columns[Any]
 ) -> Table:
-    rows = [
-        [value, model["name"], *(show(cell) for show in columns.values())]
-        for value in values
-        for model in models
-        if (cell := model["breakdown"][field].get(value))
+    cells = [
+        (value, model, cell) for value in values for model in models if (cell := model["breakdown"][field].get(value))
     ]
-    prose = [index for index, name in enumerate(columns, 2) if name in _PROSE]
-    return Table(f"{title} by {field}", [field, "Model", *columns], rows, keys=2, prose=prose, is_detail=True)
+    return Table(
+        f"{title} by {field}",
+        [field, "Model", *columns],
+        [[value, model["name"], *(show(cell) for show in columns.values())] for value, model, cell in cells],
+        keys=2,
+        prose=[index for index, name in enumerate(columns, 2) if name in _PROSE],
+        is_detail=True,
+        row_links=[{**link_to(model), **_value_link(field, value)} for value, model, _ in cells],
+        column_links=[{}, {}, *(_LINKS.get(name, {}) for name in columns)],
+    )
 
 
 def scores_by_value(field: str, values: Sequence[str], models: Sequence[ModelScores]) -> Table:
@@ -225,7 +262,7 @@ def scores_by_value(field: str, values: Sequence[str], models: Sequence[ModelSco
 
 
 def calls_by_value(field: str, values: Sequence[str], models: Sequence[Model]) -> Table:
-    columns = {"US$": _cost} | _FAILED | _EFFORT | _ENDINGS
+    columns = {"US$": cost_text} | _FAILED | _EFFORT | _ENDINGS
     return _by_value("Outcomes, time and tokens", field, values, models, columns)
 
 
@@ -234,13 +271,20 @@ def metrics(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
         return f"{number(metric['sum'])} in {metric['assessed']:,}" if metric and metric["assessed"] else NOTHING
 
     if names := list(view["pooled"]["metrics"])[:_MOST_ROWS]:
-        rows = [[who, *(cell(m["metrics"].get(name)) for name in names)] for who, m in _with_pooled(view, models)]
+        rows = [(who, [cell(m["metrics"].get(name)) for name in names]) for who, m in _with_pooled(view, models)]
         note = _left_out(len(view["pooled"]["metrics"]), "metric")
-        yield _matrix("Metrics: each one's sum in the jobs where it was assessed", "Metric", names, rows, note)
+        yield matrix(
+            "Metrics: each one's sum in the jobs where it was assessed",
+            "Metric",
+            [(name, {}) for name in names],
+            rows,
+            note,
+        )
 
 
-def _with_pooled(view: View, models: Sequence[ModelScores]) -> list[tuple[str, GraderDetails]]:
-    return [*((model["name"], model) for model in models), *[("All models", view["pooled"])] * (len(models) > 1)]
+def _with_pooled(view: View, models: Sequence[ModelScores]) -> list[tuple[Heading, GraderDetails]]:
+    pooled: list[tuple[Heading, GraderDetails]] = [(("All models", {}), view["pooled"])] * (len(models) > 1)
+    return [*(((model["name"], link_to(model)), model) for model in models), *pooled]
 
 
 def _left_out(count: int, noun: str) -> str:
@@ -260,9 +304,9 @@ def label_accuracy(view: View, models: Sequence[ModelScores]) -> Iterator[Table]
     names = sorted(sorted(pooled, key=lambda name: -pooled[name]["items"])[:_MOST_ROWS])
     checks = list(dict.fromkeys(check for name in names for check in pooled[name]["checks"]))
     for check in (checks[:_MOST_ROWS] or [None]) if names else []:
-        rows = [[who, *(cell(m["labels"].get(name), check) for name in names)] for who, m in _with_pooled(view, models)]
+        rows = [(who, [cell(m["labels"].get(name), check) for name in names]) for who, m in _with_pooled(view, models)]
         title = f"Accuracy{f' of {check}' if check else ''} by expected label"
-        yield _matrix(title, "Expected", names, rows, _left_out(len(pooled), "label"))
+        yield matrix(title, "Expected", [(name, {}) for name in names], rows, _left_out(len(pooled), "label"))
 
 
 def confusions(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
@@ -274,7 +318,15 @@ def confusions(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
         rows.append([pair[0], "(left out)" if pair[1] is None else pair[1], f"{each['items']:,}", whose])
     if rows:
         columns = ["Expected", "Got", "Items", "By model"]
-        yield Table("Confusions", columns, rows, keys=2, prose=[3], note=_left_out(len(pooled), "confusion"))
+        yield Table(
+            "Confusions",
+            columns,
+            rows,
+            keys=2,
+            prose=[3],
+            note=_left_out(len(pooled), "confusion"),
+            row_links=[{"verdict": "imperfect"}] * len(rows),
+        )
 
 
 def groups(field: str, models: Sequence[ModelScores]) -> Iterator[Table]:
@@ -290,7 +342,7 @@ def groups(field: str, models: Sequence[ModelScores]) -> Iterator[Table]:
     if any(row["incomplete"] for row in rows):
         columns["Incomplete"] = _count("incomplete")
     if any(row["total"] for row in rows):
-        yield _by_model(f"Groups of cases by {field}", rows, columns)
+        yield by_model(f"Groups of cases by {field}", rows, columns)
 
 
 def repeats(models: Sequence[ModelScores]) -> Table:
@@ -300,7 +352,7 @@ def repeats(models: Sequence[ModelScores]) -> Table:
     rows = [{"name": m["name"], **m["repeats"], **m["repeats"]["cases"]} for m in models if m["repeats"]]
     columns = {"Lowest": extreme(min), "Highest": extreme(max), "Std dev": lambda row: score(row["stdev"])}
     columns |= {"Always": _count("all_correct"), "Sometimes": _count("some_correct"), "Never": _count("none_correct")}
-    return _by_model("Repeats: the spread of their scores, and cases by how often they were perfect", rows, columns)
+    return by_model("Repeats: the spread of their scores, and cases by how often they were perfect", rows, columns)
 
 
 def earlier_scores(earlier: Sequence[EarlierView]) -> Table:
@@ -322,8 +374,33 @@ def cases(table: dict[str, Any]) -> Table:
             return Shaded("ungraded" if outcome and value is None else score(value), value)
         return Shaded(score(value) if value else outcome, value)
 
-    rows = [
-        [row["case"], cell(row["mean_score"]), *(cell(row["scores"][m], row["outcomes"][m]) for m in table["models"])]
-        for row in table["rows"]
+    def cells(row: dict[str, Any]) -> list[str]:
+        return [
+            row["case"],
+            cell(row["mean_score"]),
+            *(cell(row["scores"][m], row["outcomes"][m]) for m in table["models"]),
+        ]
+
+    title = f"Scores in {table['view']}, hardest first"
+    return Table(title, ["Case", "Mean", *table["models"]], RowsFrom(table["rows"], cells))
+
+
+def failed_answers(table: dict[str, Any]) -> Iterator[Block]:
+    failed, total = table["failed"], table["failed_in_all"]
+    titles = {"question": "Question", "expected": "Expected", "extracted": "Read as", "answer": "Answer"}
+    answers = [
+        Folded(
+            f"{each['model']}, case {each['case']}"
+            + f", repeat {each['repeat']}" * (each["repeat"] > 1)
+            + f": {score(each['score'])} ({each['reason'] or each['outcome']:.100})",
+            [
+                Passage(title, each[key])
+                for key, title in titles.items()
+                if each[key] and (key != "extracted" or each[key] != each["answer"])
+            ],
+        )
+        for each in failed
     ]
-    return Table(f"Scores in {table['view']}, hardest first", ["Case", "Mean", *table["models"]], rows)
+    if failed:
+        title = f"{len(failed):,} of the {counted(total, 'failed answer')}: `export --failed` has them all, and whole"
+        yield Folded(title if len(failed) < total else f"The {counted(total, 'failed answer')}", answers)

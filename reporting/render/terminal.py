@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from rich.cells import cell_len, chop_cells
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import Console, ConsoleOptions
 from rich.segment import Segment
 from rich.style import Style
 
 from ...common.display_text import printable
 from ...result_types import Report
 from . import report_sections
-from .blocks import Block, Facts, Notes, Passage, Section, Table
+from .blocks import Block, Facts, Folded, Notes, Passage, Section, Table
+from .panels import GAP, evened, panels_of
 
 StyledLine = tuple[str, Style | None]
 
@@ -19,11 +21,9 @@ _HEADING = Style(bold=True, underline=True)
 _TITLE = Style(bold=True)
 _QUIET = Style(dim=True)
 _WARNING = Style(color="yellow")
-_GAP = "  "
-_NARROWEST_PROSE = 24
 
 
-def render_summary(report: Report) -> RenderableType:
+def render_summary(report: Report) -> "Document":
     """The short form, for the end of a run."""
     return Document(report_sections.summary(report), is_brief=True)
 
@@ -54,7 +54,7 @@ class Document:
         elif isinstance(block, Notes):
             for note in block.lines:
                 yield from _styled(_hanging("! ", printable(note), width), _WARNING)
-        else:
+        elif not isinstance(block, Folded):
             if block.title:
                 yield from _styled(_wrap(printable(block.title), width), _TITLE)
             if isinstance(block, Table):
@@ -98,8 +98,8 @@ def _facts(facts: Facts, width: int) -> Iterator[str]:
 def _passage(passage: Passage, width: int) -> Iterator[str]:
     """Indented, so that an answer cannot pass for a part of the report."""
     for line in printable(passage.text, lines=True).expandtabs(4).split("\n"):
-        for part in chop_cells(line, max(width - len(_GAP), 2)) or [""]:
-            yield (_GAP + part).rstrip()
+        for part in chop_cells(line, max(width - len(GAP), 2)) or [""]:
+            yield (GAP + part).rstrip()
 
 
 def _pad(text: str, width: int, is_words: bool) -> str:
@@ -108,48 +108,20 @@ def _pad(text: str, width: int, is_words: bool) -> str:
 
 
 def _table(table: Table, width: int, is_brief: bool) -> Iterator[StyledLine]:
-    rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    panels = _panels(table, widths, width)
-    for index, panel in enumerate(panels[:1] if is_brief else _evened(panels, table)):
+    def rows() -> Iterator[list[str]]:
+        return ([printable(cell) for cell in row] for row in chain([table.columns], table.rows))
+
+    widths = [0] * len(table.columns)
+    for row in rows():
+        widths = [*map(max, widths, map(cell_len, row))]
+    panels = panels_of(table, widths, width)
+    for index, panel in enumerate(panels[:1] if is_brief else evened(panels, table)):
         if index:
             yield "", None
-        for number, row in enumerate(rows):
+        for number, row in enumerate(rows()):
             cells = [(_wrap(row[column], room), room, table.is_words(column)) for column, room in panel.items()]
             for depth in range(max(len(lines) for lines, _, _ in cells)):
                 parts = [_pad("".join(lines[depth : depth + 1]), room, is_words) for lines, room, is_words in cells]
-                yield _GAP.join(parts).rstrip(), None if number else _QUIET
+                yield GAP.join(parts).rstrip(), None if number else _QUIET
     if table.note:
         yield from _styled(_wrap(printable(table.note), width), _QUIET)
-
-
-def _evened(panels: list[dict[int, int]], table: Table) -> list[dict[int, int]]:
-    """Moves figures down into the last panel, so that it is not left with one stray column."""
-    if len(panels) > 1 and not table.prose:
-        above, last = panels[-2:]
-        while _span(last) + above[max(above)] + len(_GAP) < _span(above):
-            last.update([above.popitem()])
-        panels[-1] = dict(sorted(last.items()))
-    return panels
-
-
-def _span(panel: dict[int, int]) -> int:
-    return sum(panel.values()) + len(_GAP) * len(panel)
-
-
-def _panels(table: Table, widths: list[int], width: int) -> list[dict[int, int]]:
-    """Columns and their widths, in as many tables as it takes. Each one repeats the columns that name the row."""
-    keys = dict(enumerate(widths[: table.keys]))
-    while sum(keys.values()) > max(width // 2, 2 * len(keys)):
-        widest = max(keys, key=keys.__getitem__)
-        keys[widest] = min(keys[widest] - 1, width)
-    whole = width - sum(keys.values()) - len(_GAP) * len(keys)
-    panels, room = [dict(keys)], whole
-    for column in range(table.keys, len(widths)):
-        least = min(widths[column], _NARROWEST_PROSE) if column in table.prose else widths[column]
-        if least > room and len(panels[-1]) > len(keys):
-            panels.append(dict(keys))
-            room = whole
-        panels[-1][column] = max(2, min(widths[column], room)) if widths[column] > 1 else 1
-        room -= panels[-1][column] + len(_GAP)
-    return panels

@@ -7,18 +7,19 @@ from ...common.usd import usd_text
 from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.chain import Checkpoint, seconds_of, timestamp
+from ...ledger.in_step import Outlook
 from ...ledger.lane_counts import count_jobs, count_ungraded
-from ...ledger.liveness import run_lock
+from ...ledger.liveness import run_lock, worker_leases
 from ...ledger.queries.due_work import jobs_to_ask
-from ...ledger.queries.job_search import count_stalled
-from ...ledger.queries.recent_activity import Recent, oldest_open_calls
+from ...ledger.queries.job_search import count_stalled, has_invalid
+from ...ledger.queries.recent_activity import Recent, oldest_open_calls, open_by_holder
 from ...ledger.receipt import SHOWN_LINES
 from ...ledger.states import LIVE_STATES, OUTCOMES, Outcome
 from ...ledger.storage.database import Database
 from ...ledger.store import Ledger
 from ...ledger.tables import Lane
 from ...ledger.writes.admission import open_limit, why_not
-from ...result_types import Overview
+from ...result_types import Best, CutOff, Overview
 from .warnings import run_warnings
 from .work_left import Left, projected_pico, projection, work_left
 
@@ -44,9 +45,10 @@ def outcome_counts(*lanes: Lane) -> dict[Outcome, int]:
     return {outcome: count for outcome in OUTCOMES if (count := sum(count_jobs(lane, [outcome]) for lane in lanes))}
 
 
-def overview(database: Database, books: Books) -> Overview:
+def overview(database: Database | None, books: Books) -> Overview:
+    """With no database it is as the chain has it, whoever is alive."""
     run, lanes, plan = books.run, books.tested.values(), books.plan()
-    is_interrupted = run_lock.is_interrupted(database, books)
+    is_interrupted = database is not None and run_lock.is_interrupted(database, books)
     projected, billed = projected_pico(books, beyond_the_pilot=True), run.billed_pico
     return {
         "run": run.name,
@@ -83,16 +85,44 @@ def overview(database: Database, books: Books) -> Overview:
             "orphans": run.orphans,
             "outcomes": outcome_counts(*lanes),
         },
+        "cut_off": database and _cut_off(dead_holders(database, books)),
+        "best": _best(books),
     }
+
+
+def dead_holders(database: Database, books: Books) -> dict[str, tuple[int, int]]:
+    """By process that has died: how many calls the books still have open with it, and their reservations."""
+    if not books.open_calls():
+        return {}
+    if books.run.driver != "cluster":
+        return open_by_holder(books) if run_lock.is_interrupted(database, books) else {}
+    alive = worker_leases.live_ids(books)
+    return {worker: calls for worker, calls in open_by_holder(books).items() if worker not in alive}
+
+
+def _cut_off(dead: dict[str, tuple[int, int]]) -> CutOff | None:
+    calls, pico = sum(calls for calls, _ in dead.values()), sum(pico for _, pico in dead.values())
+    return {"calls": calls, "usd": usd_text(pico)} if calls else None
+
+
+def _best(books: Books) -> Best | None:
+    """A whole score beats a partial one."""
+    withholds = books.plan()["on_failure"] == "withhold"
+    scores = [
+        (lane.done == count_jobs(lane), score, lane.name)
+        for lane in books.tested.values()
+        if (score := _running_score(books, lane)) is not None and not (withholds and has_invalid(books, lane))
+    ]
+    if not scores:
+        return None
+    is_whole, score, name = max(scores, key=lambda each: each[:2])
+    return {"name": name, "score": round(score, 6), "is_partial": not is_whole}
 
 
 def overviews(ledger: Ledger) -> list[Overview]:
     """Every run, the latest first."""
-    found = []
-    for run in ledger.runs():
-        with ledger.read(run.name) as books:
-            found.append(overview(ledger.database, books))
-    return found
+    with ledger.read_all() as (_, runs):
+        return [overview(ledger.database, books) for books in runs]
 
 
 def status(database: Database, books: Books, recent: Recent | None = None) -> Status:
@@ -117,7 +147,7 @@ def status(database: Database, books: Books, recent: Recent | None = None) -> St
             for worker in workers
         ],
         "projected_at_least_usd": usd_text(projection(books, work_left(books, beyond_the_pilot=True))[0]),
-        "warnings": list(run_warnings(books, is_live, projection(books, left), workers)),
+        "warnings": list(run_warnings(books, found, is_live, projection(books, left), workers)),
     }
 
 
@@ -202,6 +232,8 @@ def _lane_state(
         obstacle = why_not(books, lane, job.prompt_bytes, job.step)
         if obstacle == "budget":
             return "running" if lane.open else "waiting", "no room in the budget", None
+        if not lane.open and not job.step and not Outlook(books, job.prompt_bytes).may_start(lane, 1):
+            return "waiting", "keeping in step with the other models, as the budget is short", None
         if obstacle == "pace" and not lane.open:
             limits = {"rpm": pacing.rpm_due, "tpm": pacing.tpm_due, "the learnt pace": pacing.pace_due}
             return "waiting", f"keeping to {max(limits, key=limits.__getitem__)}", pacing.ready_at()

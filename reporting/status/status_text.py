@@ -10,7 +10,7 @@ from ...common.usd import dollars
 from ...ledger.receipt import Result
 from ...ledger.states import IN_FLIGHT, PENDING
 from ...result_types import Overview
-from ..render.number_text import tallied
+from ..render.number_text import score, tallied
 from .snapshot import ModelStatus, Status
 
 _SLOW_CALL_SECONDS = 10
@@ -42,6 +42,18 @@ def open_calls(model: ModelStatus) -> str:
 
 def state_of(found: Overview) -> str:
     return found["state"] + (f" ({found['reason']})" if found["reason"] else "")
+
+
+def best_score(found: Overview) -> str:
+    best = found["best"]
+    return score(None) if best is None else f"({score(best['score'])})" if best["is_partial"] else score(best["score"])
+
+
+def at_risk(found: Overview) -> str | None:
+    """What has no receipt and may have been billed, if anything."""
+    cut_off = found["cut_off"]
+    usd = Decimal(found["cost"]["unresolved_usd"]) + Decimal(cut_off["usd"] if cut_off else 0)
+    return f"{usd:f}" if usd else None
 
 
 def jobs_ended(found: Overview) -> int:
@@ -118,6 +130,8 @@ def notes(model: ModelStatus) -> list[Note]:
         found.append(Note("plain", f"{model['midway']:,} midway"))
     if is_judge(model) and model["waiting"]:
         found.append(Note("plain", f"{counted(model['waiting'], 'answer')} to judge"))
+    if model["pace_per_minute"] and model["state"] in ("running", "waiting"):
+        found.append(Note("plain", f"pace learnt from 429s: {per_minute(model['pace_per_minute'])} a minute"))
     if model["quota_left"] and model["state"] in ("running", "waiting"):
         found.append(Note("plain", "quota left: " + ", ".join(map(_quota, model["quota_left"]))))
     return [note for note in found if note]
@@ -133,7 +147,7 @@ def _hold_up(model: ModelStatus) -> Note | None:
         return Note("bad", f"parked until `resume`: {reason}")
     if state == "waiting":
         seconds = model["waiting_seconds"]
-        return Note("wait", f"waiting {'for open calls to end' if seconds is None else duration(seconds)}: {reason}")
+        return Note("wait", f"waiting{'' if seconds is None else ' ' + duration(seconds)}: {reason}")
     if state == "retired":
         return Note("plain", "retired")
     slowed = [f"fewer calls open: {reason}"] if reason else []

@@ -8,14 +8,16 @@ from ...common.usd import dollars, rounded_up, usd_text
 from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.tables import Lane, WorkerRow
+from ...result_types import CutOff, Overview
 
 _IDLE_WITHOUT = {"scheduler": "no job is queued", "worker": "no call is made", "grader": "no answer is graded"}
 
 
 def run_warnings(
-    books: Books, is_live: bool, projection: tuple[int, bool], workers: list[WorkerRow]
+    books: Books, found: Overview, is_live: bool, projection: tuple[int, bool], workers: list[WorkerRow]
 ) -> Iterator[dict[str, Any]]:
     run, (projected_pico, is_whole) = books.run, projection
+    yield from (_warning(kind, text) for kind, text in money_at_risk(found))
     if is_live and run.driver == "cluster":
         roles = {worker.role for worker in workers}
         for role, effect in _IDLE_WITHOUT.items():
@@ -37,6 +39,23 @@ def run_warnings(
             calls = counted(lane.overruns, "call")
             above = rounded_up(usd_text(lane.overrun_pico))
             yield _warning("overrun", f"{lane.name}: {calls} cost US$ {above} more than was reserved.", lane)
+
+
+def money_at_risk(found: Overview) -> Iterator[tuple[str, str]]:
+    """Each with its kind."""
+    if cut_off := found["cut_off"]:
+        yield "cut_off", cut_off_text(cut_off)
+    if lost := found["jobs"]["outcomes"].get("lost"):
+        usd = found["cost"]["unresolved_usd"]
+        billed = f" US$ {usd} has no receipt and may have been billed." * (usd != "0")
+        yield "lost", f"{counted(lost, 'call was', 'calls were')} cut off, and the replies are lost.{billed}"
+
+
+def cut_off_text(cut_off: CutOff) -> str:
+    return (
+        f"{counted(cut_off['calls'], 'call was', 'calls were')} cut off when a process died, and US$ {cut_off['usd']} "
+        "may have been billed. When the run goes on, they are booked as lost, and are not asked again."
+    )
 
 
 def _thinking(books: Books, lane: Lane) -> str:

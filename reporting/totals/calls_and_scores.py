@@ -26,6 +26,7 @@ class CallTally:
     def __init__(self) -> None:
         self.jobs = self.adopted = self.known_pico = self.unsettled_pico = self.failed_pico = 0
         self.is_whole = True
+        self.elsewhere_pico = self.priced_elsewhere = 0
         self.endings: defaultdict[tuple[str, str | None], int] = defaultdict(int)
         self.measures: dict[str, defaultdict[int, int]] = {name: defaultdict(int) for name in _MEASURES}
 
@@ -36,6 +37,8 @@ class CallTally:
             self.is_whole = False
             self.unsettled_pico += cost.unsettled_pico
             self.adopted += cost.is_adopted
+            self.elsewhere_pico += cost.elsewhere_pico or 0
+            self.priced_elsewhere += cost.elsewhere_pico is not None
         if outcome not in NOT_FAILED:
             self.failed_pico += cost.known_pico
         self.endings[outcome, calls[-1].finish_reason if calls and outcome != PENDING else None] += 1
@@ -62,6 +65,7 @@ class CallTally:
             "cost_usd": usd_text(self.known_pico) if self.is_whole else None,
             "failed_usd": usd_text(self.failed_pico),
             "paid_elsewhere": self.adopted,
+            "elsewhere_usd": usd_text(self.elsewhere_pico) if self.priced_elsewhere == self.adopted > 0 else None,
             "seconds": _spread(self.measures["millis"], 1000),
             "input_tokens": _spread(self.measures["input_tokens"]),
             "output_tokens": _spread(self.measures["output_tokens"]),

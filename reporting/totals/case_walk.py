@@ -2,9 +2,9 @@
 
 from array import array
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import tee
+from itertools import groupby, tee
 from typing import Any
 
 from ...common import exact_json
@@ -24,6 +24,10 @@ class CaseJobs:
     unit: int  # the same for cases that `cluster_by` relates
     is_grouped: bool  # whether it has a `cluster_by` value
     records: list[JobRecord]  # by model, then repeat
+    fields: dict[str, Any] = field(default_factory=dict)  # those that the walk was asked for
+
+    def by_lane(self) -> dict[int, list[JobRecord]]:
+        return {lane: list(jobs) for lane, jobs in groupby(self.records, lambda record: record.lane.number)}
 
 
 def read_cases(books: Books, rows: Iterable[CaseRow]) -> Iterator[tuple[CaseRow, Case]]:
@@ -46,11 +50,14 @@ def labels(value: Any, *, split: bool = False) -> Collection[str]:
     return dict.fromkeys(map(label, value)) if value and isinstance(value, list) else (label(value),)
 
 
-def walk(books: Books, lanes: Collection[int] = ()) -> Iterator[list[CaseJobs]]:
+def walk(books: Books, lanes: Collection[int] = (), fields: Collection[str] = ()) -> Iterator[list[CaseJobs]]:
     cases, units = tee(_in_order(books, books.plan()["cluster_by"]))
     for page in pages_by_case(books, (number for number, _, _ in cases), lanes):
         placed = zip(page, units, strict=False)
-        yield [CaseJobs(jobs[0].case, unit, grouped, jobs) for jobs, (_, unit, grouped) in placed if jobs]
+        found = [CaseJobs(jobs[0].case, unit, grouped, jobs) for jobs, (_, unit, grouped) in placed if jobs]
+        for each, (_, case) in zip(found, read_cases(books, (each.row for each in found if fields)), strict=False):
+            each.fields = {name: case.fields.get(name) for name in fields}
+        yield found
 
 
 def _in_order(books: Books, cluster_by: str | None) -> Iterator[tuple[int, int, bool]]:

@@ -8,19 +8,22 @@ from ...ledger.books import Books
 from ...ledger.queries.job_records import JobRecord
 from ...ledger.receipt import ANSWERS, FAILURES, Result
 from ...ledger.storage.row_io import chunks
-from ..job_score import is_out_of_turns, job_cost, own_calls, score_job
+from ..job_score import Score, is_out_of_turns, job_cost, own_calls, score_job
 from ..job_steps import conversations, talkers
+from .aggregates import Aggregate, AggregateTally
 from .agreement import AgreementTally
 from .call_warnings import WarningTally
 from .calls_and_scores import CallTally, ScoreTally
 from .case_groups import GroupTally, fingerprint
-from .case_walk import BLOBS_AT_ONCE, CaseJobs, label, labels, read_cases, walk
+from .case_scores import CaseScores
+from .case_walk import BLOBS_AT_ONCE, CaseJobs, label, labels, walk
 from .grader_metrics import DetailTally, read_detail
 from .replaced_views import earlier_views
 from .statistics import Sample
 from .tool_use import ToolTally
 
 SERVED_BY = "served_by"
+_MEAN = Aggregate(None)
 
 Place = tuple[str, str]  # a breakdown's field, and one of its values
 
@@ -34,20 +37,21 @@ class Cell:
 class ViewTally:
     """What is counted for a whole model only."""
 
-    def __init__(self) -> None:
+    def __init__(self, aggregates: list[Aggregate]) -> None:
         self.details = DetailTally()
         self.groups = GroupTally()
         self.repeats_of_cases = GroupTally()
         self.by_repeat: defaultdict[int, Sample] = defaultdict(Sample)
+        self.aggregates = {each.name or "": AggregateTally(each) for each in aggregates}
 
 
 class ModelTally:
-    def __init__(self, views: int) -> None:
+    def __init__(self, views: int, aggregates: list[Aggregate]) -> None:
         self.tools = ToolTally()
         self.out_of_turns = 0
         self.whole = Cell(views)
         self.cells: defaultdict[Place, Cell] = defaultdict(lambda: Cell(views))
-        self.views = [ViewTally() for _ in range(views)]
+        self.views = [ViewTally(aggregates) for _ in range(views)]
 
 
 class RunTotals:
@@ -60,43 +64,52 @@ class RunTotals:
         self._details: Counter[tuple[str, DetailTally]] = Counter()
         self._talkers = talkers(books)
         self._judges = books.judges
-        self.models = {number: ModelTally(len(views)) for number in books.tested}
+        aggregates = [*map(Aggregate, plan.get("aggregate", ()))]
+        self.models = {number: ModelTally(len(views), aggregates) for number in books.tested}
+        self.by_case = [CaseScores(books.tested) for _ in views]
         self.warnings = {number: WarningTally(books.model(lane).max_tokens) for number, lane in books.lanes.items()}
         self.agreement = AgreementTally(views)
         self.rejudged: Counter[int] = Counter()  # by judge
         self.first_case: dict[Place, int] = {}
         self.earlier = earlier_views(books)
-        for page in walk(books):
+        for page in walk(books, fields={*self._fields, *(name for each in aggregates for name in each.fields)}):
             self._add_page(page)
 
     def _add_page(self, page: list[CaseJobs]) -> None:
-        places, answers = self._places(page), self._fingerprints(page)
+        answers = self._fingerprints(page)
         sizes = self._add_conversations(page) if self._talkers or self._judges else {}
         for case in page:
+            places = self._places(case)
+            scores: defaultdict[int, list[list[Score]]] = defaultdict(list)  # by lane, repeat and view
             for record in case.records:
                 if self._judges:
                     self._add_judging(record)
                 job = record.job
                 sent = sizes.get(job.number, job.prompt_bytes)
-                self._add_job(case, record, places.get(case.row.number, []), answers.get(job.number), sent)
+                scores[record.lane.number].append(self._add_job(case, record, places, answers.get(job.number), sent))
                 for view in self.earlier:
                     view.add(record)
+            self._add_case(case, scores)
         for chunk in chunks(self._details.items(), BLOBS_AT_ONCE):
             stored = self._books.read_blobs((sha256 for (sha256, _), _ in chunk))
             for (sha256, tally), jobs in chunk:
                 tally.add(read_detail(stored[sha256]), jobs)
         self._details.clear()
 
-    def _places(self, page: list[CaseJobs]) -> dict[int, list[Place]]:
-        places = {}
-        for row, case in read_cases(self._books, [case.row for case in page] if self._fields else []):
-            places[row.number] = [
-                (field, value)
-                for field in self._fields
-                for value in labels(case.fields.get(field), split=field in self._split)
-            ]
-            for place in places[row.number]:
-                self.first_case[place] = min(row.number, self.first_case.get(place, row.number))
+    def _add_case(self, case: CaseJobs, scores: dict[int, list[list[Score]]]) -> None:
+        for index, by_case in enumerate(self.by_case):
+            of_view = {lane: [each[index] for each in repeats] for lane, repeats in scores.items()}
+            by_case.add(case, {lane: _MEAN.of_case(repeats) for lane, repeats in of_view.items()})
+            for lane, repeats in of_view.items():
+                for tally in self.models[lane].views[index].aggregates.values():
+                    tally.add(case, repeats)
+
+    def _places(self, case: CaseJobs) -> list[Place]:
+        places = [
+            (field, value) for field in self._fields for value in labels(case.fields[field], split=field in self._split)
+        ]
+        for place in places:
+            self.first_case[place] = min(case.row.number, self.first_case.get(place, case.row.number))
         return places
 
     def _fingerprints(self, page: list[CaseJobs]) -> dict[int, int]:
@@ -138,7 +151,9 @@ class RunTotals:
                 self.rejudged[call.lane] += (call.lane, call.prompt) in ended
                 ended.add((call.lane, call.prompt))
 
-    def _add_job(self, case: CaseJobs, record: JobRecord, places: list[Place], answer: int | None, sent: int) -> None:
+    def _add_job(
+        self, case: CaseJobs, record: JobRecord, places: list[Place], answer: int | None, sent: int
+    ) -> list[Score]:
         model, job, calls, cost = self.models[record.lane.number], record.job, own_calls(record), job_cost(record)
         cells = [model.whole, *[model.cells[place] for place in places]]
         if calls:
@@ -147,8 +162,8 @@ class RunTotals:
             cells.append(model.cells[SERVED_BY, label(calls[-1].served_by if calls else None)])
         for cell in cells:
             cell.calls.add(job.outcome, calls, cost)
-        for index, view in enumerate(self._views):
-            score, tally = score_job(self._books, record, view), model.views[index]
+        scores = [score_job(self._books, record, view) for view in self._views]
+        for index, (score, tally) in enumerate(zip(scores, model.views, strict=True)):
             for cell in cells:
                 cell.scores[index].add(case.unit, score, cost.known_pico, job.reasked > 0)
             if score.detail_sha256:
@@ -159,3 +174,4 @@ class RunTotals:
                 tally.repeats_of_cases.add(case.row.number, 0, score)
                 if score.score is not None:
                     tally.by_repeat[record.repeat].add(0, score.score)
+        return scores

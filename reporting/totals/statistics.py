@@ -1,6 +1,8 @@
 """Means, 95% intervals and percentiles, in constant memory. docs/reports.md derives them."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import product
 from math import sqrt
 
 Z = 1.959963984540054
@@ -23,7 +25,7 @@ class Sample:
         self._unit: int | None = None
         self._closed = (0.0, 0.0, 0, 0)
 
-    def add(self, unit: int, value: float) -> None:
+    def add(self, unit: int, value: float, _groups: Collection[str] = ()) -> None:
         if unit != self._unit:
             self._closed = self._sums()
             self._unit, self._open_count, self._open_total = unit, 0, 0.0
@@ -51,7 +53,7 @@ class Sample:
             return None
         sizes = self._sums()[2]
         units, variance = self.count**2 / sizes, self._scatter(mean) / sizes
-        return [tidy(_lower_bound(mean, variance, units)), tidy(1 - _lower_bound(1 - mean, variance, units))]
+        return _score_interval(mean, variance, units)
 
     def difference_interval(self) -> list[float] | None:
         """For values from -1 to 1: the clustered t interval, after adding one typical win and one such loss."""
@@ -62,8 +64,80 @@ class Sample:
         totals, _, _, nonzero = self._sums()
         typical_squared = totals / nonzero if nonzero else size**2
         scatter = self._scatter(centre) + 2 * (typical_squared + (size * centre) ** 2)
-        reach = _t_quantile(units - 1) * sqrt(scatter * units / (units - 1)) / (size * units)
-        return [tidy(max(-1.0, min(mean, centre - reach))), tidy(min(1.0, max(mean, centre + reach)))]
+        return _t_interval(mean, centre, scatter / size**2, units)
+
+
+class MacroSample:
+    """The mean of the groups' means. A unit's values must be added one after another, and may be in several groups."""
+
+    def __init__(self) -> None:
+        self.count = self.units = 0
+        self._unit: int | None = None
+        self._open: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0])  # its total and size, by group
+        self._groups: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0, 0])  # total, size, units
+        # Over the units, by two groups: total x total, total x size, size x size.
+        self._products: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0, 0])
+        self._nonzero, self._squares = 0, 0.0
+
+    def add(self, unit: int, value: float, groups: Collection[str]) -> None:
+        if unit != self._unit:
+            self._close()
+            self._unit, self.units = unit, self.units + 1
+        self.count += 1
+        self._nonzero += abs(value) > _NOISE
+        self._squares += value * value
+        for group in groups:
+            _add_to(self._open[group], value, 1)
+
+    def _close(self) -> None:
+        for group, (total, size) in self._open.items():
+            _add_to(self._groups[group], total, size, 1)
+        for (one, (total, size)), (other, (other_total, other_size)) in product(self._open.items(), repeat=2):
+            _add_to(self._products[one, other], total * other_total, total * other_size, size * other_size)
+        self._open.clear()
+
+    def mean(self) -> float | None:
+        self._close()
+        groups = self._groups.values()
+        return tidy(sum(total / size for total, size, _ in groups) / len(groups)) if groups else None
+
+    def _spread(self, mean: float) -> tuple[float, float]:
+        """The variance of one unit, and the effective number of them. The groups are fixed, so only cases vary."""
+        weight, centre, correction = {}, {}, {}
+        for group, (total, size, units) in self._groups.items():
+            weight[group] = 1 / (size * len(self._groups))
+            centre[group], correction[group] = (total / size, sqrt(units / (units - 1))) if units > 1 else (mean, 1)
+        scatter = sizes = 0.0
+        for (one, other), (totals, mixed, both) in self._products.items():
+            residuals = totals - 2 * centre[other] * mixed + centre[one] * centre[other] * both
+            scatter += weight[one] * weight[other] * correction[one] * correction[other] * residuals
+            sizes += weight[one] * weight[other] * both
+        return max(0.0, scatter) / sizes, 1 / sizes
+
+    def score_interval(self) -> list[float] | None:
+        return None if (mean := self.mean()) is None else _score_interval(mean, *self._spread(mean))
+
+    def difference_interval(self) -> list[float] | None:
+        if (mean := self.mean()) is None:
+            return None
+        variance, units = self._spread(mean)
+        centre, typical_squared = mean * units / (units + 2), self._squares / self._nonzero if self._nonzero else 1
+        scatter = units * (variance + (mean - centre) ** 2) + 2 * (typical_squared + centre**2)
+        return _t_interval(mean, centre, scatter, units + 2)
+
+
+def _add_to(sums: list[float], *values: float) -> None:
+    for index, value in enumerate(values):
+        sums[index] += value
+
+
+def _score_interval(mean: float, variance: float, units: float) -> list[float]:
+    return [tidy(_lower_bound(mean, variance, units)), tidy(1 - _lower_bound(1 - mean, variance, units))]
+
+
+def _t_interval(mean: float, centre: float, scatter: float, units: float) -> list[float]:
+    reach = _t_quantile(units - 1) * sqrt(scatter / (units * (units - 1)))
+    return [tidy(max(-1.0, min(mean, centre - reach))), tidy(min(1.0, max(mean, centre + reach)))]
 
 
 def _lower_bound(mean: float, variance: float, units: float) -> float:
@@ -74,7 +148,7 @@ def _lower_bound(mean: float, variance: float, units: float) -> float:
     return max(0.0, (mean + pull * scale / 2 - sqrt(pull * variance + (pull * scale / 2) ** 2)) / (1 + pull))
 
 
-def _t_quantile(freedom: int) -> float:
+def _t_quantile(freedom: float) -> float:
     """Student's t at 97.5%, by its Cornish-Fisher series: within 0.001 from 5 degrees of freedom on."""
     terms = (
         Z,

@@ -19,6 +19,7 @@ from ...ledger.lane_counts import is_frozen
 from ...ledger.plan_format import Plan, PlannedCase
 from ...ledger.queries.job_records import cases_by_id
 from ...ledger.receipt import ANSWERS
+from ...ledger.run_names import Series, run_names
 from ...ledger.states import PENDING
 from ...ledger.tables import CaseRow, Lane
 from .draft import Draft, DraftModel
@@ -37,11 +38,14 @@ class Differences:
     fields_changed: bool = False
     refusals: list[str] = field(default_factory=list)
 
-    def raise_if_refused(self, run: str) -> None:
+    def raise_if_refused(self, books: Books) -> None:
         if self.refusals:
+            run = books.run.name
+            free = Series(run, run_names(books.sql)).next
             way_out = (
                 "Undo that, or start a new run that adopts every answer whose request is identical and pays only for "
-                f"the rest: add `--name {shlex.quote(run + '-2')} --reuse {shlex.quote(run)}`."
+                f"the rest: add `--name {shlex.quote(free)} --reuse {shlex.quote(run)}`"
+                ", or just `--fork`."
             )
             raise InputError(f"The run {run!r} cannot take this grid, as its plan is frozen:", *self.refusals, way_out)
 
@@ -178,7 +182,7 @@ def _compare_cases(books: Books, plan: Plan, draft: Draft, found: Differences) -
 
 
 def missing_cases(books: Books, draft: Draft) -> str:
-    present = {case["id"] for page in draft.pages() for case in page.cases}
+    present = set(draft.ids())
     planned = (case["id"] for page in books.plan()["pages"] for case in orjson.loads(books.blob(page)))
     missing = [case_id for case_id in planned if case_id not in present]
     return _some(missing, len(missing)) if missing else ""

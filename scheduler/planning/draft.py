@@ -6,20 +6,20 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
 from ...common import exact_json
-from ...common.errors import InputError, Problems
+from ...common.errors import InputError, Problems, kind_of
 from ...common.secrets import without_secrets
 from ...config.case import Message
-from ...config.cases.imported_answers import read_answers
+from ...config.cases.imported_answers import AnswerFile, read_answers
 from ...config.cases.reader import GridCase
 from ...config.grid.load import Grid, GridGrader, GridModel
 from ...config.providers.known_habits import with_thinking
 from ...config.specs import ModelSpec
 from ...grading.check_graders import View, prepare_view
 from ...grading.sandbox.parent import Sandbox
+from ...grading.views_by_case import joined
 from ...ledger.chain import digest
 from ...ledger.plan_format import PlannedCase, PlannedPrompt
 from ...worker.request_body import check_model, check_prompt
@@ -40,7 +40,7 @@ class DraftModel:
     spec: ModelSpec
     place: str
     prompt: int | None  # which of a page's prompts it is sent
-    answers: Path | None
+    answers: AnswerFile | None
     reserve_base_pico: int = 0
     reserve_per_byte_pico: int = 0
     reserve_extra_pico: int = 0
@@ -106,6 +106,9 @@ class Draft:
     def dataset_sha256(self) -> str:
         return self._dataset.hexdigest()
 
+    def ids(self) -> Iterator[str]:
+        return (case["id"] for page in self.pages() for case in page.cases)
+
     def pages(self) -> Iterator[Page]:
         self._file.seek(0)
         for _ in range(self._page_count):
@@ -117,7 +120,7 @@ class Draft:
         spec = entry.spec
         if entry.answers is not None or spec.provider is None:
             with problems.collecting():
-                for _ in read_answers(entry.answers, self.grid.notes) if entry.answers else ():
+                for _ in read_answers(entry.answers, self.grid.notes, self.grid.keys) if entry.answers else ():
                     pass
             return DraftModel(spec, entry.place, None, entry.answers)
         old = frozen.get(spec.name)
@@ -146,7 +149,8 @@ class Draft:
             self.judges.append(judge)
         elif same.spec.model_copy(update={"name": spec.name}) != judge.spec:
             problems.add(judge.place, f"this is the judge at {same.place} too, so give both the same price and limits.")
-        self.judge_of[grader.spec.name] = self.judges.index(same)
+        if self.judge_of.setdefault(grader.spec.name, self.judges.index(same)) != self.judges.index(same):
+            problems.add(judge.place, f"the view {grader.spec.name} has one judge. Give its entries the same `model`.")
 
     def _stage_cases(self, problems: Problems) -> None:
         page = Page()
@@ -167,7 +171,7 @@ class Draft:
             if model.prompt is not None:
                 faults[check_prompt(model.spec, prompts[model.prompt])] = None
         for fault in filter(None, faults):
-            problems.add(read.place, f"case {case.id!r}: {fault}")
+            problems.add(read.place, f"case {case.id!r}: {fault}", kind_of(fault))
         if not self.cases:
             self.first_case = case.id, prompts
         self.cases += 1
@@ -193,16 +197,20 @@ class Draft:
 
 def _checked(priced: Priced, place: str, prompt: int | None, problems: Problems) -> DraftModel:
     for fault in check_model(priced.spec):
-        problems.add(place, f"{priced.spec.name}: {fault}")
+        problems.add(place, f"{priced.spec.name}: {fault}", fault)
     if why := why_unusable(priced):
-        problems.add(place, why)
+        problems.add(place, why, why.replace(priced.spec.name, ""))
     return DraftModel(priced.spec, place, prompt, None, *priced.terms)
 
 
 def _check_views(grid: Grid, env: Mapping[str, str], problems: Problems) -> list[View]:
     env = without_secrets(env, grid.key_variables())
     views = []
-    for grader in grid.graders:
+    for name in dict.fromkeys(grader.spec.name for grader in grid.graders):
+        entries, parts = [grader for grader in grid.graders if grader.spec.name == name], []
+        for grader in entries:
+            with problems.collecting():
+                parts.append(prepare_view(grader.spec, grid.folder, grader.place, grader.key_places, env))
         with problems.collecting():
-            views.append(prepare_view(grader.spec, grid.folder, grader.place, grader.key_places, env))
+            views += [joined(parts, entries[-1].place)] if len(parts) == len(entries) else []
     return views

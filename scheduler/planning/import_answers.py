@@ -1,16 +1,15 @@
 """Gives a lane the answers in a file, which were made and paid for elsewhere."""
 
-from pathlib import Path
-
 from ...common import exact_json
 from ...common.display_text import counted
 from ...common.errors import InputError, Problem
-from ...config.cases.imported_answers import ImportedAnswer, read_answers
+from ...common.usd import to_pico, usd_text
+from ...config.cases.imported_answers import AnswerFile, ImportedAnswer, read_answers
 from ...ledger.books import Books
-from ...ledger.chain import digest
+from ...ledger.chain import EntryData, digest
 from ...ledger.job_numbers import job_number
 from ...ledger.queries.job_records import cases_by_id
-from ...ledger.receipt import Result
+from ...ledger.receipt import FAILURES, Result
 from ...ledger.states import PENDING
 from ...ledger.storage.row_io import chunks
 from ...ledger.tables import Lane
@@ -19,11 +18,12 @@ from ...ledger.writes import plans
 _CUT_AT_THE_CAP = {"length", "max_tokens", "max_output_tokens"}
 
 
-def import_answers(books: Books, lane: Lane, path: Path) -> list[str]:
+def import_answers(books: Books, lane: Lane, source: AnswerFile) -> list[str]:
     """Returns notes for the user."""
-    repeats, matched, passed_over = books.plan()["repeats"], 0, 0
-    for answers in chunks(read_answers(path, [])):
+    path, repeats, matched, passed_over, most_repeats, failed = source.path, books.plan()["repeats"], 0, 0, 0, 0
+    for answers in chunks(read_answers(source, [])):
         cases = cases_by_id(books, [answer.case for answer in answers])
+        most_repeats = max(most_repeats, *(answer.repeat * (answer.case in cases) for answer in answers))
         planned = {
             job_number(lane.number, answer.repeat, cases[answer.case].number): answer
             for answer in answers
@@ -32,6 +32,7 @@ def import_answers(books: Books, lane: Lane, path: Path) -> list[str]:
         books.load(planned)
         for number, answer in planned.items():
             _import(books, number, answer)
+            failed += answer.outcome in FAILURES
         books.flush()
         matched, passed_over = matched + len(planned), passed_over + len(answers) - len(planned)
     if not matched:
@@ -39,6 +40,10 @@ def import_answers(books: Books, lane: Lane, path: Path) -> list[str]:
     notes = []
     if passed_over:
         notes.append(f"{path.name}: passed over {counted(passed_over, 'answer')} for cases or repeats not in the grid.")
+    if most_repeats > repeats:
+        notes.append(f"{path.name} has up to {most_repeats:,} answers to a case. To grade all, set `repeats` to that.")
+    if failed:
+        notes.append(f"{path.name} has {counted(failed, 'failed call')}. Each counts as an empty answer, and scores 0.")
     if lane.pending:
         notes.append(f"{path.name} has no answer for {lane.pending:,} of {lane.name}'s jobs, which stay pending.")
     return notes
@@ -47,10 +52,23 @@ def import_answers(books: Books, lane: Lane, path: Path) -> list[str]:
 def _import(books: Books, number: int, answer: ImportedAnswer) -> None:
     job, text = books.job(number), exact_json.encode_text(answer.text)
     if job.outcome != PENDING:
-        if books.attempts(number)[job.attempt or ""].text_sha256 != digest(text):
+        if answer.outcome not in FAILURES and books.attempts(number)[job.attempt or ""].text_sha256 != digest(text):
             message = f"the run already holds another answer for case {answer.case!r}. Import it under a new `name`."
             raise InputError(Problem(answer.place, message))
         return
     was_cut = (answer.finish_reason or "").lower() in _CUT_AT_THE_CAP
     result = Result.EMPTY if not answer.text.strip() else Result.TRUNCATED if was_cut else Result.ANSWERED
-    plans.adopt_imported(books, number, result, answer.finish_reason, text)
+    if answer.outcome in FAILURES:  # its text is what had streamed in
+        plans.adopt_imported(books, number, Result.EMPTY, answer.outcome, b"", _figures(answer))
+    else:
+        result = Result(answer.outcome) if answer.outcome in (Result.TRUNCATED, Result.FILTERED) else result
+        plans.adopt_imported(books, number, result, answer.finish_reason, text, _figures(answer))
+
+
+def _figures(answer: ImportedAnswer) -> EntryData:
+    figures: EntryData = {name: int(value) for name, value in answer.figures.items() if name.endswith("_tokens")}
+    if "seconds" in answer.figures:
+        figures["millis"] = round(answer.figures["seconds"] * 1000)
+    if "cost_usd" in answer.figures:
+        figures["elsewhere_usd"] = usd_text(to_pico(answer.figures["cost_usd"]))
+    return figures

@@ -1,10 +1,10 @@
 """What running a grid would do and could cost. It asks no model and writes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ...common.errors import fault
+from ...common.errors import fault, listing
 from ...common.usd import to_pico, usd_text
 from ...config.case import Case
 from ...config.providers.built_in import vendor_of
@@ -13,8 +13,8 @@ from ...config.settings import read_environment
 from ...config.specs import ModelSpec
 from ...grading.check_graders import View
 from ...ledger import money, worst
+from ...ledger.books import Books
 from ...ledger.lane_counts import count_jobs
-from ...ledger.plan_format import in_pilot
 from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.store import Ledger, NoSuchRun
 from ...ledger.tables import Lane
@@ -23,6 +23,7 @@ from ...worker.reservation import cap_counts_toward_tpm
 from .compare_with_run import find_differences
 from .draft import Draft, DraftModel
 from .judges import match_judges
+from .pilot import pilot_indexes
 from .pricing import looked_up_again, model_warnings, price_change, why_unusable
 from .read_grid import GridOptions, GridSource, read_grid
 
@@ -39,15 +40,18 @@ _SETTINGS_A_HOST_MAY_IGNORE = (
 
 def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]:
     env = read_environment()
-    draft, name = read_grid(db, source, options, env)
+    draft, name, _ = read_grid(db, source, options, env)
     grid = draft.grid
     budget = to_pico(grid.budget) if options.budget_pico is None else options.budget_pico
     with draft:
-        sizes = _prompt_sizes(draft, options.limit)
-        cases = min(options.limit or draft.cases, draft.cases)
-        existing = _existing(db, name, draft, env)
+        existing, pilot = None, pilot_indexes(draft, options.limit, None)
+        with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
+            existing, pilot = _existing(books, draft, env), pilot_indexes(draft, options.limit, books)
+        wanted = range(draft.cases) if pilot is None else set(pilot)
+        sizes, cases = _prompt_sizes(draft, wanted), len(wanted)
         models = [_model(model, sizes, cases, grid.repeats, env) for model in draft.models]
-        judges = _judges(draft, sizes, cases, options.limit, env)
+        judges = _judges(draft, sizes, wanted, env)
+    models = [model | {"axes": entry.axes} for model, entry in zip(models, grid.models, strict=True)]
     lanes = [*models, *judges]
     case_id, prompts = draft.first_case
     return {
@@ -62,7 +66,11 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
         "models": models,
         "judges": judges,
         "views": [{"name": view.spec.name, "type": view.spec.type} for view in draft.views],
-        "prompts": [{"case": case_id, "messages": messages} for messages in prompts],
+        "prompts": [
+            {"case": case_id, "models": [m.spec.name for m in draft.models if m.prompt == index], "messages": messages}
+            for index, messages in enumerate(prompts)
+        ],
+        "sources": grid.sources,
         "missing_keys": sorted({key for each in _asked(draft) for key in missing_keys(each.spec, env)}),
         "existing": existing,
         "notes": grid.notes,
@@ -70,12 +78,12 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
     }
 
 
-def _prompt_sizes(draft: Draft, limit: int | None) -> dict[int, tuple[int, int]]:
+def _prompt_sizes(draft: Draft, wanted: Collection[int]) -> dict[int, tuple[int, int]]:
     """For each prompt, its bytes over all wanted cases, and in the longest."""
     sizes: dict[int, tuple[int, int]] = {}
     cases = (case for page in draft.pages() for case in page.cases)
     for index, case in enumerate(cases):
-        if in_pilot(index, draft.cases, limit):
+        if index in wanted:
             for number, prompt in enumerate(case["prompts"]):
                 total, longest = sizes.get(number, (0, 0))
                 sizes[number] = total + prompt["bytes"], max(longest, prompt["bytes"])
@@ -94,15 +102,15 @@ def _model(
 
 
 def _judges(
-    draft: Draft, sizes: Mapping[int, tuple[int, int]], cases: int, limit: int | None, env: Mapping[str, str]
+    draft: Draft, sizes: Mapping[int, tuple[int, int]], wanted: Collection[int], env: Mapping[str, str]
 ) -> list[dict[str, Any]]:
-    lanes, repeats = [], draft.grid.repeats
+    lanes, repeats, cases = [], draft.grid.repeats, len(wanted)
     judged = [model for model in draft.models if not model.spec.retired]
     for index, judge in enumerate(draft.judges):
         views = [view for view in draft.views if draft.judge_of.get(view.spec.name) == index]
         dearest = worst_case = 0
         for view in views:
-            rubrics, longest_rubric = _rubric_sizes(draft, view, limit)
+            rubrics, longest_rubric = _rubric_sizes(draft, view, wanted)
             for model in judged:
                 total, longest = (0, 0) if model.prompt is None else sizes[model.prompt]
                 dearest = max(dearest, worst.of_judging(judge, model.spec, longest + longest_rubric, 1))
@@ -112,11 +120,11 @@ def _judges(
     return lanes
 
 
-def _rubric_sizes(draft: Draft, view: View, limit: int | None) -> tuple[int, int]:
+def _rubric_sizes(draft: Draft, view: View, wanted: Collection[int]) -> tuple[int, int]:
     total = longest = 0
     stored = (page.blobs[case["case_sha256"]] for page in draft.pages() for case in page.cases)
     for index, case in enumerate(stored):
-        if in_pilot(index, draft.cases, limit):
+        if index in wanted:
             size = view.rubric_bytes(Case.from_bytes(case))
             total, longest = total + size, max(longest, size)
     return total, longest
@@ -145,24 +153,22 @@ def _asked(draft: Draft) -> list[DraftModel]:
     return [each for each in (*draft.models, *draft.judges) if each.spec.provider and not each.spec.retired]
 
 
-def _existing(db: str, name: str, draft: Draft, env: Mapping[str, str]) -> dict[str, Any] | None:
-    """Raises if the run of this name would refuse the grid. The draft gets the prices that a start would look up."""
-    with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
-        found = find_differences(books, draft)
-        found.raise_if_refused(name)
-        match_judges(books, draft, found)
-        found.changes += [change for judge in draft.judges for change in _reprice(judge, env)]
-        jobs = draft.cases * draft.grid.repeats
-        for number, model in zip(found.lanes, draft.models, strict=True):
-            lane = books.lanes.get(number)
-            if lane and model.prompt is not None and not model.spec.retired and _ended(lane) < jobs:
-                found.changes += _reprice(model, env)
-        return {
-            "jobs_ended": sum(map(_ended, books.tested.values())),
-            "spent_usd": usd_text(books.run.budget_pico - money.left(books.run)),
-            "changes": found.changes,
-        }
-    return None
+def _existing(books: Books, draft: Draft, env: Mapping[str, str]) -> dict[str, Any]:
+    """Raises if the run would refuse the grid. The draft gets the prices that a start would look up."""
+    found = find_differences(books, draft)
+    found.raise_if_refused(books)
+    match_judges(books, draft, found)
+    found.changes += [change for judge in draft.judges for change in _reprice(judge, env)]
+    jobs = draft.cases * draft.grid.repeats
+    for number, model in zip(found.lanes, draft.models, strict=True):
+        lane = books.lanes.get(number)
+        if lane and model.prompt is not None and not model.spec.retired and _ended(lane) < jobs:
+            found.changes += _reprice(model, env)
+    return {
+        "jobs_ended": sum(map(_ended, books.tested.values())),
+        "spent_usd": usd_text(books.run.budget_pico - money.left(books.run)),
+        "changes": found.changes,
+    }
 
 
 def _ended(lane: Lane) -> int:
@@ -178,7 +184,7 @@ def _reprice(model: DraftModel, env: Mapping[str, str]) -> list[str]:
 
 
 def _warnings(draft: Draft, models: list[dict[str, Any]], budget: int) -> list[str]:
-    warnings = []
+    warnings = seed_warnings(draft)
     for model in models:
         if to_pico(model["dearest_call_usd"]) > budget:
             warnings.append(
@@ -205,12 +211,22 @@ def _warnings(draft: Draft, models: list[dict[str, Any]], budget: int) -> list[s
         if model.spec.tpm and model.spec.tpm < model.spec.max_tokens and cap_counts_toward_tpm(model.spec)
     ]
     warnings += [each for model in _asked(draft) for each in model_warnings(model.spec)]
-    if any(view.spec.type == "tool_call" for view in draft.views):
+    if any("tool_call" in view.spec.types for view in draft.views):
         without = (model.spec.name for model in draft.models if not model.spec.tools)
         warnings += [f"{name} has no `tools`, so `tool_call` will find no call in its answers." for name in without]
     if not draft.views:
         warnings.append("There are no graders, so answers will be collected and not scored.")
     return warnings
+
+
+def seed_warnings(draft: Draft) -> list[str]:
+    specs = [model.spec for model in draft.models if draft.grid.repeats > 1 and not model.spec.retired]
+    if not (seeded := [spec for spec in specs if spec.seed is not None and not spec.seed_per_repeat]):
+        return []
+    return [
+        f"Every repeat of {listing((spec.name for spec in seeded), 3)} is sent the same seed, so they may all be one "
+        f"answer, paid for {draft.grid.repeats} times. Write `seed: {{per_repeat: {seeded[0].seed}}}`."
+    ]
 
 
 def _ignorable_settings(model: ModelSpec) -> list[str]:

@@ -1,15 +1,16 @@
 """The first step of `plan`, `run` and `submit`: a grid and the flags beside it become a draft for a named run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ...common.display_text import printable
 from ...common.errors import InputError
-from ...config.grid.load import load_grid
+from ...config.grid.load import Grid, load_grid
 from ...config.limits import MAX_NAME_CHARS
+from ...ledger.run_names import Series
 from ...ledger.store import Ledger, NoSuchRun
 from .draft import Draft, FrozenModels
 from .pricing import as_frozen
@@ -23,18 +24,46 @@ class GridOptions:
     reuse: str | None = None
     budget_pico: int | None = None
     limit: int | None = None
+    fresh: bool = False
+    fork: bool = False
+    reask: Collection[str] = ()
+    check: Callable[[Grid, str], None] = lambda _grid, _run: None  # the caller's own, before anything is written
 
 
-def read_grid(db: str, source: GridSource, options: GridOptions, env: Mapping[str, str]) -> tuple[Draft, str]:
-    """The draft, which the caller closes, and the run's name."""
-    grid = load_grid(source, env)
-    name = grid.name if options.name is None else options.name
+def read_grid(
+    db: str, source: GridSource, options: GridOptions, env: Mapping[str, str]
+) -> tuple[Draft, str, str | None]:
+    """The draft, which the caller closes, the run's name, and the run or bundle that it reuses."""
+    if options.fresh and (options.fork or options.reuse):
+        raise InputError("--fresh asks everything anew, so it cannot go with --fork or --reuse. Choose one.")
+
+    def names(in_grid: str) -> tuple[str, str | None]:
+        name = in_grid if options.name is None else options.name
+        if not (options.fresh or options.fork):
+            return name, options.reuse
+        series = Series(name, _taken(db))
+        return series.next, options.reuse or (series.names[-1] if options.fork and series.names else None)
+
+    grid = load_grid(source, env, lambda in_grid: pinned_commits(db, names(in_grid)[0]))
+    name, reuse = names(grid.name)
     if not name.strip() or len(name) > MAX_NAME_CHARS or printable(name) != name:
         raise InputError(f"A run's name is 1 to {MAX_NAME_CHARS} printable characters. Give another with --name.")
-    return Draft(grid, env, frozen_models(db, name)), name
+    return Draft(grid, env, frozen_models(db, name)), name, reuse
+
+
+def _taken(db: str) -> list[str]:
+    with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger:
+        return [run.name for run in ledger.runs()]
+    return []
 
 
 def frozen_models(db: str, name: str) -> FrozenModels:
     with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
         return {lane.name: as_frozen(books, lane) for lane in books.lanes.values()}
+    return {}
+
+
+def pinned_commits(db: str, name: str) -> dict[str, str]:
+    with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as books:
+        return {source["path"]: source["commit"] for source in books.plan().get("sources", ())}
     return {}

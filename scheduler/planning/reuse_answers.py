@@ -1,21 +1,26 @@
 """`--reuse`: gives a run the answers that another run got to identical requests."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import product
 
 from ...common import exact_json
 from ...ledger import transcript
 from ...ledger.books import Books, is_started
 from ...ledger.chain import digest
-from ...ledger.job_numbers import lane_of
-from ...ledger.queries.job_records import JobRecord, pages_by_model, records
+from ...ledger.job_numbers import job_number, lane_of
+from ...ledger.queries.job_records import JobRecord, cases_by_id, pages_by_model, records
 from ...ledger.receipt import Result
 from ...ledger.states import PENDING
+from ...ledger.storage.row_io import chunks
+from ...ledger.storage.scratch_index import ScratchIndex
 from ...ledger.tables import Attempt
 from ...ledger.writes import plans, steps
 from ...worker.request_body import build_body, what_it_asks
 
-Offers = dict[tuple[str, int], list[tuple[int, str]]]  # the old run's jobs and case ids, by request and repeat
+_AT_ONCE = 200
+
+Offers = ScratchIndex  # the old run's jobs and case ids, by request and repeat
 
 
 def reuse_answers(books: Books, old: Books) -> int:
@@ -23,15 +28,30 @@ def reuse_answers(books: Books, old: Books) -> int:
 
     A conversation comes with all the steps that it got to, and an answer with its judges' replies.
     """
-    offers: Offers = {}
-    taken = _already_reused(books)
-    for page in pages_by_model(old):
-        answers = [record for record in page if is_started(record.job) and record.job.prompt]
-        for record, attempt, body in _with_requests(old, answers):
-            if (digest(body), record.repeat, attempt.text_sha256, attempt.generation_id) not in taken:
-                offers.setdefault(_key(old, record, body), []).append((record.job.number, record.case.id))
-    # Exact namesakes choose first, so that two ids with one prompt each keep their own answer.
-    return sum(_take_offers(books, old, offers, namesakes_only) for namesakes_only in (True, False))
+    judges = {
+        theirs.number: ours.number
+        for theirs, ours in product(old.judges.values(), books.judges.values())
+        if old.model(theirs).what_is_asked() == books.model(ours).what_is_asked()
+    }
+    with closing(ScratchIndex()) as offers, closing(ScratchIndex()) as taken:
+        taken.add((mark, None) for mark in _already_reused(books))
+        for page in pages_by_model(old):
+            for some in chunks((each for each in page if is_started(each.job) and each.job.prompt), _AT_ONCE):
+                offers.add(
+                    (_key(old, record, body), (record.job.number, record.case.id))
+                    for record, attempt, body in _with_requests(old, some)
+                    if _mark(digest(body), record, attempt) not in taken
+                )
+            old.forget()
+        # Exact namesakes choose first, so that two ids with one prompt each keep their own answer.
+        adopted = sum(_take_offers(books, old, offers, judges, namesakes_only) for namesakes_only in (True, False))
+    if judges and any(lane.imported for lane in old.tested.values()):
+        _reuse_verdicts_on_imports(books, old, judges)
+    return adopted
+
+
+def _mark(request_sha256: str | None, record: JobRecord, attempt: Attempt) -> str:
+    return repr((request_sha256, record.repeat, attempt.text_sha256, attempt.generation_id))
 
 
 def _with_requests(old: Books, answers: list[JobRecord]) -> Iterator[tuple[JobRecord, Attempt, bytes]]:
@@ -45,36 +65,27 @@ def _with_requests(old: Books, answers: list[JobRecord]) -> Iterator[tuple[JobRe
 def _body(books: Books, record: JobRecord, step: Attempt | None = None) -> bytes:
     """An orphan's request was lost with its entry. But it is a job's answer only if it asked what the job asks."""
     lane, prompt = (books.lanes[step.lane], step.prompt) if step else (record.lane, None)
-    return build_body(books.model(lane), exact_json.loads(books.blob(prompt or record.job.prompt or "")))
+    return build_body(
+        books.model(lane).for_repeat(record.repeat), exact_json.loads(books.blob(prompt or record.job.prompt or ""))
+    )
 
 
-def _key(books: Books, record: JobRecord, body: bytes) -> tuple[str, int]:
+def _key(books: Books, record: JobRecord, body: bytes) -> str:
     """The first request does not show what a conversation's later steps rest on."""
     model = books.model(record.lane)
     later = exact_json.dump_bytes([record.job.prompt, model.what_is_asked()]) if model.tools or model.turns else b""
-    return digest(what_it_asks(body) + later), record.repeat
+    return f"{digest(what_it_asks(body) + later)} {record.repeat}"
 
 
-def _already_reused(books: Books) -> set[tuple[str | None, int, str | None, str | None]]:
-    if not any(lane.reused for lane in books.lanes.values()):
-        return set()
-    return {
-        (attempt.request_sha256, record.repeat, attempt.text_sha256, attempt.generation_id)
-        for page in pages_by_model(books)
-        for record in page
-        for attempt in record.attempts
-        if attempt.origin == "reused"
-    }
+def _already_reused(books: Books) -> Iterator[str]:
+    for page in pages_by_model(books) if any(lane.reused for lane in books.lanes.values()) else ():
+        reused = ((record, attempt) for record in page for attempt in record.attempts if attempt.origin == "reused")
+        yield from (_mark(attempt.request_sha256, record, attempt) for record, attempt in reused)
 
 
-def _take_offers(books: Books, old: Books, offers: Offers, namesakes_only: bool) -> int:
+def _take_offers(books: Books, old: Books, offers: Offers, judges: dict[int, int], namesakes_only: bool) -> int:
     adopted = 0
     books.flush()
-    judges = {
-        theirs.number: ours.number
-        for theirs, ours in product(old.judges.values(), books.judges.values())
-        if old.model(theirs).what_is_asked() == books.model(ours).what_is_asked()
-    }
     for page in pages_by_model(books):
         waiting = [
             each for each in page if each.job.outcome == PENDING and each.job.prompt and not is_started(each.job)
@@ -91,32 +102,56 @@ def _take_offers(books: Books, old: Books, offers: Offers, namesakes_only: bool)
             _adopt_steps(books, matches[source.job.number], old, source, judges)
         adopted += len(matches)
         books.flush()
+        old.forget()
     return adopted
 
 
-def _adopt_steps(books: Books, job: int, old: Books, source: JobRecord, judges: dict[int, int]) -> None:
-    def adopt(attempt: Attempt, lane: int) -> None:
-        request_sha256 = attempt.request_sha256 or books.put_blob(_body(old, source, attempt))
-        plans.adopt_reused(books, job, old.run, attempt, request_sha256, lane)
+def _reuse_verdicts_on_imports(books: Books, old: Books, judges: dict[int, int]) -> None:
+    """An imported answer has no request to match, so it takes its namesake's."""
+    lanes = {lane.name: lane.number for lane in old.tested.values() if lane.imported}
+    for page in pages_by_model(books):
+        ours = [each for each in page if len(each.attempts) == 1 and not each.job.prompt and not each.job.step]
+        cases = cases_by_id(old, {each.case.id for each in ours})
+        namesakes = {
+            job_number(lanes[each.lane.name], each.repeat, cases[each.case.id].number): each.job.number
+            for each in ours
+            if each.lane.name in lanes and each.case.id in cases
+        }
+        for source in records(old, namesakes):
+            _adopt_verdicts(books, namesakes[source.job.number], old, source, judges)
+        books.flush()
 
+
+def _adopt_steps(books: Books, job: int, old: Books, source: JobRecord, judges: dict[int, int]) -> None:
     for attempt in source.answers:
         if attempt.step:
             results = transcript.results_in(transcript.prompt_of(old.blob, source.job, attempt))
             steps.go_on(books, job, books.job(job).attempt or "", results)
-        adopt(attempt, lane_of(job))
+        _adopt(books, job, old, source, attempt, lane_of(job))
+    _adopt_verdicts(books, job, old, source, judges)
+
+
+def _adopt_verdicts(books: Books, job: int, old: Books, source: JobRecord, judges: dict[int, int]) -> None:
     replies = (each for each in source.attempts if each.lane in judges and each.result == Result.ANSWERED)
     # One with no prompt is the reply of a judge that was since corrected.
     for attempt in {(each.lane, each.prompt): each for each in replies if each.prompt}.values():
-        adopt(attempt, judges[attempt.lane])
+        _adopt(books, job, old, source, attempt, judges[attempt.lane])
+
+
+def _adopt(books: Books, job: int, old: Books, source: JobRecord, attempt: Attempt, lane: int) -> None:
+    request_sha256 = attempt.request_sha256 or books.put_blob(_body(old, source, attempt))
+    if old.sql is not books.sql:  # a bundle
+        named = [sha256 for name, sha256 in vars(attempt).items() if name.endswith("_sha256")]
+        books.put_blobs(old.read_blobs([*named, attempt.prompt]))
+    plans.adopt_reused(books, job, old.run, attempt, request_sha256, lane)
 
 
 def _match(books: Books, old: Books, record: JobRecord, offers: Offers, namesakes_only: bool) -> int | None:
     model = books.model(record.lane)
-    candidates = offers.get(_key(books, record, _body(books, record)), [])
-    for index, (number, case_id) in enumerate(candidates):
+    for offer, (number, case_id) in offers.values(_key(books, record, _body(books, record))):
         lane = old.lane(number)
         is_namesake = (lane.name, case_id) == (record.lane.name, record.case.id)
         if (is_namesake or not namesakes_only) and old.model(lane).source() == model.source():
-            del candidates[index]
+            offers.remove(offer)
             return number
     return None

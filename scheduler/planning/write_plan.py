@@ -5,21 +5,25 @@ from ...ledger.books import Books
 from ...ledger.chain import canonical, storable
 from ...ledger.lane_counts import has_work
 from ...ledger.liveness import worker_leases
-from ...ledger.plan_format import Plan
+from ...ledger.plan_format import Plan, is_evenly_chosen
 from ...ledger.receipt import FAILURES
 from ...ledger.writes import plans, run_control
+from .code_files import keep_code_files
 from .compare_with_run import Differences, find_differences
 from .draft import Draft, Page
 from .judges import match_judges, plan_judges
+from .pilot import pilot_indexes
 from .pricing import planned_lane
 from .views import plan_views
 
 
-def write_plan(books: Books, draft: Draft, budget_pico: int | None, pilot: int | None) -> list[str]:
+def write_plan(
+    books: Books, draft: Draft, budget_pico: int | None, pilot: int | None, reused: Books | None = None
+) -> list[str]:
     """Returns what was amended. A grid that changes nothing appends nothing."""
     grid, is_new = draft.grid, books.run.size == 0
     found = Differences(lanes=list(range(1, len(draft.models) + 1))) if is_new else find_differences(books, draft)
-    found.raise_if_refused(books.run.name)
+    found.raise_if_refused(books)
     match_judges(books, draft, found)
     old = None if is_new else books.plan()
     stored_pages = set(old["pages"] if old else ())
@@ -41,8 +45,19 @@ def write_plan(books: Books, draft: Draft, budget_pico: int | None, pilot: int |
         ],
         views=plan_views(books, draft, found),
     )
+    for planned, model in zip(plan["models"], grid.models, strict=True):
+        if model.axes:
+            planned["axes"] = [[name, value] for name, value in model.axes.items()]
+    indexes = pilot_indexes(draft, pilot, reused if is_new else books)
+    if indexes and not all(is_evenly_chosen(index, draft.cases, pilot) for index in indexes):
+        plan["pilot_indexes"] = indexes
+    if grid.aggregate:
+        plan["aggregate"] = grid.aggregate
+    if grid.sources:
+        plan["sources"] = [dict(source) for source in grid.sources]
     if judges := plan_judges(books, draft, found):
         plan["judges"] = judges
+    keep_code_files(books, draft, plan, old.get("code_files", []) if old else [])
     if old is None:
         plans.append_plan(books, plan, to_pico(grid.budget) if budget_pico is None else budget_pico)
         return []

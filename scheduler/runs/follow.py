@@ -3,7 +3,7 @@
 import logging
 import signal
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Protocol
 
 from ...common.display_text import counted
@@ -26,25 +26,25 @@ class Watcher(Protocol):
         """Called a few times a second while the run goes on."""
 
 
-def _follow(locked: LockedRun, driver: "EngineProcess | _Cluster", watcher: Watcher, catch_signals: bool) -> int | None:
-    interrupts = Interrupts()
+def _follow(
+    locked: LockedRun, driver: "EngineProcess | _Cluster", watcher: Watcher, interrupts: Interrupts
+) -> int | None:
     told_to_drain = told_to_abandon = False
-    with interrupts.catching() if catch_signals else nullcontext():
-        while True:
-            try:
-                if interrupts.first is not None and not told_to_drain:
-                    driver.tell("drain")
-                    told_to_drain = True
-                    watcher.notice(_draining(locked))
-                if interrupts.insisted and not told_to_abandon:
-                    driver.tell("abandon")
-                    told_to_abandon = True
-                with suppress(LedgerAway):
-                    watcher.look(locked.ledger, locked.name)
-                if not driver.wait(_LOOK_SECONDS):
-                    return interrupts.first
-            except KeyboardInterrupt:
-                interrupts.add(signal.SIGINT)
+    while True:
+        try:
+            if interrupts.first is not None and not told_to_drain:
+                driver.tell("drain")
+                told_to_drain = True
+                watcher.notice(_draining(locked))
+            if interrupts.insisted and not told_to_abandon:
+                driver.tell("abandon")
+                told_to_abandon = True
+            with suppress(LedgerAway):
+                watcher.look(locked.ledger, locked.name)
+            if not driver.wait(_LOOK_SECONDS):
+                return interrupts.first
+        except KeyboardInterrupt:
+            interrupts.add(signal.SIGINT)
 
 
 def _draining(locked: LockedRun) -> str:
@@ -55,7 +55,7 @@ def _draining(locked: LockedRun) -> str:
     return f"Draining: no new calls; waiting for {open_calls}. Interrupt again to {second}."
 
 
-def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, catch_signals: bool) -> int | None:
+def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, interrupts: Interrupts) -> int | None:
     with locked.ledger.read(locked.name) as books:
         models, started_at = books.models(), books.run.started_at
     orders = {
@@ -66,7 +66,7 @@ def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, 
         "key_variables": key_variables(models),
     }
     engine.begin(locked.lock, orders, watcher.notice)
-    caught = _follow(locked, engine, watcher, catch_signals)
+    caught = _follow(locked, engine, watcher, interrupts)
     status = engine.status()
     if status < 0 or status == 1:
         watcher.notice(f"The engine died ({signal.strsignal(-status) if status < 0 else 'it failed'}).")
@@ -99,7 +99,7 @@ class _Cluster:
             self.wait(0)
 
 
-def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_signals: bool) -> int | None:
+def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, interrupts: Interrupts) -> int | None:
     """Drives the run with a scheduler of its own, so that it needs only workers and a grader."""
     from ..loop import Scheduler
     from ..processes.logs import PassOn
@@ -112,7 +112,7 @@ def follow_on_cluster(locked: LockedRun, broker: str, watcher: Watcher, catch_si
     logger.addHandler(handler)
     scheduling.start()
     try:
-        return _follow(locked, _Cluster(locked, scheduling), watcher, catch_signals)
+        return _follow(locked, _Cluster(locked, scheduling), watcher, interrupts)
     finally:
         scheduler.stop()
         scheduling.join(5)

@@ -11,6 +11,7 @@ from ...common.errors import InputError
 from ...common.secrets import secret_values, without_secrets
 from ...common.usd import rounded_up, usd_text
 from ...config.case import Case
+from ...config.grid.aggregates import answers_needed
 from ...config.grid.load import load_grid
 from ...config.settings import read_environment
 from ...grading.grade_task import Grading
@@ -25,10 +26,11 @@ from ...ledger.states import Stage
 from ...ledger.store import Ledger
 from ...ledger.tables import CaseRow, Job
 from ...ledger.writes import grades, plans, run_control
+from ..planning.code_files import keep_code_files
 from ..planning.compare_with_run import Differences, missing_cases
 from ..planning.draft import Draft, Page
 from ..planning.judges import match_judges, plan_judges
-from ..planning.read_grid import GridSource, frozen_models
+from ..planning.read_grid import GridSource, frozen_models, pinned_commits
 from ..planning.views import correct_rules, plan_views
 from ..planning.write_plan import store_page
 from .lock_and_recover import Notify, lock_and_recover
@@ -42,7 +44,7 @@ def graders_of(
 ) -> Iterator[tuple[Draft, dict[str, str]]]:
     """Its judges keep the prices that were looked up for that run. With no `db`, they are not looked at."""
     env = read_environment()
-    grid = load_grid(source, env)
+    grid = load_grid(source, env, lambda name: pinned_commits(db, run or name) if db else {})
     if not grid.graders:
         raise InputError(f"{grid.source_name} has no `graders`. Add one to grade the answers with.")
     with Draft(grid, env, frozen_models(db, run or grid.name) if db else None, asks=False) as draft:
@@ -102,6 +104,10 @@ def _amend_grading(books: Books, draft: Draft, note: str | None) -> list[str]:
         cluster_by=grid.cluster_by,
         on_failure=grid.on_failure,
     )
+    keep_code_files(books, draft, plan, old.get("code_files", []))
+    plan.pop("aggregate", None)
+    if aggregate := [name for name in grid.aggregate if answers_needed(name) <= old["repeats"]]:
+        plan["aggregate"] = aggregate
     if plan != old:
         plan.update(grid_name=storable(grid.source_name), grid_sha256=books.put_blob(grid.source))
     return plans.amend(books, plan, books.run.budget_pico, found.changes)

@@ -5,9 +5,10 @@
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 
+from ...audit.open_run_or_bundle import bundle_at, read_source
 from ...common.display_text import counted
 from ...common.errors import InputError
 from ...config.providers.keys import missing_keys
@@ -17,6 +18,7 @@ from ...ledger.chain import Checkpoint
 from ...ledger.lane_counts import has_work, may_be_asked
 from ...ledger.liveness import run_lock, worker_leases
 from ...ledger.receipt import ANSWERS, FAILURES
+from ...ledger.run_names import Series
 from ...ledger.states import JUDGE, LIVE_STATES
 from ...ledger.storage.database import LedgerAway, LedgerGone
 from ...ledger.store import Ledger
@@ -24,12 +26,14 @@ from ...ledger.writes import run_control
 from ...worker.spool import Spool
 from ..planning.draft import Draft
 from ..planning.import_answers import import_answers
+from ..planning.preview import seed_warnings
 from ..planning.pricing import model_warnings, reprice
 from ..planning.read_grid import GridOptions, GridSource, read_grid
 from ..planning.reuse_answers import reuse_answers
 from ..planning.views import correct_rules
 from ..planning.write_plan import write_plan
 from ..processes.engine_handle import EngineProcess
+from ..processes.signals import Interrupts
 from .follow import Watcher, follow_embedded, follow_on_cluster
 from .lock_and_recover import LockedRun, Notify, lock_and_recover
 
@@ -48,6 +52,7 @@ class Runner:
     watcher: Watcher
     catch_signals: bool = False
     engine: EngineProcess | None = None  # one that was started ahead of time
+    interrupts: Interrupts = field(default_factory=Interrupts)  # another thread may add to them
 
     def run(self, source: GridSource, options: GridOptions) -> RunResult:
         planned = _plan_and_start(self.db, source, options, self._driver(), self.watcher.notice)
@@ -77,10 +82,11 @@ class Runner:
         result = RunResult(locked.name)
         if is_started:
             before, uid = _attempts(locked), locked.ledger.find(locked.name).uid
-            if engine is None:
-                result.signal = follow_on_cluster(locked, self.broker or "", self.watcher, self.catch_signals)
-            else:
-                result.signal = follow_embedded(locked, engine, self.watcher, self.catch_signals)
+            with self.interrupts.catching() if self.catch_signals else nullcontext():
+                if engine is None:
+                    result.signal = follow_on_cluster(locked, self.broker or "", self.watcher, self.interrupts)
+                else:
+                    result.signal = follow_embedded(locked, engine, self.watcher, self.interrupts)
             _fail_if_gone(locked, uid)
             with suppress(LedgerAway):
                 result.new_calls = _attempts(locked) - before
@@ -110,12 +116,18 @@ def _plan_and_start(
 ) -> Iterator[tuple[LockedRun, bool]]:
     """The run, and whether it had anything to do. A grid that is refused leaves nothing behind."""
     env = read_environment()
-    draft, name = read_grid(db, source, options, env)
-    with draft, Ledger(db, create=True) as ledger, lock_and_recover(ledger, name, driver, env, notify) as locked:
-        if options.reuse is not None:
-            _recover_for_reuse(locked, options.reuse)
+    _check_reask(options.reask)
+    draft, name, reuse = read_grid(db, source, options, env)
+    with ExitStack() as stack:
+        options.check(stack.enter_context(draft).grid, name)
+        bundled = stack.enter_context(read_source(db, reuse))[1] if bundle_at(db, reuse) else None
+        ledger = stack.enter_context(Ledger(db, create=True))
+        locked = stack.enter_context(lock_and_recover(ledger, name, driver, env, notify))
+        if reuse is not None and not bundled:
+            _recover_for_reuse(locked, reuse)
         with ledger.write(name, create=True, patient=True) as books:
-            notes = _plan(ledger, books, draft, options)
+            notes = _plan(books, draft, options, bundled or (None if reuse is None else ledger.beside(books, reuse)))
+            notes += _reask(books, options.reask)
             is_started = _start(locked, books, notes)
         draft.close()
         for note in notes:
@@ -126,23 +138,24 @@ def _plan_and_start(
 def _recover_for_reuse(locked: LockedRun, old: str) -> None:
     """An answer that is still in the spool, or on its way, would be paid for again."""
     if old == locked.name:
-        raise InputError(f"--reuse needs a new run to bring the answers into: add `--name {shlex.quote(old + '-2')}`.")
+        free = shlex.quote(Series(old, [old, *(run.name for run in locked.ledger.runs())]).next)
+        raise InputError(f"--reuse needs a new run to bring the answers into: add `--name {free}`.")
     with lock_and_recover(locked.ledger, locked.ledger.find(old).name, "embedded", locked.env, locked.notify):
         pass
 
 
-def _plan(ledger: Ledger, books: Books, draft: Draft, options: GridOptions) -> list[str]:
+def _plan(books: Books, draft: Draft, options: GridOptions, old: Books | None) -> list[str]:
     """Returns notes for the user."""
     is_new = books.run.size == 0
-    changes = write_plan(books, draft, options.budget_pico, options.limit)
-    notes = [*draft.grid.notes, *(f"Amended: {change}." for change in changes)]
+    changes = write_plan(books, draft, options.budget_pico, options.limit, old)
+    notes = [*draft.grid.notes, *seed_warnings(draft), *(f"Amended: {change}." for change in changes)]
     lanes = {lane.name: lane for lane in books.lanes.values()}
     for model in draft.models:
         if model.answers is not None:
             notes += import_answers(books, lanes[model.spec.name], model.answers)
-    if options.reuse is not None:
-        reused = reuse_answers(books, ledger.beside(books, options.reuse))
-        notes.append(f"Reused {counted(reused, 'answer')} from {options.reuse}.")
+    if old is not None:
+        reused = reuse_answers(books, old)
+        notes.append(f"Reused {counted(reused, 'answer')} from {old.run.name}.")
     if is_new:
         jobs = counted(draft.cases * draft.grid.repeats * len(draft.models), "job")
         notes.append(f"Planned {books.run.name}: {jobs}. Checkpoint {Checkpoint.of(books.run)}")
@@ -154,8 +167,7 @@ def _restart(locked: LockedRun, budget_pico: int | None, reask: Collection[str])
     with locked.ledger.write(locked.name, patient=True) as books:
         if budget_pico is not None:
             run_control.set_budget(books, budget_pico)
-        if reask:
-            notes += _reask(books, reask)
+        notes += _reask(books, reask)
         is_started = _start(locked, books, notes)
     for note in notes:
         locked.notify(note)

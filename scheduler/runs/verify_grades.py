@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...audit.open_run_or_bundle import read_source
-from ...audit.verify import Verification, verify
+from ...audit.verify import CheckReport, Verification, verify
 from ...config.specs import GraderSpec
 from ...grading.sandbox.parent import Sandbox
 from ...grading.stored_answers import StoredAnswer, stored_answer
@@ -27,9 +27,11 @@ class Disagreement(NamedTuple):
     is_correction: bool = False  # the view's own rules give the recorded grade, and today's give another
 
 
-def audit(db: str, target: str | None, checkpoint: str | None, grid: GridSource | None) -> Verification:
+def audit(
+    db: str, target: str | None, checkpoint: str | None, grid: GridSource | None, check_report: CheckReport
+) -> Verification:
     """The code that runs is the grid's, never the ledger's."""
-    found = verify(db, target, None if checkpoint is None else Checkpoint.parse(checkpoint))
+    found = verify(db, target, None if checkpoint is None else Checkpoint.parse(checkpoint), check_report)
     if grid is None or not found.ok:
         return found
     with graders_of(grid) as (draft, env), read_source(db, target) as (_, books), closing(Sandbox(env)) as sandbox:
@@ -89,7 +91,7 @@ def _in_view(
 
 def _for(spec: GraderSpec, grade: GradeRow, answer: StoredAnswer) -> StoredAnswer:
     calls = [call for call in answer.judge_calls.get(grade.view, ()) if call.attempt.id == grade.judged_by]
-    return replace(answer, views={grade.view: spec}, judge_calls={grade.view: calls})
+    return replace(answer, views={grade.view: spec.for_case(answer.case)}, judge_calls={grade.view: calls})
 
 
 def _text_sha256(record: JobRecord) -> str:

@@ -8,7 +8,7 @@ from support.books import admit, admit_and_forget, answer, grade, plan_run, rece
 
 def detail(ledger, job):
     with ledger.read("run") as books:
-        return job_detail(books, *records(books, [job]))
+        return job_detail(books, *records(books, [job]), ())
 
 
 def test_every_entry_about_a_job_is_listed_at_each_step(ledger):

@@ -9,7 +9,7 @@ from gridledger.grading.stored_answers import waiting
 from gridledger.grading.tools.results import results_of
 from gridledger.grading.verdicts import verdicts_on
 from gridledger.ledger.books import live_prompt
-from gridledger.ledger.job_numbers import job_number
+from gridledger.ledger.job_numbers import job_number, repeat_of
 from gridledger.ledger.receipt import ANSWERS, MoneyLine, Receipt, Result
 from gridledger.ledger.writes import admission, grades, receipts, run_control, steps
 from gridledger.ledger.writes.grades import Verdict
@@ -53,7 +53,9 @@ def plan_run(ledger, name="run", cases=3, models=("a",), budget=1, **settings):
 def admit(books, job, attempt, worker="worker"):
     """Of its live step."""
     row = books.job(job)
-    body = build_body(books.model(books.lanes[row.step_lane]), json.loads(books.blob(live_prompt(row))))
+    body = build_body(
+        books.model(books.lanes[row.step_lane]).for_repeat(repeat_of(job)), json.loads(books.blob(live_prompt(row)))
+    )
     return admission.admit(books, job, attempt, worker, body)
 
 

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gridledger.common.errors import InputError, Problems
+from gridledger.config.cases.imported_answers import AnswerFile, read_answers
 from gridledger.config.formats.header import Layout
 from gridledger.config.formats.read_rows import read_rows
+from gridledger.config.grid.file_entries import AnswersEntry
 from gridledger.config.grid.load import load_grid
 
 seeded = settings(
@@ -45,3 +47,8 @@ def refusal(read):
 
 def case_refusal(cases, **more):
     return refusal(lambda: list(grid_of(cases, **more).cases()))
+
+
+def answers_in(path, keys=None, notes=None, **entry):
+    source = AnswerFile(Path(path), AnswersEntry(path=str(path), **entry))
+    return list(read_answers(source, [] if notes is None else notes, keys))

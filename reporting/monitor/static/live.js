@@ -30,28 +30,42 @@ function patch(shown, fresh) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const headers = { "X-Shown": document.body.dataset.live };
+  const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === 204) return null;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok) return page.getElementById("error")?.textContent ?? "Reload the page.";
+  if (document.getElementById("error")) location.reload();
   showLocalTimes(page);
   for (const id of ["top", "page"]) patch(document.getElementById(id), page.getElementById(id));
   document.title = page.title;
-  document.body.toggleAttribute("data-live", page.body.hasAttribute("data-live"));
+  document.body.dataset.live = page.body.dataset.live;
   return null;
 }
 
 async function follow() {
   const stale = document.getElementById("stale");
   let freshAt = new Date();
+  let took = 0;
   while (document.body.hasAttribute("data-live")) {
-    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    await new Promise((resolve) => setTimeout(resolve, Math.max(PAUSE_MS, 3 * took)));
     if (document.hidden) continue;
+    const began = performance.now();
     const fault = await refresh().catch(() => "The monitor does not answer.");
+    took = fault ? 0 : performance.now() - began;
     if (fault) stale.textContent = `Not updated since ${freshAt.toLocaleTimeString()}. ${fault}`;
     else freshAt = new Date();
-    stale.hidden = !fault;
+    stale.hidden = !fault || Boolean(document.getElementById("error"));
   }
 }
 
+// Back restores how far the page was scrolled, but not a box within it.
+function keepPlace(box) {
+  if (history.state) box.scrollTo(history.state.left, history.state.top);
+  const save = () => history.replaceState({ left: box.scrollLeft, top: box.scrollTop }, "");
+  for (const event of ["click", "scrollend"]) document.addEventListener(event, save, true);
+}
+
+document.querySelectorAll(".scrolls").forEach(keepPlace);
 showLocalTimes(document);
 follow();

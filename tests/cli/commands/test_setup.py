@@ -11,9 +11,10 @@ pytestmark = pytest.mark.slow
 def test_the_demo_runs_a_suite_on_simulated_models(project):
     report = project.json("demo")
     scores = {each["name"]: each["mean_score"] for each in report["views"][0]["models"]}
-    assert (report["state"], report["simulated"], report["jobs"]["total"]) == ("complete", True, 365)
-    assert report["jobs"]["attempts"] > 365
-    assert scores.pop("sim-careful") == scores.pop("sim-rate-limited") == 1
+    assert (report["state"], report["simulated"], report["jobs"]["total"]) == ("complete", True, 438)
+    assert report["jobs"]["attempts"] > 438
+    assert scores.pop("sim-careful") == scores.pop("sim-rate-limited") == scores.pop("sim-bad-at-time-zones+tool") == 1
+    assert [view["judge"] for view in report["views"]] == [None, "judge:sim-judge"]
     assert len(scores) == 3 and all(0 < score < 1 for score in scores.values())
 
 

@@ -168,9 +168,9 @@ def test_settings_that_match_nothing(settings, words):
 def test_a_flood_of_one_fault_is_counted_and_hides_no_other():
     path = write("c.csv", "id,input\n1,a\n" + "ragged\n" * 100 + "1,b\n")
     problems = case_refusal(path)
-    assert len(problems) == 7
-    assert problems[-2].startswith("c.csv:103: the id `1` is already used at c.csv:2")
-    assert problems[-1] == "... and 95 more"
+    assert len(problems) == 2
+    assert problems[0].endswith("(The same at c.csv:4, c.csv:5, c.csv:6, c.csv:7 and 95 more.)")
+    assert problems[1].startswith("c.csv:103: the id `1` is already used at c.csv:2")
 
 
 def test_likely_slips_are_noted_once():

@@ -12,9 +12,8 @@ import pyarrow.parquet
 import pytest
 
 from gridledger.common import exact_json
-from gridledger.config.cases.imported_answers import read_answers
 from gridledger.config.settings import read_environment
-from support.inputs import case_refusal, grid_of, prompts_of, refusal, rows_of, write
+from support.inputs import answers_in, case_refusal, grid_of, prompts_of, refusal, rows_of, write
 from support.paths import shared_data
 
 CSV = 'id,country,expected\n0005,"Côte, d’Ivoire",NO\n6,São Tomé,1.10\n'
@@ -245,18 +244,23 @@ def test_a_missing_extra_says_how_to_install_it(extra, module, monkeypatch):
     ],
 )
 def test_answers(name, content):
-    answers = [(a.case, a.text, a.repeat, a.finish_reason) for a in read_answers(write(name, content), [])]
+    answers = [(a.case, a.text, a.repeat, a.finish_reason) for a in answers_in(write(name, content))]
     assert answers == [("0005", "1.10", 1, None), ("6", "", 2, "length")]
 
 
 def test_bad_answers():
-    rows = [{"case": 1, "text": "a"}, {"case": "1", "text": "b"}, {"case": 2}, {"case": 3, "text": "", "repeat": 0}]
+    rows = [
+        {"case": 1, "text": "a"},
+        {"case": "1", "text": "b", "repeat": 1},
+        {"case": 2},
+        {"case": 3, "text": "", "repeat": 0},
+    ]
     path = write("a.jsonl", "\n".join(map(json.dumps, rows)))
-    repeated, no_text, bad_repeat = refusal(lambda: list(read_answers(path, [])))
-    assert repeated.startswith("a.jsonl:2: case `1` already has an answer on line 1")
-    assert no_text.startswith("a.jsonl:3: an answer needs `case` and `text`")
+    repeated, no_text, bad_repeat = refusal(lambda: answers_in(path))
+    assert repeated.startswith("a.jsonl:2: case `1` already has an answer for this repeat, on line 1")
+    assert no_text.startswith("a.jsonl:3: an answer needs `text`")
     assert bad_repeat.startswith("a.jsonl:4: `repeat` must be")
-    assert "no answers" in refusal(lambda: list(read_answers(write("a.csv", ""), [])))[0]
+    assert "no answers" in refusal(lambda: answers_in(write("a.csv", "")))[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])

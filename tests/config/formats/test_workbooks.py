@@ -3,8 +3,7 @@ import datetime
 import openpyxl
 import pytest
 
-from gridledger.config.cases.imported_answers import read_answers
-from support.inputs import case_refusal, grid_of, prompts_of, refusal, rows_of, write
+from support.inputs import answers_in, case_refusal, grid_of, prompts_of, refusal, rows_of, write
 
 HEADER = ["topic", "input", "expected"]
 
@@ -67,7 +66,7 @@ def test_an_error_elsewhere_is_passed_over_or_noted():
 
 def test_an_error_is_no_imported_answer(tmp_path):
     path = tmp_path / saved([["case", "text"], ["1", "#VALUE!"]])
-    assert "cell B2 holds the error" in refusal(lambda: list(read_answers(path, [])))[0]
+    assert "cell B2 holds the error" in refusal(lambda: answers_in(path))[0]
 
 
 def test_codes_and_durations_read_as_they_show():

@@ -69,7 +69,7 @@ def test_models_take_the_defaults_unless_they_set_or_unset_them(full):
     assert type(big.temperature) is float
     assert (big.price, str(cold.price.input), plain.stop, plain.max_tokens) == (None, "0.10", ("END",), 100)
     assert cold.provider.base_url == "http://127.0.0.1:8000/v1"
-    assert (recorded.provider, full.models[3].answers) == (None, full.folder / "old.jsonl")
+    assert (recorded.provider, full.models[3].answers.path) == (None, full.folder / "old.jsonl")
     assert full.models[1].place == "study/capitals.yaml:11"
 
 
@@ -255,7 +255,10 @@ def test_the_json_schema_takes_every_short_form_and_refuses_typos():
 
 
 def test_the_manual_names_every_key():
-    pages = [(ROOT / "docs" / name).read_text("utf-8") for name in ("grid-file.md", "case-files.md", "graders.md")]
+    pages = [
+        (ROOT / "docs" / name).read_text("utf-8")
+        for name in ("grid-file.md", "case-files.md", "graders.md", "sweeps.md")
+    ]
     schema = grid_json_schema()
     keys = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
     assert [key for key in keys if f"`{key}`" not in "".join(pages)] == []

@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from gridledger.config.cases.imported_answers import read_answers
 from gridledger.config.grid.load import load_grid
-from support.inputs import refusal, write
+from support.inputs import answers_in, refusal, write
 
 KEY = "sk-live/0123456789abcdefghij"
 LAB = {"providers": {"lab": {"base_url": "http://127.0.0.1:8000/v1", "api_key_env": "LAB"}}, "models": ["lab/m"]}
@@ -37,5 +36,5 @@ def test_a_key_in_a_file_that_is_stored_is_refused(file, content, settings, vari
 
 def test_a_key_in_an_imported_answer_is_refused():
     answers = write("a.csv", f"case,text\n1,It is {KEY}\n")
-    (problem,) = refusal(lambda: list(read_answers(answers, [], load({"LAB": KEY}).keys)))
+    (problem,) = refusal(lambda: answers_in(answers, load({"LAB": KEY}).keys))
     assert problem.startswith("a.csv:2: this is the value of LAB")

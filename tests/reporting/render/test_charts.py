@@ -2,12 +2,14 @@
 
 import math
 import re
+from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
 
 import gridledger
-from gridledger.reporting.render.html import render_body
+from gridledger.reporting.render.charts import short_names
+from gridledger.reporting.render.html import body_pieces
 from gridledger.reporting.render.svg import Axis
 
 
@@ -18,7 +20,9 @@ def report(finished):
 
 def drawn(report):
     """The first view's scores and costs, and the outcomes."""
-    charts = [ElementTree.fromstring(svg) for svg in re.findall(r"<svg.*?</svg>", render_body(report), re.DOTALL)]
+    charts = [
+        ElementTree.fromstring(svg) for svg in re.findall(r"<svg.*?</svg>", "".join(body_pieces(report)), re.DOTALL)
+    ]
     return charts[0], charts[1], charts[-1]
 
 
@@ -85,3 +89,24 @@ def test_a_bar_holds_every_job_once_in_the_colour_of_its_ending(report):
 )
 def test_ticks_are_few_and_round(axis, least_step, labels):
     assert " ".join(axis.ticks(least_step)) == labels
+
+
+@pytest.mark.slow
+def test_models_at_one_point_do_not_hide_one_another(report):
+    alike = {"known_usd": "0.5", "cost_usd": "0.5", "mean_score": 1.0, "interval": [0.9, 1.0]}
+    svg = drawn(report | {"views": [report["views"][0] | {"models": [each | alike for each in by_rank(report)]}]})[1]
+    places = [numbers(point.get("transform")) for point in svg.findall("g/g")]
+    assert len(places) == 3 and all(math.dist(*pair) >= 20 for pair in combinations(places, 2))
+    assert len(svg.findall("g/path[@class='leader']")) == 2
+
+
+@pytest.mark.parametrize("most", [28, 46])
+def test_long_names_keep_what_tells_them_apart(most):
+    sizes = ["1b", "3b", "8b", "70b", "405b"]
+    labels = short_names(
+        [f"a-long-router/some-lab/big-family-{size}-instruct-turbo-2026-preview-fp8" for size in sizes], most
+    )
+    assert [f"{size}-" in label and len(label) <= most for size, label in zip(sizes, labels.values(), strict=True)] == [
+        True
+    ] * 5
+    assert len(set(short_names(["x" * 90, "x" * 91, "short"], most).values())) == 3

@@ -55,7 +55,7 @@ def grid_of(*models, cases=3):
 
 def start(db_url, grid):
     """As `run` does. Returns what was amended."""
-    draft, name = read_grid(db_url, grid, GridOptions(), {})
+    draft, name, _ = read_grid(db_url, grid, GridOptions(), {})
     with draft, Ledger(db_url, create=True) as ledger, ledger.write(name, create=True) as books:
         changes = write_plan(books, draft, None, None) + pricing.reprice(books, {})
         run_control.start(books, "embedded")

@@ -1,0 +1,116 @@
+"""The functions that only read a run or a bundle."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..audit.open_run_or_bundle import read_source
+from ..audit.verify import Verification
+from ..common.errors import InputError
+from ..common.spilled_rows import in_memory
+from ..config.settings import database_url
+from ..ledger.store import Ledger, NoSuchRun
+from ..result_types import Overview, Report, Row
+from .callables import with_files_for_callables
+from .keywords import in_keywords
+from .notebook import shown_as_a_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Target = str | os.PathLike[str] | None
+
+_BY_NAME = ("axes", "scores", "valid", "reasons", "extracted", "metrics", "fields")
+
+
+def target_text(name: Target) -> str | None:
+    return os.path.abspath(name) if isinstance(name, os.PathLike) else name
+
+
+@in_keywords
+def report(
+    name: Target = None,
+    *,
+    view: str | None = None,
+    cases: bool = False,
+    baseline: Target = None,
+    aggregate: str | None = None,
+    db: str | None = None,
+) -> Report:
+    """What `report --json` prints, for a run or a bundle."""
+    from ..reporting.gather import ReportOptions, gather
+
+    url, options = database_url(db), ReportOptions(view, cases, (), aggregate, target_text(baseline))
+    with read_source(url, target_text(name)) as (ledger, books):
+        return shown_as_a_table(in_memory(gather(url, ledger.database, books, options)))
+
+
+@in_keywords
+def rows(name: Target = None, *, db: str | None = None) -> list[Row]:
+    """A row for every job, as `export` writes them."""
+    from ..reporting.job_rows import rows as job_rows
+
+    with read_source(database_url(db), target_text(name)) as (_, books):
+        return list(job_rows(books))
+
+
+def table(name: Target = None, *, db: str | None = None) -> "DataFrame":
+    """The rows as a pandas DataFrame, with a column for each view, field and axis, and with money as numbers."""
+    try:
+        import pandas
+    except ImportError:
+        raise InputError("table() needs pandas: pip install 'gridledger[pandas]'.") from None
+    frame = pandas.DataFrame(map(_flat, rows(name, db=db)))
+    is_number = frame.columns.str.fullmatch(r"[a-z_]+_usd|seconds|scores\..*")
+    return frame.astype(dict.fromkeys(frame.columns[is_number], float))
+
+
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    plain = {key: value for key, value in row.items() if key not in _BY_NAME}
+    return plain | {f"{key}.{name}": value for key in _BY_NAME for name, value in row[key].items()}
+
+
+@in_keywords
+def compare(
+    *names: str | os.PathLike[str], view: str | None = None, aggregate: str | None = None, db: str | None = None
+) -> dict[str, Any]:
+    """`compare(run, a, b)`, or `compare(a, b)` in the latest run: what `compare --json` prints."""
+    from ..reporting.compare import compare_models
+    from ..reporting.find_by_name import find_aggregate, find_side, find_view
+
+    if len(names) not in (2, 3):
+        raise InputError(f"compare takes two models, or a run and two models, not {len(names)} names.")
+    with read_source(database_url(db), target_text(names[0]) if len(names) == 3 else None) as (ledger, books):
+        a, b = (find_side(books, str(name)) for name in names[-2:])
+        found = compare_models(ledger.database, books, find_view(books, view), a, b, find_aggregate(books, aggregate))
+    return in_memory(found)
+
+
+@in_keywords
+def runs(*, db: str | None = None) -> list[Overview]:
+    """Every run in the ledger, the latest first."""
+    from ..reporting.status.snapshot import overviews
+
+    try:
+        with Ledger(database_url(db), read_only=True) as ledger:
+            return overviews(ledger)
+    except NoSuchRun:
+        if db:
+            raise
+        return []
+
+
+@in_keywords
+def verify(
+    name: Target = None,
+    *,
+    checkpoint: str | None = None,
+    regrade: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    db: str | None = None,
+) -> Verification:
+    """Audit a run or a bundle. The result is true if it passed, and otherwise names the first bad place."""
+    from ..reporting.bundle_report import check_report
+    from ..scheduler.runs.verify_grades import audit
+
+    grid = None if regrade is None else with_files_for_callables(regrade)
+    return audit(database_url(db), target_text(name), checkpoint, grid, check_report)

@@ -1,0 +1,92 @@
+"""`fewshot`: the worked cases that stand before a case as chat turns. All the cases of a group get the same ones."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...common.errors import FieldError, Problems, fault, quoted
+from ..case import SYSTEM_ROLES, Message
+from ..grid.file_entries import FewshotEntry
+from ..grid.prompts import Prompt
+from ..grid.templates import Template, UnknownVariable
+from .chosen_rows import Chosen, ChosenRows, RowSource
+from .field_roles import find_field
+from .sampling import first_ranked, group_of
+
+_SPARE = 20  # for the case itself, and its copies under other ids
+_SPLIT = re.compile(r"[_.-](test|dev|train|val|valid|validation)$")
+
+
+@dataclass(frozen=True)
+class ShotSource:
+    rows: RowSource
+    entry: FewshotEntry
+    reply: Template
+
+
+class _Shot(NamedTuple):
+    position: int
+    fields: dict[str, Any]
+    question: list[Message]
+    reply: Message
+
+
+class Shots:
+    def __init__(
+        self,
+        source: ShotSource,
+        rows: ChosenRows,
+        most: int,
+        values_of: Callable[[Prompt, Chosen], dict[str, Any]],
+        problems: Problems,
+    ) -> None:
+        self._entry, self._reply, self._values_of = source.entry, source.reply, values_of
+        self._ranked = first_ranked(rows, most + _SPARE, source.entry.seed, self._group, lambda chosen: chosen)
+        self._shots: dict[tuple[int, str], list[_Shot]] = {}
+        rows.check_whole()
+        problems.raise_if_any()
+
+    def _group(self, chosen: Chosen) -> str:
+        """anatomy_dev holds the shots for anatomy_test."""
+        group = group_of(chosen, self._entry.per)
+        return _SPLIT.sub("", group) if self._entry.per == self._entry.file_field else group
+
+    def before(self, case: Chosen, prompt: Prompt, question: list[Message]) -> list[Message]:
+        """In their file's order, so that a published set of exactly n is sent as published."""
+        group, fields, asked = self._group(case), self._fields(case), _without_system(question)
+        if (key := (id(prompt), group)) not in self._shots:
+            self._shots[key] = [self._shot(prompt, *each) for each in self._ranked.get(group, ())]
+        others = [shot for shot in self._shots[key] if shot.question != asked and shot.fields != fields]
+        if len(others) < prompt.shots:
+            among = f" with {quoted(group)} as their {self._entry.per}" * bool(self._entry.per)
+            raise FieldError(
+                f"it needs {prompt.shots} shots, but `fewshot` has {len(others)} other cases{among}. "
+                "Lower `n`, or add some."
+            )
+        chosen = sorted(others[: prompt.shots], key=lambda shot: shot.position)
+        return [message for shot in chosen for message in (*shot.question, shot.reply)]
+
+    def _fields(self, chosen: Chosen) -> dict[str, Any]:
+        apart = chosen.columns.id, self._entry.file_field
+        return {name: value for name, value in chosen.row.items() if name not in apart}
+
+    def _shot(self, prompt: Prompt, position: int, chosen: Chosen) -> _Shot:
+        row, columns, values = chosen.row, chosen.columns, self._values_of(prompt, chosen)
+        try:
+            question = _without_system(prompt.question(values, row[columns.input] if columns.input else None))
+            values |= {name: row[found] for name in self._reply.variables if (found := find_field(row, name))}
+            if columns.expected and row[columns.expected] not in (None, ""):
+                values["expected"] = row[columns.expected]
+            if not (reply := self._reply.render(values)).strip():
+                raise FieldError("its reply is empty. Fill it in, or `exclude` it.")
+        except UnknownVariable as error:
+            fix = "Name its field in `fewshot.expected`, or write a `reply`." if error.name == "expected" else "Add it."
+            raise fault(chosen.place, f"this shot has no {quoted(error.name)}. {fix}") from None
+        except FieldError as error:
+            raise fault(chosen.place, f"as a shot: {error}") from None
+        return _Shot(position, self._fields(chosen), question, {"role": "assistant", "content": reply})
+
+
+def _without_system(messages: list[Message]) -> list[Message]:
+    return [each for each in messages if each["role"] not in SYSTEM_ROLES]

@@ -1,0 +1,132 @@
+"""`matrix`: makes a `models` entry for every model under every combination of the axes' values."""
+
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+from ...common import exact_json
+from ...common.errors import Problems, note, quoted
+from ..cases.field_roles import CONTROL_CHARACTER
+from ..formats.yamlfile import KeyPath
+from ..limits import MAX_MODELS, MAX_NAME_CHARS
+from ..specs import axes_suffix
+from . import own_system
+from .document import Document, section_at
+from .schema import ModelEntry, ModelSettings
+from .value_types import as_setting
+
+_LONGEST_LABEL = 40
+_TAKE_MAPPINGS = {"json_schema", "extra_body", "route", "price", "headers", "seed", "vars"}
+_PROMPT_KEYS = {"prompt", "prompt_file"}
+
+
+class _Condition(NamedTuple):
+    label: Any
+    settings: ModelSettings
+    path: KeyPath
+
+
+@dataclass(frozen=True)
+class Combination:
+    entry: ModelEntry
+    path: KeyPath
+    axes: dict[str, Any] = field(default_factory=dict)
+    swept_vars: dict[str, KeyPath] = field(default_factory=dict)
+
+
+class Matrix:
+    def __init__(self, document: Document, axes: dict[str, Any], notes: list[str], problems: Problems) -> None:
+        self._document, self._notes, self._problems = document, notes, problems
+        self._axes = {name: self._conditions(name, values) for name, values in axes.items()}
+        setters: dict[str, str] = {}
+        for name, conditions in self._axes.items():
+            for key in sorted({key for each in conditions for key in _keys(each.settings)}):
+                if (other := setters.setdefault(key, name)) != name:
+                    self._add(("matrix", name), f"the axis {quoted(other)} sets {quoted(key)} too. Keep it in one.")
+
+    def _add(self, path: KeyPath, message: str) -> None:
+        self._problems.add(self._document.place(*path), message)
+
+    def _conditions(self, name: str, values: list[Any] | dict[str, Any]) -> list[_Condition]:
+        is_setting, conditions = name in ModelSettings.model_fields, []
+        if not name.isidentifier():
+            self._add(("matrix", name), "an axis needs a name of letters, digits and _.")
+        for key, value in values.items() if isinstance(values, dict) else enumerate(values):
+            path: KeyPath = ("matrix", name, key)
+            is_mapping = isinstance(key, str) and isinstance(value, dict) and (is_setting or value.keys() != {"file"})
+            is_own_value = (
+                is_mapping and value and not value.keys() & ModelSettings.model_fields.keys() and name in _TAKE_MAPPINGS
+            )
+            written = (
+                value if is_mapping and not is_own_value else {name: value} if is_setting else {"vars": {name: value}}
+            )
+            settings = section_at(self._document, ModelSettings, written, path, self._problems)
+            label = (
+                key
+                if isinstance(key, str)
+                else as_setting(value)
+                if is_setting or not isinstance(value, str)
+                else value
+            )
+            text = exact_json.as_text(label)
+            if len(text) > _LONGEST_LABEL or not text.strip() or CONTROL_CHARACTER.search(text):
+                fix = f"Give each value a short name, as in `{name}: {{first: ..., second: ...}}`."
+                self._add(path, f"this value cannot stand in a model's name. {fix}")
+            elif any(
+                exact_json.as_text(each.label) == text or (type(label) is not bool and each.label == label)
+                for each in conditions
+            ):
+                self._add(path, f"the axis has {quoted(text)} twice. Keep one.")
+            elif settings:
+                conditions.append(_Condition(str(label) if isinstance(label, str) else label, settings, path))
+        return conditions
+
+    def combinations(self, entries: list[ModelEntry]) -> list[Combination]:
+        taken = [self._axes_for(entry, ("models", index)) for index, entry in enumerate(entries)]
+        if sum(prod(map(len, axes.values())) for axes in taken) > MAX_MODELS:
+            self._add(("matrix",), f"models x combinations is over the limit of {MAX_MODELS:,}. Split the grid.")
+            taken = [{} for _ in entries]
+        return [
+            self._combined(entry, index, dict(zip(axes, conditions, strict=True)))
+            for index, (entry, axes) in enumerate(zip(entries, taken, strict=True))
+            for conditions in product(*axes.values())
+        ]
+
+    def _axes_for(self, entry: ModelEntry, path: KeyPath) -> dict[str, list[_Condition]]:
+        """Answers made elsewhere take none, and the user's own system only those whose settings it has."""
+        kind, place, taken = own_system.kind_of(entry), self._document.place(*path), {}
+        for name, conditions in self._axes.items():
+            keys = {key for each in conditions for key in each.settings.model_fields_set}
+            if entry.answers or (kind and not keys <= own_system.settings_of(kind)):
+                note(self._notes, f"{place}: the axis {quoted(name)} does not apply to this entry.")
+            elif conditions:
+                taken[name] = conditions
+                for key in sorted(_keys(entry) & {key for each in conditions for key in _keys(each.settings)}):
+                    note(self._notes, f"{place}: the axis {quoted(name)} replaces this entry's own {quoted(key)}.")
+        return taken
+
+    def _combined(self, entry: ModelEntry, index: int, conditions: dict[str, _Condition]) -> Combination:
+        if not conditions:
+            return Combination(entry, ("models", index), entry.axes or {})
+        origins = self._document.origins
+        path: KeyPath = ("combinations", len(origins))
+        origins[path] = ("models", index)
+        settings = {key: getattr(entry, key) for key in entry.model_fields_set}
+        swept_vars: dict[str, KeyPath] = {}
+        for _, given, origin in conditions.values():
+            if given.model_fields_set & _PROMPT_KEYS:
+                settings = {key: settings[key] for key in settings.keys() - _PROMPT_KEYS}
+            for key in given.model_fields_set:
+                origins[*path, key] = (*origin, key)
+                settings[key] = getattr(given, key) if key != "vars" else (settings.get(key) or {}) | (given.vars or {})
+            swept_vars |= dict.fromkeys(given.vars or (), origin)
+        axes = (entry.axes or {}) | {name: condition.label for name, condition in conditions.items()}
+        if len((entry.name or entry.model or "") + axes_suffix(axes)) > MAX_NAME_CHARS:
+            self._add(path, f"with its axes, this model's name is over {MAX_NAME_CHARS} characters. Shorten some.")
+        return Combination(ModelEntry.model_construct(set(settings), **settings), path, axes, swept_vars)
+
+
+def _keys(settings: ModelSettings) -> set[str]:
+    named = {"prompt" if key in _PROMPT_KEYS else key for key in settings.model_fields_set - {"vars"}}
+    return named | {f"vars.{name}" for name in settings.vars or ()}

@@ -1,0 +1,49 @@
+"""`--fail-under` and `--fail-on-drop`: why a report fails them, if it does. Retired models are held to neither."""
+
+from collections.abc import Iterator
+
+from ..common.display_text import counted
+from ..result_types import Baseline, BaselineModel, ModelScores, Report
+from .render.number_text import difference
+
+
+def under(report: Report, least: float, aggregate: str | None) -> Iterator[str]:
+    if not report["views"]:
+        yield "the grid has no graders, so there are no scores"
+    for model in (model for view in report["views"][:1] for model in view["models"] if not model["retired"]):
+        if (score := _score(report, model, aggregate)) is None:
+            yield f"{model['name']} has no score"
+        elif score < least:
+            yield f"{model['name']} scores {score}" + " in this pilot" * bool(model["outside_pilot"])
+
+
+def _score(report: Report, model: ModelScores, aggregate: str | None) -> float | None:
+    """A pilot has a score once each of its own jobs has."""
+    is_done_pilot = model["outside_pilot"] and model["scored"] + model["outside_pilot"] == model["jobs"]
+    if aggregate is None:
+        return model["partial_mean_score"] if is_done_pilot else model["mean_score"]
+    found = model["aggregates"][aggregate]
+    is_whole = found["cases"] * report["repeats"] == model["scored"]
+    return found["partial_score"] if is_done_pilot and is_whole else found["score"]
+
+
+def dropped(baseline: Baseline, most: float) -> Iterator[str]:
+    for model in baseline["models"]:
+        if why := model["not_comparable"]:
+            yield f"{model['name']} cannot be compared, as {why}"
+        elif _fell(model["difference"], model["interval"], most):
+            gap, bounds = difference(model["difference"], model["interval"])
+            yield f"{model['name']} fell by {gap[1:]} (95% interval {bounds}){_outage(model, most)}"
+
+
+def _fell(gap: float | None, bounds: list[float] | None, most: float) -> bool:
+    return gap is not None and bounds is not None and -gap > most and bounds[1] < 0
+
+
+def _outage(model: BaselineModel, most: float) -> str:
+    if not model["failed"]:
+        return ""
+    also = _fell(model["answered_difference"], model["answered_interval"], most)
+    return f", with failed calls in {counted(len(model['failed']), 'case')}: " + (
+        "its answers fell too" if also else "without those it would pass, and `resume --reask` asks them again"
+    )

@@ -1,0 +1,124 @@
+"""The tables that set a view's models against one another: on shared cases, by aggregate, by axis and in pairs."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+from ...common.display_text import counted
+from ...common.exact_json import as_text
+from ...result_types import AggregateScore, Baseline, BaselineModel, ModelScores, Neighbours, View
+from .blocks import Block, Facts, Notes, Section, Shaded, Table
+from .number_text import NOTHING, difference, interval, listed, score
+from .report_tables import best_score, link_to, matrix, ranked
+
+_MOST_CASES = 30
+
+
+def common(view: View) -> Iterator[Table]:
+    if found := view["common"]:
+        models = sorted(found["models"], key=lambda model: -(model["mean_score"] or 0))
+        rows = [[model["name"], score(model["mean_score"]), interval(model["interval"])] for model in models]
+        title = f"On the {counted(found['cases'], 'case')} that all these models have finished"
+        yield Table(title, ["Model", "Score", "95% interval"], rows, row_links=[*map(link_to, models)])
+
+
+def aggregate_text(found: AggregateScore) -> tuple[str, str]:
+    if found["partial_score"] is not None:
+        return f"({score(found['partial_score'])})", f"({interval(found['partial_interval'])})"
+    return score(found["score"]), interval(found["interval"])
+
+
+def aggregates(view: View) -> Iterator[Table]:
+    models = ranked(view["models"])
+    if names := list(models[0]["aggregates"]):
+        rows = [
+            [m["name"], *(text for name in names for text in aggregate_text(m["aggregates"][name]))] for m in models
+        ]
+        yield Table(
+            "Aggregates",
+            ["Model", *(heading for name in names for heading in (name, "95% interval"))],
+            rows,
+            row_links=[*map(link_to, models)],
+        )
+
+
+def by_axes(axes: dict[str, list[Any]], view: View) -> Iterator[Table]:
+    for axis, values in axes.items():
+        swept, texts = [model for model in view["models"] if axis in model["axes"]], [*map(as_text, values)]
+        entries = {
+            entry: [m for m in swept if m["entry"] == entry] for entry in dict.fromkeys(m["entry"] for m in swept)
+        }
+        entries |= {"All models": swept} if len(entries) > 1 else {}
+        rows = [
+            (
+                (entry, {} if models is swept else {"model": entry}),
+                [_mean_of([m for m in models if as_text(m["axes"][axis]) == text]) for text in texts],
+            )
+            for entry, models in entries.items()
+        ]
+        across = [(text, {"axis": f"{axis}={text}"}) for text in texts]
+        note = f"To test a difference: gridledger compare {axis}={texts[0]} {axis}={texts[-1]}" * (len(texts) > 1)
+        yield matrix(f"Score by {axis}" + ", over the other axes" * (len(axes) > 1), axis, across, rows, note)
+
+
+def _mean_of(models: Sequence[ModelScores]) -> str:
+    scores = [each for model in models if (each := best_score(model)) is not None]
+    if not scores or len(scores) < len(models):
+        return NOTHING
+    is_partial = any(model["mean_score"] is None for model in models)
+    return Shaded(f"({score(fmean(scores))})" if is_partial else score(fmean(scores)), fmean(scores))
+
+
+def neighbours(view: View) -> Iterator[Table]:
+    def row(pair: Neighbours) -> list[str]:
+        verdict = "no shared case" if not pair["paired"] else "no clear difference"
+        verdict = {pair["a"]: "A is better", pair["b"]: "B is better"}.get(pair["better"] or "", verdict)
+        cases = f"A wins {pair['wins']:,} and loses {pair['losses']:,} of {pair['paired']:,}"
+        cases += f", such as {listed(pair['most_different'][:3])}" * bool(pair["most_different"])
+        return [pair["a"], pair["b"], verdict, *difference(pair["difference"], pair["interval"]), cases]
+
+    if view["neighbours"]:
+        note = "Paired by case, which can tell two models apart even where their own intervals overlap."
+        columns = ["A", "B", "Verdict", "A - B", "95% interval", "Cases"]
+        yield Table(
+            "Each model against the next",
+            columns,
+            [*map(row, view["neighbours"])],
+            2,
+            [2, 5],
+            note,
+            row_links=[{"page": "compare", "a": each["a"], "b": each["b"]} for each in view["neighbours"]],
+        )
+
+
+def baseline(found: Baseline) -> Section:
+    def row(model: BaselineModel) -> list[str]:
+        bounds = model["interval"]
+        verdict = "worse" if bounds and bounds[1] < 0 else "better" if bounds and bounds[0] > 0 else "no clear change"
+        return [
+            model["name"],
+            score(model["baseline_score"]),
+            score(model["score"]),
+            *difference(model["difference"], bounds),
+            f"{model['paired']:,}",
+            f"not comparable: {why}" if (why := model["not_comparable"]) else verdict,
+        ]
+
+    columns = ["Model", "Before", "Now", "Change", "95% interval", "Cases", "Verdict"]
+    by = f"In the view {found['view']}" + f", by {found['aggregate']}" * bool(found["aggregate"]) + ", paired by case."
+    blocks: list[Block] = [
+        Table("", columns, [*map(row, found["models"])], prose=[6], note=by, row_links=[*map(link_to, found["models"])])
+    ]
+    blocks += [Notes(found["differences"])] if found["differences"] else []
+    blocks += [Facts(pairs, model["name"]) for model in found["models"] if (pairs := _changed_cases(model))]
+    return Section(f"Against {found['run']}{', simulated' * found['simulated']}", blocks)
+
+
+def _changed_cases(model: BaselineModel) -> list[tuple[str, str]]:
+    named = {"Worse answers": model["worse"], "Failed calls": model["failed"]}
+    pairs = [(f"{title} ({len(ids):,})", listed(ids, _MOST_CASES)) for title, ids in named.items() if ids]
+    pairs += [("Failed before", counted(before, "case"))] if (before := model["failed_in_baseline"]) else []
+    if (model["failed"] or before) and model["answered_interval"]:
+        change = difference(model["answered_difference"], model["answered_interval"])
+        pairs.append(("Without failed calls", ", 95% interval ".join(change)))
+    return pairs

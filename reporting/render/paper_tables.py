@@ -1,0 +1,108 @@
+"""The score table alone, for a paper or a sheet: LaTeX, or CSV with plain numbers."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...common.display_text import printable
+from ...result_types import ModelScores, Report, View
+from ..export import Sheet
+from .comparison_tables import aggregate_text
+from .number_text import interval, mean
+from .report_tables import cost_text, ranked
+
+_SPECIAL = re.compile(r"[\\&%$#_{}~^<>|\[\]*\"`]|-(?=-)")
+_SPELT = {
+    "\\": "backslash",
+    "~": "asciitilde",
+    "^": "asciicircum",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+    "`": "asciigrave",
+}
+_PARTIAL = "In brackets: over only the jobs that have a score."
+_PROVISIONAL = "* Lost replies count as 0."
+
+
+def _escape(text: str) -> str:
+    def spelt(found: re.Match[str]) -> str:
+        mark = found[0]
+        return rf"\text{_SPELT[mark]}{{}}" if mark in _SPELT else f"\\{mark}" if mark in "&%$#_{}" else f"{{{mark}}}"
+
+    return _SPECIAL.sub(spelt, printable(text))
+
+
+def _row(cells: list[str]) -> str:
+    return " & ".join(cells) + " \\\\\n"
+
+
+def latex_lines(report: Report) -> Iterator[str]:
+    """A `tabular` for each view. It needs no package."""
+    yield f"% {printable(report['run'])}, checkpoint {report['checkpoint']}\n"
+    yield from (f"% {printable(notice['text'])}\n" for notice in report["notices"])
+    for view in report["views"]:
+        models, names = ranked(view["models"]), list(view["models"][0]["aggregates"])
+        headings = ["Model", *(text for name in (view["name"], *names) for text in (name, "95% interval")), "US$"]
+        yield f"\n\\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}\n"
+        yield f"\\hline\n{_row([*map(_escape, headings)])}\\hline\n"
+        for model in models:
+            bounds = (
+                f"({interval(model['partial_interval'])})" if model["partial_interval"] else interval(model["interval"])
+            )
+            figures = [
+                mean(model),
+                bounds,
+                *(text for name in names for text in aggregate_text(model["aggregates"][name])),
+            ]
+            yield _row([_escape(model["name"]), *(each.replace("-", "--") for each in figures), cost_text(model)])
+        yield "\\hline\n"
+        for note in _notes(report, view):
+            yield _row([rf"\multicolumn{{{len(headings)}}}{{l}}{{\footnotesize {_escape(note)}}}"])
+        yield "\\end{tabular}\n"
+
+
+def _notes(report: Report, view: View) -> list[str]:
+    holds = {
+        "Simulated: these figures say nothing about any real model.": report["simulated"],
+        "The grader dates from after the first answer.": view["post_hoc"],
+        _PARTIAL: any(model["partial_mean_score"] is not None for model in view["models"]),
+        _PROVISIONAL: any(model["provisional"] for model in view["models"]),
+    }
+    return [note for note, is_due in holds.items() if is_due]
+
+
+def csv_text(report: Report) -> str:
+    """A row for each view and model. A score that is not final is empty."""
+    rows = [_csv_row(report, view, model) for view in report["views"] for model in ranked(view["models"])]
+    text, sheet = io.StringIO("\ufeff"), Sheet()
+    text.seek(1)
+    csv.writer(text).writerows(map(sheet.cells, [*map(list, rows[:1]), *(row.values() for row in rows)]))
+    return text.getvalue()
+
+
+def _csv_row(report: Report, view: View, model: ModelScores) -> dict[str, Any]:
+    def with_bounds(name: str, value: float | None, bounds: list[float] | None) -> dict[str, float | None]:
+        low, high = bounds or (None, None)
+        return {name: value, f"{name}_low": low, f"{name}_high": high}
+
+    row = {"model": model["name"], "view": view["name"]} | {
+        f"axes.{name}": model["axes"].get(name) for name in report["axes"]
+    }
+    row |= with_bounds("score", model["mean_score"], model["interval"])
+    for name, found in model["aggregates"].items():
+        row |= with_bounds(name, found["score"], found["interval"])
+    kept = (
+        "partial_mean_score",
+        "provisional",
+        "withheld",
+        "jobs",
+        "scored",
+        "perfect",
+        "valid",
+        "cost_usd",
+        "known_usd",
+    )
+    return row | {name: model[name] for name in kept} | {"post_hoc": view["post_hoc"], "simulated": report["simulated"]}

@@ -1,0 +1,76 @@
+"""The ways to make one figure of a model's scores: the mean, a macro average, pass@k and the majority's vote."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from math import comb
+from statistics import fmean
+
+from ...config.grid.aggregates import MACRO, MAJORITY, PASS_AT
+from ...result_types import AggregateScore
+from ..job_score import Score
+from .case_walk import CaseJobs, labels
+from .statistics import MacroSample, Sample
+
+
+class Aggregate:
+    def __init__(self, name: str | None) -> None:
+        """With no name, the mean."""
+        self.name = name
+        self.field = name.removeprefix(MACRO) if name and name.startswith(MACRO) else None
+        self.fields = [self.field] if self.field else []
+        self.needs_every_repeat = name is not None and self.field is None
+
+    def sample(self) -> Sample | MacroSample:
+        return MacroSample() if self.field else Sample()
+
+    def groups(self, case: CaseJobs) -> Collection[str]:
+        return labels(case.fields.get(self.field)) if self.field else ()
+
+    def of_case(self, repeats: Sequence[Score]) -> float | None:
+        """None until they all have a score."""
+        scores = [each.score for each in repeats if each.score is not None]
+        if not scores or len(scores) < len(repeats):
+            return None
+        if self.name == MAJORITY:
+            return _majority(repeats)
+        if self.name and self.name.startswith(PASS_AT):
+            k, misses = int(self.name.removeprefix(PASS_AT)), sum(not each.perfect for each in repeats)
+            return 1 - comb(misses, k) / comb(len(repeats), k) if k <= len(repeats) else None
+        return sum(scores) / len(scores)
+
+
+def lacks_a_vote(score: Score) -> bool:
+    """A judge's `extracted` is its own verdict, not the answer."""
+    return score.valid and (score.extracted is None or score.is_judged)
+
+
+def _majority(repeats: Sequence[Score]) -> float | None:
+    """Failed calls and invalid answers have no vote."""
+    if any(map(lacks_a_vote, repeats)):
+        return None
+    votes: defaultdict[str, list[float]] = defaultdict(list)
+    for each in repeats:
+        if each.valid:
+            votes[(each.extracted or "").strip()].append(each.score or 0)
+    most = max(map(len, votes.values()), default=0)
+    return fmean(score for scores in votes.values() if len(scores) == most for score in scores) if votes else 0.0
+
+
+class AggregateTally:
+    def __init__(self, aggregate: Aggregate) -> None:
+        self._aggregate, self._sample = aggregate, aggregate.sample()
+
+    def add(self, case: CaseJobs, repeats: Sequence[Score]) -> None:
+        if (value := self._aggregate.of_case(repeats)) is not None:
+            self._sample.add(case.unit, value, self._aggregate.groups(case))
+
+    def summary(self, cases: int, withheld: bool) -> AggregateScore:
+        sample = self._sample
+        is_final, is_partial = not withheld and sample.count == cases, not withheld and sample.count < cases
+        return {
+            "score": sample.mean() if is_final else None,
+            "interval": sample.score_interval() if is_final else None,
+            "partial_score": sample.mean() if is_partial else None,
+            "partial_interval": sample.score_interval() if is_partial else None,
+            "cases": sample.count,
+        }

@@ -1,0 +1,206 @@
+"""`unpack`: a grid that asks and grades just as a run did, written from its plan. It runs no code.
+
+The plan holds each prompt as it was rendered, not the files that it was rendered from, so the grid sends those.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import orjson
+import yaml
+
+from ..audit.bundle_files import is_zip, writing
+from ..common import exact_json
+from ..common.errors import InputError
+from ..config.case import Case
+from ..config.grid.aggregates import MACRO, MAJORITY, PASS_AT
+from ..config.specs import GraderSpec, ModelSpec
+from ..ledger.books import Books
+from ..ledger.plan_format import PlannedCase, PlannedModel, axes_of
+from ..ledger.storage.row_io import chunks
+from ..ledger.tables import Lane
+from .export import json_bytes
+from .job_rows import rows
+
+GRID = "grid.yaml"
+_ID, _EXPECTED, _SENT = "case_id_", "expected_", "sent_{}_"  # no field is likely to have these very names
+_NOT_SETTINGS = {
+    "name",
+    "provider",
+    "model",
+    "price",
+    "turns",
+    "tools",
+    "seed_per_repeat",
+    "key_headers",
+    "reply_paths",
+    "code",
+}
+_HEADING = "# Written by `gridledger unpack`. Read it before you run it: a grid can spend your keys and run Python.\n"
+
+
+def unpack(books: Books, folder: Path) -> dict[str, list[str]]:
+    """The `files` that were written, and those that are `missing`, which the run holds only the hashes of."""
+    if is_zip(folder) or (folder.exists() and not (folder.is_dir() and not any(folder.iterdir()))):
+        raise InputError(f"{folder} is not a new or empty folder. Name one that is.")
+    grid, plan = _Grid(books), books.plan()
+    text = yaml.safe_dump(grid.values(), sort_keys=False, allow_unicode=True, width=120)
+    original = "original-grid" + (".json" if plan["grid_name"].endswith(".json") else ".yaml")
+    files = {
+        GRID: [(_HEADING + text).encode()],
+        original: [books.blob(plan["grid_sha256"])],
+        "cases.jsonl": _cases(books),
+    }
+    files |= {name: _answers(books, lane) for name, lane in grid.answers.items()}
+    files |= {name: [source] for name, source in grid.sources.items()}
+    with writing(folder) as writer:
+        for name, pieces in files.items():
+            with writer.open(name) as file:
+                file.writelines(pieces)
+    return {"files": list(files), "missing": grid.missing}
+
+
+def _cases(books: Books) -> Iterator[bytes]:
+    for page in books.plan()["pages"]:
+        planned: list[PlannedCase] = orjson.loads(books.read_blobs([page])[page])
+        for some in chunks(planned, 100):
+            blobs = books.read_blobs(
+                h for each in some for h in (each["case_sha256"], *(p["sha256"] for p in each["prompts"]))
+            )
+            for each in some:
+                case = Case.from_bytes(blobs[each["case_sha256"]])
+                sent = {_SENT.format(n): exact_json.loads(blobs[p["sha256"]]) for n, p in enumerate(each["prompts"])}
+                yield exact_json.dump_bytes({_ID: case.id, **case.fields, _EXPECTED: case.expected, **sent}) + b"\n"
+
+
+def _answers(books: Books, lane: Lane) -> Iterator[bytes]:
+    return (json_bytes(row) + b"\n" for row in rows(books, [lane.number]))
+
+
+class _Grid:
+    def __init__(self, books: Books) -> None:
+        self._books, self._plan = books, books.plan()
+        self._providers: dict[str, Any] = {}
+        self._stored = {*self._plan.get("code_files", ()), *(view["source_sha256"] for view in self._plan["views"])}
+        self.answers: dict[str, Lane] = {}
+        self.sources: dict[str, bytes] = {}
+        self.missing: list[str] = []
+
+    def values(self) -> dict[str, Any]:
+        books, plan = self._books, self._plan
+        models = [self._model(each) for each in plan["models"]]
+        graders = [
+            self._grader(part, view.judge)
+            for view in books.views
+            for part in books.grader(view).parts or [books.grader(view)]
+        ]
+        optional = {
+            "providers": self._providers,
+            "graders": graders,
+            "breakdown": plan["breakdown"],
+            "cluster_by": plan["cluster_by"],
+            "aggregate": [*map(_aggregate, plan.get("aggregate", ()))],
+        }
+        return {
+            "name": plan["name"],
+            "cases": {"path": "cases.jsonl", "id": _ID, "expected": _EXPECTED},
+            "budget": plan["grid_budget_usd"],
+            "repeats": plan["repeats"],
+            "on_failure": plan["on_failure"],
+            "models": models,
+            **{key: value for key, value in optional.items() if value},
+        }
+
+    def _model(self, planned: PlannedModel) -> dict[str, Any]:
+        lane = self._books.lanes[planned["number"]]
+        spec, entry = self._books.model(lane), {"name": self._books.entry_name(lane)}
+        entry |= {"axes": axes} if (axes := axes_of(planned)) else {}
+        if planned["prompt"] is None:
+            self.answers[file := f"answers-{lane.number}.jsonl"] = lane
+            return entry | {"answers": file}
+        rendered = {"field": _SENT.format(planned["prompt"])} | ({"turns": spec.turns} if spec.turns else {})
+        return entry | self._settings(spec) | {"rendered": rendered}
+
+    def _settings(self, spec: ModelSpec) -> dict[str, Any]:
+        assert spec.provider is not None
+        entry = spec.model_dump(mode="json", exclude=_NOT_SETTINGS, exclude_defaults=True)
+        if code := spec.code:
+            entry = {
+                "function": self._code(spec.model, code.sha256, code.imports),
+                "concurrency": spec.concurrency,
+            } | entry
+        elif paths := spec.reply_paths:
+            entry = {"http": {"url": spec.provider.base_url, "body": {}, **paths.model_dump(exclude_none=True)}} | entry
+        else:
+            self._providers[spec.provider.name] = spec.provider.model_dump(exclude={"name"})
+            entry = {"model": f"{spec.provider.name}/{spec.model}"} | entry
+        if spec.price and not spec.price.is_looked_up:
+            kept = {"per_request"} if spec.is_own_system else set(spec.price.model_fields_set) - {"source"}
+            entry["price"] = spec.price.model_dump(mode="json", include=kept, exclude_none=True)
+        if spec.seed_per_repeat:
+            entry["seed"] = {"per_repeat": spec.seed}
+        if spec.key_headers:
+            entry["headers"] = spec.headers | {name: each.model_dump() for name, each in spec.key_headers.items()}
+        if spec.tools:
+            entry["tools"] = [
+                self._code(tool.function, tool.code_sha256, tool.code_imports)
+                if tool.function
+                else tool.model_dump(include={"name", "description", "parameters"})
+                for tool in spec.tools
+            ]
+        return entry
+
+    def _grader(self, spec: GraderSpec, judge: int | None) -> dict[str, Any]:
+        common = {"name", "type", "extract", "grade_truncated", "timeout", "thinking", "where"}
+        entry = spec.model_dump(include=common, exclude_defaults=True) | spec.options
+        if spec.type == "python":
+            entry["function"] = self._code(entry["function"], spec.code_sha256, spec.code_imports)
+        if spec.type == "judge" and judge:
+            lane = self._books.lanes[judge]
+            model = self._books.model(lane)
+            entry["model"] = {
+                "name": lane.name.removeprefix("judge:"),
+                **self._settings(model),
+                "concurrency": model.concurrency,
+            }
+        return entry
+
+    def _code(self, function: str, sha256: str | None, imports: dict[str, str]) -> str:
+        """FILE:NAME, with the file where it is written."""
+        written, _, name = function.rpartition(":")
+        if not written or sha256 is None:
+            return function  # a built-in tool
+        path = _within(written)
+        for file, its_hash in {
+            path: sha256,
+            **{path.parent / _within(each): imports[each] for each in imports},
+        }.items():
+            if its_hash in self._stored:
+                source = self._books.blob(its_hash)
+                if self.sources.setdefault(str(file), source) != source:
+                    raise InputError(
+                        f"The run has two files that would both be {file}. Take them from its blobs by hand."
+                    )
+            elif (lack := f"{file} (SHA-256 {its_hash})") not in self.missing:
+                self.missing.append(lack)
+        return f"{path}:{name}"
+
+
+def _within(written: str) -> PurePosixPath:
+    """A path from a bundle may lead anywhere, so any but a plain one is cut down to its name."""
+    parts = PurePosixPath(written).parts
+    if (
+        parts
+        and all(part.replace("-", "_").removesuffix(".py").isidentifier() for part in parts)
+        and written.endswith(".py")
+    ):
+        return PurePosixPath(written)
+    stem = "".join(each if each.isalnum() else "_" for each in PurePosixPath(written).stem)[:100]
+    return PurePosixPath(f"{stem or 'code'}.py")
+
+
+def _aggregate(name: str) -> Any:
+    if name.startswith(MACRO):
+        return {"macro": name.removeprefix(MACRO)}
+    return {"pass_at": name.removeprefix(PASS_AT)} if name.startswith(PASS_AT) else MAJORITY

@@ -1,0 +1,34 @@
+"""Which cases a pilot asks. The first is spread evenly; a later one takes up what was asked before."""
+
+import orjson
+
+from ...ledger.books import Books, is_started
+from ...ledger.plan_format import is_evenly_chosen, wanted_by
+from ...ledger.queries.job_records import pages_by_model
+from .draft import Draft
+
+
+def pilot_indexes(draft: Draft, limit: int | None, earlier: Books | None) -> list[int] | None:
+    """None for every case. `earlier` is the run that this one goes on with, or reuses."""
+    if limit is None or limit >= draft.cases:
+        return None
+    piloted, started = (_piloted(earlier), _started(earlier)) if earlier else (set(), set())
+    tiers: tuple[list[int], ...] = [], [], []
+    for index, case_id in enumerate(draft.ids()):
+        tiers[0 if case_id in piloted else 1 if case_id in started else 2].append(index)
+    chosen: list[int] = []
+    for tier in tiers:
+        room = limit - len(chosen)
+        chosen += [index for place, index in enumerate(tier) if is_evenly_chosen(place, len(tier), room)]
+    return sorted(chosen)
+
+
+def _piloted(books: Books) -> set[str]:
+    plan = books.plan()
+    cases = (case for page in plan["pages"] for case in orjson.loads(books.read_blobs([page])[page]))
+    is_wanted = wanted_by(plan)
+    return {case["id"] for index, case in enumerate(cases) if is_wanted(index)} if plan["pilot"] else set()
+
+
+def _started(books: Books) -> set[str]:
+    return {record.case.id for page in pages_by_model(books) for record in page if is_started(record.job)}
