@@ -4,10 +4,11 @@ import statistics
 from functools import cache
 
 from environments import Failed
-from rig import BARE, INSPECT, LM_EVAL, OPEN, OURS, median
+from rig import BARE, GRID, INSPECT, LM_EVAL, OPEN, OURS, check_served, median
 from table import LIMIT, Row
 
 READING_COMMANDS = (["verify"], ["report"], ["export", "--format", "jsonl"], ["resume"])
+TWO_MODELS = {"a": OPEN // 2, "b": OPEN // 2}
 
 
 @cache
@@ -91,6 +92,32 @@ def scale(rig):
             must = {"the run": 0.25, before: 1.25 * many / few}
             yield Row(what, "s", used.seconds, {"the run": large.seconds, before: base.seconds}, must)
             yield Row("The same: peak memory", "MB", used.megabytes, {before: base.megabytes}, {before: 1.5})
+
+
+def reviewing(rig):
+    """What is done with a finished run of two models, at two sizes."""
+    few, many = rig.size((20_000, 200_000), (400, 1200))
+    small, large = _reviewed(rig, few), _reviewed(rig, many)
+    before = f"{few:,} jobs"
+    for what, used in large.items():
+        linear = {before: 1.25 * many / few}
+        yield Row(f"`{what}`, {many:,} jobs", "s", used.seconds, {before: small[what].seconds}, linear)
+        yield Row("The same: peak memory", "MB", used.megabytes, {before: small[what].megabytes}, {before: 1.5})
+
+
+def _reviewed(rig, jobs):
+    with rig.scratch() as folder, rig.simulator() as simulator:
+        rig.run_grid(folder, simulator, jobs // 2, TWO_MODELS)
+        commands = {
+            "compare": ["compare", "a", "b"],
+            "report --cases": ["report", "--cases", "--out", "report.html"],
+            "export --format bundle": ["export", "--format", "bundle", "--out", "bundle"],
+            "export --out run.zip": ["export", "--out", "run.zip"],
+            "run --reuse": ["run", GRID, "--name", "again", "--reuse", folder.name],
+        }
+        used = {what: rig.command(folder, *arguments) for what, arguments in commands.items()}
+        check_served(OURS, simulator.summary(), jobs)
+    return used
 
 
 def _median_seconds(rig, folder, *arguments):

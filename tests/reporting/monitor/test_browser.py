@@ -12,7 +12,8 @@ from support.watching import HOSTILE_AS_TEXT, HOSTILE_NAME, monitor
 
 pytestmark = pytest.mark.slow
 
-PAGES = ["/", *(f"/runs/grid{page}" for page in ("", "/results", "/cases", "/jobs", "/jobs/3000000000060"))]
+_OF_A_RUN = ("", "/results", "/compare", "/cases", "/case?id=7", "/jobs", "/jobs/3000000000060")
+PAGES = ["/", *(f"/runs/grid{page}" for page in _OF_A_RUN)]
 
 
 @pytest.fixture(scope="module")
@@ -93,3 +94,127 @@ def test_a_live_run_updates_in_place_behind_a_token_and_says_when_it_cannot(page
         expect(page.locator(".spend path.cap")).to_be_attached()
         assert page.evaluate("window.neverReloaded")
     expect(page.get_by_role("alert")).to_contain_text("The monitor does not answer")
+
+
+def visit(page, client, path):
+    page.goto(str(client.base_url.join(path)))
+
+
+def test_a_killed_run_says_on_every_page_what_may_have_been_billed(page, project, sim):
+    sim.configure({"default": {"hold": True}})
+    project.write_grid(sim, 6, models=[model("a", concurrency=3)])
+    run = project.start("run", "grid.yaml")
+    with monitor(project) as client:
+        sim.wait_for(lambda s: s.open_calls == 3)
+        visit(page, client, "/runs/grid/results")
+        expect(page.locator("#top .badge").first).to_have_text("running")
+        held = project.json("status")["cost"]["held_usd"]
+        os.killpg(run.pid, 9)
+        run.communicate()
+        said = f"3 calls were cut off when a process died, and US$ {held} may have been billed"
+        expect(page.locator("#top .badge").first).to_have_text("stopped (interrupted)")  # with no reload
+        for path in ["/results", "", "/compare", "/cases", "/case?id=1", "/jobs"]:
+            visit(page, client, f"/runs/grid{path}")
+            expect(page.locator("main")).to_contain_text(said)
+        page.locator("tbody tr", has_text="cut off").get_by_role("link").first.click()
+        expect(page.locator(".pager")).to_contain_text("cut off")
+        visit(page, client, "/")
+        expect(page.locator("main")).to_contain_text("cut off")
+    assert any(said in str(warning) for warning in project.json("status")["warnings"])
+    assert any(said in str(notice) for notice in project.json("report")["notices"])
+
+
+def test_a_ledger_made_anew_replaces_the_old_one_on_an_open_page(page, project, sim):
+    project.write_grid(sim, 1)
+    project.cli("run", "grid.yaml", "--name", "earlier")
+    with monitor(project) as client:
+        visit(page, client, "/")
+        expect(page.locator("tbody")).to_contain_text("earlier")
+        shutil.rmtree(project.folder / ".gridledger")
+        project.cli("run", "grid.yaml", "--name", "later")
+        expect(page.locator("tbody")).to_contain_text("later")
+        expect(page.locator("tbody")).not_to_contain_text("earlier")
+
+
+def test_filters_go_to_each_job_in_turn_and_to_other_tabs(page, finished):
+    visit(page, finished.client, "/runs/grid/jobs/?view=loose&verdict=imperfect&model=flaky")
+    cases = page.locator("tbody th").all_text_contents()
+    assert len(cases) > 2
+    page.locator("tbody th a").first.click()
+    for case in cases[:2]:
+        expect(page.locator("h1")).to_have_text(f"flaky, case {case}")
+        expect(page.locator(".pager")).to_contain_text("scores 0.000 in loose")
+        page.get_by_role("link", name="Next").click()
+    page.get_by_role("link", name="Cases").click()
+    expect(page.locator(".heat tbody th")).to_have_text(cases)
+    expect(page.get_by_label("View")).to_have_value("loose")
+
+
+@pytest.mark.parametrize(
+    ("query", "cases"),
+    [("text=WRONG", ["7"]), ("text=question 58", ["58"]), ("field=input&value=question 9", ["9"]), ("text=%25", [])],
+)
+def test_cases_are_found_by_their_text_and_fields(page, on_each_database, query, cases):
+    visit(page, on_each_database.client, f"/runs/grid/cases?{query}")
+    assert page.locator(".heat tbody th").all_text_contents() == cases
+
+
+def test_a_case_on_which_models_disagree_shows_every_answer(page, finished):
+    visit(page, finished.client, "/runs/grid/cases?disagree=yes")
+    assert page.locator(".heat tbody th").all_text_contents() == ["3", "4", "5", HOSTILE_NAME]
+    page.locator(".heat tbody th a").last.click()
+    expect(page.locator("article h3")).to_have_text(["good", "flaky", HOSTILE_NAME])
+    expect(page.locator(".diff")).to_have_count(1)
+    expect(page.locator(".diff")).to_contain_text("-OK")
+
+
+def test_jobs_are_sorted_by_what_they_cost(page, finished):
+    visit(page, finished.client, "/runs/grid/jobs?order=cost")
+    costs = [float(cost) for cost in page.locator("td[data-label='US$']").all_text_contents() if cost != "unknown"]
+    assert costs == sorted(costs, reverse=True)
+    assert costs[0] == float(max(call.cost for call in finished.calls))
+
+
+def test_two_models_get_the_verdict_that_compare_gives(page, finished):
+    visit(page, finished.client, "/runs/grid/compare")
+    page.get_by_role("button", name="Compare models").click()
+    difference = finished.project.json("compare", "good", "flaky")["difference"]
+    expect(page.locator("main")).to_contain_text(f"{difference:+.3f}")
+
+
+def test_back_returns_to_the_same_row_of_the_map(page, finished):
+    page.set_viewport_size({"width": 900, "height": 600})
+    visit(page, finished.client, "/runs/grid/cases")
+    cell = page.locator(".heat tbody tr").nth(45).locator("td a").first
+    cell.click()
+    expect(page.locator("h1")).to_have_text("good, case 46")
+    page.go_back()
+    expect(cell).to_be_in_viewport()
+
+
+def test_a_printed_report_keeps_every_column(page, project, sim):
+    subjects = [f"subject number {n}" for n in range(12)]
+    cases = [{"input": "question", "expected": "OK", "subject": subject} for subject in subjects]
+    project.write_grid(sim, cases, models=[model(f"model-{n}") for n in range(15)], breakdown=["subject"])
+    project.cli("run", "grid.yaml")
+    project.cli("report", "--cases", "--out", "report.html")
+    page.set_content((project.folder / "report.html").read_text())
+    page.set_viewport_size({"width": 718, "height": 1000})  # A4 within its margins
+    page.emulate_media(media="print")
+    printed = "cells => cells.filter(c => c.checkVisibility()).map(c => [c.innerText, c.getBoundingClientRect().right])"
+    cells = page.locator("th, td").evaluate_all(printed)
+    assert [text for text, right in cells if right > 718] == []
+    assert set(subjects) <= {text for text, _ in cells}
+
+
+def test_results_follow_a_dark_theme_and_answers_their_own_direction(page, project, sim):
+    sim.configure({"default": {"reply": "القاهرة هي العاصمة."}})
+    project.write_grid(sim, 1)
+    project.cli("run", "grid.yaml")
+    page.emulate_media(color_scheme="dark")
+    with monitor(project) as client:
+        visit(page, client, "/runs/grid/results")
+        red = page.locator("main h1").evaluate("h => getComputedStyle(h).color.match(/\\d+/)[0]")
+        assert int(red) > 200
+        visit(page, client, "/runs/grid/case?id=1")
+        expect(page.locator("article > pre").last).to_have_css("direction", "rtl")
