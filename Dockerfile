@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/gridledger \
- && /opt/gridledger/bin/pip install --no-cache-dir -c requirements.lock '.[postgres,xlsx,parquet,math]'
+ && /opt/gridledger/bin/pip install --no-cache-dir -c requirements.lock '.[postgres,xlsx,parquet,math,hf,pandas]'
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home gridledger \

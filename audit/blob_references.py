@@ -51,4 +51,5 @@ def named_by_plan(plan_sha256: str, read: Callable[[str], bytes], seen_pages: se
             for case in pages.validate_json(read(page_sha256), strict=True):
                 hashes[case["case_sha256"]] = hashes[case["expected_sha256"]] = None
                 hashes.update((prompt["sha256"], None) for prompt in case["prompts"])
+                hashes.update((image, None) for prompt in case["prompts"] for image in prompt.get("images", ()))
             yield list(hashes)

@@ -10,9 +10,14 @@ from ..common import exact_json
 from ..common.usd import to_pico
 from ..config.specs import ModelSpec
 from ..ledger.books import Books
-from ..ledger.chain import EntryData
+from ..ledger.chain import EntryData, digest
+from ..ledger.images import inlined
 from ..ledger.job_numbers import lane_of, repeat_of
 from ..ledger.plan_format import Plan, lanes_in
+from ..ledger.receipt import MoneyLine, Result
+from ..ledger.tables import Attempt
+from ..worker.batches.base import key_of
+from ..worker.batches.results import read_line
 from ..worker.request_body import build_body, what_it_asks
 from ..worker.reservation import reservation_terms
 from .breach import require
@@ -38,7 +43,10 @@ class Calls:
         elif kind == "receipt":
             sent = books.attempts(entry["job"])[entry["attempt"]]
             models = self._in_force_since(sent.lane, sent.request_seq)
-            self._check_receipt(entry, models, lambda: self._read(sent.request_sha256 or ""))
+            if sent.batched and "status" not in entry and "reply_sha256" in entry:
+                self._check_never_ran(entry, models[0])
+            else:
+                self._check_receipt(entry, models[:1] if sent.batched else models, lambda: self._sent(sent))
         elif kind == "orphan" and entry["fits_job"]:
             # An amendment may have been lost with its request, and this is the one that changes an outcome.
             model = self._model(entry)
@@ -84,6 +92,19 @@ class Calls:
         sent, planned = self._read(entry["request_sha256"]), self._planned_body(entry)
         is_planned = sent == planned or what_it_asks(sent) == what_it_asks(planned)
         require(is_planned, "its request's body does not hold the planned model, settings and prompt")
+        if entry["kind"] == "request":
+            whole = inlined(sent, entry["prompt_sha256"], self._read)
+            is_whole = entry.get("sent_sha256") == (None if whole is sent else digest(whole))
+            require(is_whole, "what it says was sent is not its body with its images")
+
+    def _sent(self, attempt: Attempt) -> bytes:
+        return self._read(attempt.request_sha256 or "")
+
+    def _check_never_ran(self, entry: EntryData, model: ModelSpec) -> None:
+        said = read_line(model, self._read(entry["reply_sha256"]))
+        is_borne_out = said == (key_of(entry["job"], entry["attempt"]), None) and "text_sha256" not in entry
+        is_free = (entry["result"], entry["line"]) == (Result.PROVIDER_ERROR, MoneyLine.REJECTED)
+        require(is_borne_out and is_free, "its batch's results do not say that it never ran")
 
     def _text(self, entry: EntryData, field: str) -> str | None:
         return exact_json.decode_text(self._read(entry[field])) if field in entry else None

@@ -7,7 +7,7 @@ from itertools import product
 import orjson
 
 from ..common import exact_json
-from ..config.case import Case
+from ..config.case import Case, images_in
 from ..config.specs import GraderSpec, ModelSpec, axes_suffix
 from ..grading.registry import JUDGE, reads_fields, rules_of
 from ..ledger.books import Books, is_started
@@ -78,6 +78,10 @@ def _check_cases(books: Books, plan: Plan, old: Plan | None) -> set[str]:
     checked = set(old["pages"] if old else ())
     prompts = {model["number"]: model["prompt"] for model in plan["models"]}
     same_prompts = old and all(prompts[model["number"]] == model["prompt"] for model in old["models"])
+    specs = (
+        (each["prompt"], ModelSpec.model_validate_json(books.blob(each["spec_sha256"]))) for each in plan["models"]
+    )
+    unbounded = {index for index, spec in specs if index is not None and not spec.image_tokens}
     ids: set[str] = set()
     changed: set[str] = set()
     dataset = hashlib.sha256()
@@ -86,6 +90,8 @@ def _check_cases(books: Books, plan: Plan, old: Plan | None) -> set[str]:
         for case in page:
             require(case["id"] not in ids, f"it lists the case {case['id']!r} twice")
             ids.add(case["id"])
+            is_bounded = not any("images" in case["prompts"][index] for index in unbounded)
+            require(is_bounded, f"it reserves nothing for the images of the case {case['id']!r}")
             dataset.update(f"{case['case_sha256']}\n".encode())
         for cases in chunks(page, _CASES_AT_ONCE):
             if sha256 not in checked:
@@ -115,6 +121,10 @@ def _check_against_blobs(books: Books, cases: list[PlannedCase]) -> None:
         require(is_its_own, f"the case {case['id']!r} is stored with another id or expected answer")
         sizes_hold = all(len(blobs[each["sha256"]]) == each["bytes"] for each in case["prompts"])
         require(sizes_hold, f"it misstates the size of a prompt of the case {case['id']!r}")
+        for each in case["prompts"]:
+            parts = images_in(exact_json.loads(blob)) if b'"image"' in (blob := blobs[each["sha256"]]) else []
+            is_listed = [part["sha256"] for part in parts] == each.get("images", [])
+            require(is_listed, f"it misstates the images of the case {case['id']!r}")
 
 
 def _check_against_jobs(

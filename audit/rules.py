@@ -13,16 +13,16 @@ from ..ledger.chain import FORMAT, SHA256, EntryData
 from ..ledger.job_numbers import is_judge, lane_of, repeat_of
 from ..ledger.lane_counts import has_jobs_left
 from ..ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, MoneyLine, Result
-from ..ledger.states import ADOPTED, JUDGE, PENDING, Stage
+from ..ledger.states import ADOPTED, CANCEL, JUDGE, PENDING, Stage
 from ..ledger.writes.plans import reused_id
-from . import steps
+from . import batches, steps
 from .breach import Breach, require
 from .plans import check_plan
 
 _AMOUNT = re.compile(r"[0-9]{1,7}(\.[0-9]{1,12})?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 _WHOLE_NUMBERS = {"seq", "job", "lane", "repeat", "status", "format", "view", "millis", "step", "input_bound"}
-_FLAGS = ("simulated", "fits_job", "valid", "scrubbed", "final")
+_FLAGS = ("simulated", "fits_job", "valid", "scrubbed", "final", "throttled")
 _OTHER_TYPES = {**dict.fromkeys(_FLAGS, bool), "rate_limits": dict, "from": dict}
 _LISTS = {"changes", "outcomes", "jobs", "grades"}
 _BILLABLE = {MoneyLine.KNOWN, MoneyLine.UNRESOLVED}
@@ -83,7 +83,8 @@ def _start(_books: Books, entry: EntryData) -> None:
 
 
 def _drain(books: Books, _entry: EntryData) -> None:
-    require(books.run.state == "running", "it drains a run that is not running")
+    is_cancelling = (books.run.state, books.run.reason) == ("draining", CANCEL)
+    require(books.run.state == "running" or is_cancelling, "it drains a run that is not running")
 
 
 def _park(books: Books, entry: EntryData) -> None:
@@ -108,6 +109,7 @@ def _request(books: Books, entry: EntryData) -> None:
     named = [entry[field] for field in ("model", "case", "repeat", "case_sha256", "expected_sha256", "prompt_sha256")]
     planned = [lane.name, case.id, repeat_of(number), case.sha256, case.expected_sha256, live_prompt(job)]
     require(named == planned and entry["request_sha256"], "it is not the request that was planned")
+    batches.check_request(books, lane, entry)
     reserved = to_pico(entry["reserved_usd"])
     require(reserved >= money.reservation(lane, job.prompt_bytes), "it reserves less than the plan requires")
     committed = run.known_pico + run.held_pico + money.unresolved(run)
@@ -140,6 +142,8 @@ def _receipt(books: Books, entry: EntryData) -> None:
         require(attempt.line != MoneyLine.HELD, "it disowns an open call's reply")
         require(not attempt.step, "it disowns the reply to a later step, whose model and prompt cannot have changed")
     require(attempt and attempt.lane == _step_and_lane(entry)[1], "it names another lane than its request")
+    if attempt and attempt.batched:
+        batches.check_receipt(books.batches[attempt.id], entry)
     _tool_call(books, entry)
     _money_line(entry)
 
@@ -219,7 +223,8 @@ def _grade(books: Books, entry: EntryData) -> None:
 
 def _stop(books: Books, entry: EntryData) -> None:
     require(entry["state"] in ("stopped", "complete"), "its state is not one that a run ends in")
-    require(not books.open_calls(), "it ends the run with calls open")
+    is_open = books.open_calls() if entry["state"] == "complete" else books.live_calls()
+    require(not is_open, "it ends the run with calls open")
     unfinished = any(has_jobs_left(lane) or lane.grader_failed for lane in books.lanes.values())
     require(entry["state"] == "stopped" or not unfinished, "it calls the run complete with jobs still to do")
 
@@ -252,6 +257,8 @@ RULES: dict[str, Callable[[Books, EntryData], None]] = {
     "grade": _grade,
     "stop": _stop,
     "reconcile": _reconcile,
+    "batch": batches.check_batch,
+    "cancel": batches.check_cancel,
 }
 # The kinds that are sound wherever they stand, and why.
 EXEMPT = {

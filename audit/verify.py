@@ -11,7 +11,7 @@ from ..ledger.job_numbers import case_of, lane_of, repeat_of
 from ..ledger.queries.job_records import all_lines
 from ..ledger.storage.row_io import table_of
 from ..ledger.store import Ledger
-from ..ledger.tables import Attempt, CaseRow, GradeRow, Job, Lane, Row, ViewRow
+from ..ledger.tables import Attempt, Batch, CaseRow, GradeRow, Job, Lane, Row, ViewRow
 from .bundle import REPORT, open_bundle
 from .open_run_or_bundle import bundle_at
 from .replay import Broken, replayed
@@ -62,7 +62,7 @@ def _verify_books(books: Books, checkpoints: list[Checkpoint]) -> None:
     own = Checkpoint.of(books.run)
     replay = replayed(all_lines(books), books.fetch_blobs, [*checkpoints, own], keep=False)
     with replay as (scratch, name), scratch.read(name) as rebuilt:
-        for model in (Job, Attempt, GradeRow, CaseRow, ViewRow, Lane):
+        for model in (Job, Attempt, GradeRow, CaseRow, ViewRow, Lane, Batch):
             stored, derived = (chain.from_iterable(each.sql.pages(model, each.run.id)) for each in (books, rebuilt))
             for stored_row, derived_row in zip_longest(_in_order(model, stored), _in_order(model, derived)):
                 _compare(rebuilt, model, stored_row, derived_row)

@@ -1,6 +1,6 @@
 """One case of a benchmark, and the prompt that is made from it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NotRequired, Self, TypedDict
 
@@ -11,6 +11,7 @@ ROLES = (*SYSTEM_ROLES, "user", "assistant")
 # The last message of a prompt for the user's own system holds JSON text.
 CASE_ROLE = "case"  # the id and fields that a function is given
 REQUEST_ROLE = "request"  # the body that a service is sent
+IMAGE_MARK = "<base64 of "
 
 
 class ToolCall(TypedDict):
@@ -23,7 +24,7 @@ class Message(TypedDict):
     """A prompt is a list of these, whatever the API. A tool's result has the role "tool"."""
 
     role: str
-    content: Any  # text, or a list of parts as the case file gave them
+    content: Any  # text, or a list of parts. An image's is {"type": "image", "sha256": …, "media_type": …}
     name: NotRequired[str]  # who speaks
     later: NotRequired[bool]  # a scripted turn that is not sent yet
     tool_calls: NotRequired[list[ToolCall]]
@@ -38,13 +39,37 @@ class Case:
     expected: Any  # None when the case has no expected answer
     fields: dict[str, Any]  # everything but the id and the expected answer
 
-    def to_bytes(self) -> bytes:
-        return exact_json.dump_bytes({"id": self.id, "expected": self.expected, "fields": self.fields})
+    def to_bytes(self, images: Collection[str] = ()) -> bytes:
+        """With its images' hashes, so that its own covers them."""
+        stored = {"id": self.id, "expected": self.expected, "fields": self.fields}
+        return exact_json.dump_bytes(stored | {"images": sorted(images)} if images else stored)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         stored = exact_json.loads(data)
         return cls(stored["id"], stored["expected"], stored["fields"])
+
+
+def is_image(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") == "image" and "sha256" in part
+
+
+def images_in(messages: Iterable[Mapping[str, Any]]) -> list[dict[str, str]]:
+    return [
+        part for each in messages if isinstance(each["content"], list) for part in each["content"] if is_image(part)
+    ]
+
+
+def image_mark(sha256: str) -> str:
+    """What a stored request holds in place of an image's base64."""
+    return f"{IMAGE_MARK}{sha256}>"
+
+
+def content_text(content: Any) -> str:
+    """A message as a reader is shown it."""
+    if not isinstance(content, list) or not any(map(is_image, content)):
+        return exact_json.as_text(content)
+    return "".join(f"[image {part['sha256'][:12]}]" if is_image(part) else str(part.get("text")) for part in content)
 
 
 def meets(fields: Mapping[str, Any], where: Mapping[str, Collection[str]]) -> bool:

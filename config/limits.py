@@ -42,3 +42,4 @@ def refuse_swelling(name: str, size: int, packed: int, limit: int, fix: str) -> 
 
 TOO_DEEP = f"values are nested over the limit of {MAX_NESTING} levels. Flatten them."
 TOO_LARGE = f"this row is over the limit of {mebibytes(MAX_CASE_CHARS)}. Shorten it, or look for an unclosed quote."
+MAX_IMAGE_BYTES = 32 * 2**20

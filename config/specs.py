@@ -17,7 +17,7 @@ OwnApi = Literal["function", "http"]  # the user's own system
 # These hold for the calls still to come, and change nothing about what was asked.
 AMENDABLE = (
     *("price", "concurrency", "rpm", "tpm", "timeout", "route", "retired"),
-    *("allowance", "retry_overloaded", "tool_timeout", "key_headers"),
+    *("allowance", "retry_overloaded", "tool_timeout", "key_headers", "batch", "image_tokens"),
 )
 
 
@@ -126,6 +126,8 @@ class ModelSpec(Frozen):
     retry_overloaded: bool = added(False)
 
     seed_per_repeat: bool = added(False)
+    batch: bool = added(False)
+    image_tokens: int | None = added(None)  # the most that one image is billed as
 
     turns: int = added(0)  # how many scripted turns follow the first message. Their text is in each case's prompt
     tools: tuple[ToolSpec, ...] = added(())
@@ -146,7 +148,8 @@ class ModelSpec(Frozen):
     def needs_format_2(self) -> bool:
         """Whether the last release would misunderstand it."""
         has_steps = self.tools or self.turns
-        return bool(self.is_own_system or self.headers or self.key_headers or has_steps or self.seed_per_repeat)
+        is_sent_otherwise = self.headers or self.key_headers or self.batch or self.image_tokens
+        return bool(self.is_own_system or is_sent_otherwise or has_steps or self.seed_per_repeat)
 
     def for_repeat(self, repeat: int) -> "ModelSpec":
         """The settings that this repeat is sent."""

@@ -14,7 +14,7 @@ from .queries.due_work import numbers_at
 from .receipt import ANSWERS, FAILURES, RECEIPT_FIELDS, STEP_ANSWERS, MoneyLine, Result
 from .states import IN_FLIGHT, JUDGE, LIVE_STATES, PENDING, Stage
 from .storage.row_io import new_row
-from .tables import Attempt, GradeRow, Job
+from .tables import Attempt, Batch, GradeRow, Job
 
 
 def append(books: Books, kind: str, data: EntryData) -> None:
@@ -59,6 +59,9 @@ def _start(books: Books, entry: EntryData) -> None:
     for lane in books.lanes.values():
         lane.parked = lane.remedy = None
         books.reset_pacing(lane)
+    for batch in books.open_batches():
+        if batch.state == "missing":
+            batch.state = "submitting"  # so that it is looked for again
     _retry_graders(books, entry)
 
 
@@ -105,7 +108,10 @@ def _new_attempt(books: Books, entry: EntryData, **values: Any) -> Attempt:
 
 
 def _request(books: Books, entry: EntryData) -> None:
-    attempt = _new_attempt(books, entry, line=str(MoneyLine.HELD))
+    attempt = _new_attempt(books, entry, line=str(MoneyLine.HELD), batched="batch" in entry)
+    if attempt.batched:
+        books.batches[attempt.id].calls += 1
+        books.batches[attempt.id].open += 1
     job, lane = books.job(attempt.job), books.lanes[attempt.lane]
     money.count(books.run, lane, attempt, 1)
     lane.attempts += 1
@@ -120,6 +126,8 @@ def _request(books: Books, entry: EntryData) -> None:
 def _settle(books: Books, attempt: Attempt, line: str, cost_usd: str | None, source: str | None) -> None:
     lane = books.lanes.get(attempt.lane)
     money.count(books.run, lane, attempt, -1)
+    if attempt.batched and attempt.line == MoneyLine.HELD:
+        books.batches[attempt.id].open -= 1
     attempt.line, attempt.cost_source = str(line), source
     attempt.cost_pico = None if cost_usd is None else to_pico(cost_usd)
     money.count(books.run, lane, attempt, 1)
@@ -323,6 +331,27 @@ def _reconcile(books: Books, entry: EntryData) -> None:
         run.billed_known_pico, run.billed_unresolved_pico = run.known_pico, run.unresolved_pico + run.held_pico
 
 
+def _batch(books: Books, entry: EntryData) -> None:
+    batches, run = books.batches, books.run
+    if entry["state"] == "sealed":
+        run.batches += 1
+        own = {"lane": entry["lane"], "spec": books.lanes[entry["lane"]].spec, "worker": entry["worker"]}
+        batches[entry["batch"]] = new_row(
+            Batch, run_id=run.id, number=run.batches, id=entry["batch"], sealed_at=entry["time"], **own
+        )
+    batch = batches[entry["batch"]]
+    batch.state, batch.throttled = entry["state"], entry.get("throttled", False)
+    if batch.state == "submitting":
+        batch.submitted_at = batch.submitted_at or entry["time"]
+    batch.provider_id = entry.get("provider_id", batch.provider_id)
+    batch.provider_state = entry.get("provider_state", batch.provider_state)
+
+
+def _cancel(books: Books, _entry: EntryData) -> None:
+    for batch in books.open_batches():
+        batch.cancelling = True
+
+
 EFFECTS: dict[str, Callable[[Books, EntryData], None]] = {
     "plan": _plan,
     "amend": _amend,
@@ -342,4 +371,6 @@ EFFECTS: dict[str, Callable[[Books, EntryData], None]] = {
     "grade": _grade,
     "regrade": _retry_graders,
     "reconcile": _reconcile,
+    "batch": _batch,
+    "cancel": _cancel,
 }

@@ -6,7 +6,7 @@ from ..common.usd import to_pico
 from ..config.limits import MAX_JOBS, MAX_MODELS, MAX_REPEATS
 from .books import Books, is_started
 from .job_numbers import FIRST_JUDGE, is_judge, job_number
-from .plan_format import Plan, PlannedCase, PlannedModel, lanes_in, wanted_by
+from .plan_format import Plan, PlannedCase, PlannedModel, input_bound, lanes_in, wanted_by
 from .queries.due_work import count_cases
 from .queries.job_records import cases_by_id
 from .storage.row_io import new_row
@@ -136,15 +136,16 @@ def _create_or_update_job(
     prompt, size = None, 0
     if model["prompt"] is not None:
         planned = case["prompts"][model["prompt"]]
-        prompt, size = planned["sha256"], planned["bytes"]
+        prompt, size = planned["sha256"], input_bound(planned, books.model(books.lane(number)).image_tokens)
     wanted = wanted and prompt is not None
     if job is None:
         books.add_job(new_row(Job, run_id=books.run.id, number=number, prompt=prompt, prompt_bytes=size, wanted=wanted))
         return
     if is_started(job) and job.prompt != prompt:
         raise ValueError("the plan changes the prompt of a job that has an answer")
-    changed = (job.prompt, job.wanted) != (prompt, wanted)
-    job.prompt, job.prompt_bytes, job.wanted = prompt, job.prompt_bytes if job.step else size, wanted
+    size = job.prompt_bytes if job.step else size
+    changed = (job.prompt, job.prompt_bytes, job.wanted) != (prompt, size, wanted)
+    job.prompt, job.prompt_bytes, job.wanted = prompt, size, wanted
     stage = books.stage_of(job)
     if changed or stage != job.stage:
         books.move(job, job.outcome, stage)

@@ -18,7 +18,7 @@ from .receipt import ANSWERS
 from .states import IN_FLIGHT, PENDING, Outcome, Stage, zero_outcomes
 from .storage import deltas
 from .storage.row_io import Sql, new_row
-from .tables import Attempt, Blob, CaseRow, Entry, GradeRow, Job, Lane, Run, ViewRow
+from .tables import Attempt, Batch, Blob, CaseRow, Entry, GradeRow, Job, Lane, Run, ViewRow
 
 S = TypeVar("S", bound=BaseModel)
 FetchBlobs = Callable[[Iterable[str]], dict[str, bytes]]
@@ -167,6 +167,20 @@ class Books:
     def open_calls(self) -> int:
         return sum(lane.open for lane in self.lanes.values())
 
+    def live_calls(self) -> int:
+        """The open calls that some process must stay for."""
+        return sum(lane.open - lane.batched for lane in self.lanes.values())
+
+    @cached_property
+    def batches(self) -> dict[str, Batch]:
+        """By id, the oldest first."""
+        rows = sorted(self.sql.all(Batch, self.run.id), key=lambda row: row.number) if self.run.batches else []
+        self._saved.update((id(row), dict(vars(row))) for row in rows)
+        return {row.id: row for row in rows}
+
+    def open_batches(self) -> list[Batch]:
+        return [batch for batch in self.batches.values() if batch.state != "closed"]
+
     def answers_to_grade(self) -> int:
         return sum(lane.to_grade for lane in self.lanes.values())
 
@@ -268,10 +282,11 @@ class Books:
         for number, pacing in self._pacing.items():
             self.lanes[number].pacing = orjson.dumps(pacing).decode()
         self.sql.save(Lane, [lane for lane in self.lanes.values() if self._has_changed(lane)])
+        self.sql.save(Batch, [batch for batch in vars(self).get("batches", {}).values() if self._has_changed(batch)])
         self.sql.save(Run, [self.run] if self._has_changed(self.run) else [])
         self.forget()
 
-    def _has_changed(self, row: Run | Lane) -> bool:
+    def _has_changed(self, row: Run | Lane | Batch) -> bool:
         if self._saved.get(id(row)) == vars(row):
             return False
         self._saved[id(row)] = dict(vars(row))

@@ -29,6 +29,8 @@ def has_jobs_to_ask(lane: Lane) -> bool:
 
 def may_be_asked(books: Books, lane: Lane) -> bool:
     """Whether a start could lead to a call in this lane, now or at a job's later step."""
+    if any(batch.lane == lane.number for batch in books.open_batches()):
+        return True
     if lane.retired or lane.to_ask:
         return not lane.retired
     if not is_judge(lane.number):

@@ -70,3 +70,4 @@ def count(run: Run, lane: Lane | None, attempt: Attempt, sign: int) -> None:
             run.billed_unresolved_pico += amount
     if lane is not None and attempt.line == MoneyLine.HELD:
         lane.open += sign
+        lane.batched += sign * attempt.batched

@@ -31,6 +31,7 @@ class PlannedView(TypedDict):
 class PlannedPrompt(TypedDict):
     sha256: str
     bytes: int
+    images: NotRequired[list[str]]  # their hashes, once for each time that it shows one
 
 
 class PlannedCase(TypedDict):
@@ -60,6 +61,11 @@ class Plan(TypedDict):
     models: list[PlannedModel]
     views: list[PlannedView]
     judges: NotRequired[list[PlannedModel]]  # every one that the run has had; none is sent a case's prompt
+
+
+def input_bound(prompt: PlannedPrompt, image_tokens: int | None) -> int:
+    """In tokens, each of which is at least a byte of the text."""
+    return prompt["bytes"] + len(prompt.get("images", ())) * (image_tokens or 0)
 
 
 def lanes_in(plan: Plan) -> list[PlannedModel]:

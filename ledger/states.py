@@ -15,7 +15,10 @@ State = Literal["planned", "running", "draining", "stopped", "complete"]
 Outcome = Literal[
     "pending", "in_flight", "answered", "truncated", "empty", "filtered", "provider_error", "timeout", "lost"
 ]
+# sealed -> submitting -> accepted -> closed. One that is submitting, and not in the provider's list, is missing.
+BatchState = Literal["sealed", "submitting", "missing", "accepted", "closed"]
 
+CANCEL = "cancel"  # why a run drains while its batches are cancelled
 LIVE_STATES = ("running", "draining")
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 PENDING = "pending"

@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Double, Index, LargeBinary, Text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
-from .states import Outcome, State
+from .states import BatchState, Outcome, State
 
 
 class Row(SQLModel, registry=registry()):
@@ -75,6 +75,7 @@ class Run(Row, table=True):
     billed_unresolved_pico: int = _int()
     orphans: int = _int()
     billed_final: bool = False  # the user vouched that nothing more will be billed for those calls
+    batches: int = _int()
 
 
 class Lane(Row, table=True):
@@ -100,6 +101,7 @@ class Lane(Row, table=True):
     unresolved_pico: int = _int()
     rejected_pico: int = _int()
     open: int = _int()
+    batched: int = _int()  # those of its open calls that are in batches, and so need no live process
     attempts: int = _int()
     rate_limited: int = _int()
     replies: int = _int()  # steps that have their answer
@@ -209,6 +211,29 @@ class Attempt(Row, table=True):
     message_sha256: str | None = _text(None)
     data_sha256: str | None = _text(None)
     elsewhere_pico: int | None = _int(None)  # what an adopted answer is said to have cost. It is on no money line
+    batched: bool = False  # its id is then that of its batch
+
+
+class Batch(Row, table=True):
+    """Calls of one lane that go to the provider together."""
+
+    __tablename__: Any = "batches"
+
+    run_id: int = _key()
+    number: int = _key()
+    id: str = _text()
+    lane: int = _int()
+    spec: str = _text()  # the model as it was at sealing, which prices the results
+    worker: str = _text()  # that sealed it, and alone may submit it
+    state: BatchState = _text("sealed")
+    calls: int = _int()
+    open: int = _int()
+    sealed_at: str = _text()
+    submitted_at: str | None = _text(None)
+    provider_id: str | None = _text(None)
+    provider_state: str | None = _text(None)
+    cancelling: bool = False
+    throttled: bool = False  # the provider turned it away whole, for a rate limit or a full queue
 
 
 class ViewRow(Row, table=True):

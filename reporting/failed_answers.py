@@ -4,6 +4,7 @@ from typing import Any
 
 from ..common import exact_json
 from ..common.thinking import part_thinking
+from ..config.case import content_text
 from ..ledger.books import Books
 from ..ledger.queries.job_records import records
 from ..ledger.queries.job_search import Filter, find_jobs
@@ -24,7 +25,7 @@ def failed_answers(books: Books, view: ViewRow) -> dict[str, Any]:
         prompts = books.read_blobs(record.job.prompt for record in jobs)
         for record, row in zip(jobs, rows_of(books, jobs), strict=True):
             messages = exact_json.loads(prompts[record.job.prompt]) if record.job.prompt else []
-            asked = [each["content"] for each in messages if each["role"] != "assistant"]
+            asked = [content_text(each["content"]) for each in messages if each["role"] != "assistant"]
             failed.append(
                 {
                     **{name: row[name] for name in ("model", "case", "repeat", "outcome")},

@@ -6,6 +6,7 @@ from typing import Any
 from ..common import exact_json
 from ..common.thinking import part_thinking
 from ..common.usd import usd_text
+from ..config.case import content_text, images_in
 from ..ledger.books import Books
 from ..ledger.chain import EntryData
 from ..ledger.job_numbers import is_judge
@@ -91,7 +92,11 @@ def job_outline(job: dict[str, Any], *, raw: bool) -> list[Section]:
     outcome = CUT_OFF if is_cut_off else job["outcome"]
     title = f"{job['run']}: {job['model']}, case {job['case']}{repeat}: {outcome}{', simulated' * job['simulated']}"
     blocks: list[Block] = [
-        Passage(f"Prompt ({each['role']}{', a later turn' * ('later' in each)})", exact_json.as_text(each["content"]))
+        Passage(
+            f"Prompt ({each['role']}{', a later turn' * ('later' in each)})",
+            content_text(each["content"]),
+            images=tuple(part["sha256"] for part in images_in([each])),
+        )
         for each in job["prompt"] or ()
     ]
     if job["expected"] is not None:

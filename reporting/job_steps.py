@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..common import exact_json
 from ..common.usd import usd_text
-from ..config.case import Message
+from ..config.case import Message, content_text
 from ..ledger.books import Books
 from ..ledger.job_numbers import is_judge
 from ..ledger.queries.job_records import JobRecord
@@ -92,7 +92,7 @@ def _step(
         "by": lane.name if lane else "a judge that is not in the ledger",
         "is_judge": is_judge(call.lane),
         "views": [view.name for view in books.views if view.number in judged],
-        "turn": next((each["content"] for each in before if each["role"] != "tool"), None),
+        "turn": next((content_text(each["content"]) for each in before if each["role"] != "tool"), None),
         "result": call.result,
         "text": answer["content"] if call.text_sha256 else None,
         "thinking": call.thinking_sha256 and exact_json.decode_text(stored[call.thinking_sha256]),

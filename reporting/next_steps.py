@@ -24,6 +24,7 @@ _WHY = {
     "ungraded": "a grader failed on some answers",
     "no_verdict": "a judge gave no verdict on some answers",
     "stop": "it was told to stop",
+    "cancel": "its batches were cancelled",
     "signal": "it was interrupted",
     "parent": "the process that started it died",
     "interrupted": "its engine was interrupted",
@@ -83,7 +84,7 @@ def advice(books: Books, found: Overview, commands: Commands) -> list[str]:
     parked = [
         lane
         for lane in books.lanes.values()
-        if lane.parked is not None and (has_jobs_to_ask(lane) or count_stalled(books, lane))
+        if lane.parked is not None and (has_jobs_to_ask(lane) or lane.batched or count_stalled(books, lane))
     ]
     failed = sum(grader_failures(books, lane) for lane in books.tested.values())
     failures = first_failures(books) if failed else []
@@ -120,6 +121,11 @@ def _error(books: Books, grade: GradeRow) -> str:
 
 def _half_done(books: Books, found: Overview) -> list[str]:
     lines = []
+    if batched := sum(lane.batched for lane in books.lanes.values()):
+        lines.append(
+            f"Left with the provider, in batches: {counted(batched, 'call')}. They go on, and are billed. "
+            "`resume` collects them, and `stop --cancel` cancels them."
+        )
     if midway := found["jobs"]["midway"]:
         lines.append(f"Stopped midway: {counted(midway, 'conversation')}. Each goes on from its last reply.")
     if waiting := waiting_for_a_judge(books):

@@ -3,6 +3,7 @@
 The plan holds each prompt as it was rendered, not the files that it was rendered from, so the grid sends those.
 """
 
+import base64
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,7 +14,7 @@ import yaml
 from ..audit.bundle_files import is_zip, writing
 from ..common import exact_json
 from ..common.errors import InputError
-from ..config.case import Case
+from ..config.case import Case, Message, images_in
 from ..config.grid.aggregates import MACRO, MAJORITY, PASS_AT
 from ..config.specs import GraderSpec, ModelSpec
 from ..ledger.books import Books
@@ -70,8 +71,18 @@ def _cases(books: Books) -> Iterator[bytes]:
             )
             for each in some:
                 case = Case.from_bytes(blobs[each["case_sha256"]])
-                sent = {_SENT.format(n): exact_json.loads(blobs[p["sha256"]]) for n, p in enumerate(each["prompts"])}
+                sent = {
+                    _SENT.format(n): _with_data(books, exact_json.loads(blobs[p["sha256"]]))
+                    for n, p in enumerate(each["prompts"])
+                }
                 yield exact_json.dump_bytes({_ID: case.id, **case.fields, _EXPECTED: case.expected, **sent}) + b"\n"
+
+
+def _with_data(books: Books, messages: list[Message]) -> list[Message]:
+    for part in images_in(messages):
+        (data,) = books.read_blobs([part.pop("sha256")]).values()
+        part["url"] = f"data:{part.pop('media_type')};base64,{base64.b64encode(data).decode()}"
+    return messages
 
 
 def _answers(books: Books, lane: Lane) -> Iterator[bytes]:

@@ -107,7 +107,7 @@ def slots_of(live: list[WorkerRow], role: str) -> int:
 
 
 def _asking(books: Books) -> list[Lane]:
-    return [lane for lane in books.lanes.values() if lane.to_ask and is_asking(books, lane)]
+    return [lane for lane in books.lanes.values() if (lane.to_ask or lane.batched) and is_asking(books, lane)]
 
 
 def _is_paced(books: Books) -> bool:
@@ -115,7 +115,7 @@ def _is_paced(books: Books) -> bool:
 
 
 def _has_calls_beyond(books: Books, alive: set[str]) -> bool:
-    return bool(books.open_calls()) and any(each.worker not in alive for each in open_attempts(books))
+    return bool(books.live_calls()) and any(each.worker not in alive for each in open_attempts(books))
 
 
 def _give_up_on_dead_workers(books: Books) -> None:

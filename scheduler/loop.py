@@ -181,8 +181,9 @@ def _conclude_aloud(books: Books) -> None:
 
 def _wants(runs: list[Books]) -> dict[tuple[int, int], int]:
     return {
-        (books.run.id, lane.number): min(books.model(lane).concurrency, lane.to_ask + lane.open)
+        (books.run.id, lane.number): 1 if model.batch else min(model.concurrency, lane.to_ask + lane.open)
         for books in runs
         for lane in books.lanes.values()
         if lane.to_ask + lane.open and is_asking(books, lane)
+        for model in [books.model(lane)]
     }

@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 
 from ..ledger import money
 from ..ledger.books import Books
+from ..ledger.chain import seconds_of
 from ..ledger.job_numbers import is_judge
 from ..ledger.queries.due_work import SpreadOrder, jobs_to_ask, steps_to_grade
 from ..ledger.tables import Lane
+from ..ledger.writes import batches
 from ..ledger.writes.admission import Rehearsal, claim, count_toward_pace, open_limit, why_not
-from .queue.celery_app import ASK, GRADE
+from ..ledger.writes.run_control import awaited_batches
+from .queue.celery_app import ASK, BATCH, GRADE
 
-Message = tuple[str, str, int | list[int]]  # task, run, and a job or jobs
+Message = tuple[str, str, int | list[int] | str]  # task, run, and a job, jobs or a batch
 
 _FIRST_REPUBLISH_SECONDS = 2.0
 _LONGEST_REPUBLISH_SECONDS = 30.0
@@ -21,6 +24,9 @@ _LONGEST_REPUBLISH_SECONDS = 30.0
 _GRADE_BATCH = 100
 _TOOL_BATCH = 8
 _GRADE_LINGER_SECONDS = 0.2
+# A batch may take a day, so it is worth a wait to make it one and not many.
+_BATCH_LINGER_SECONDS = 60.0
+_POLL_SECONDS = 1.0, 60.0  # a batch is polled after a tenth of its age, within these
 
 
 @dataclass(slots=True)
@@ -67,6 +73,8 @@ class Feeder:
         self._orders: dict[tuple[int, str | None], SpreadOrder] = {}  # by lane and start
         self._grades = _Window()
         self._lingering_since: float | None = None
+        self._gathering_since: dict[int, float] = {}  # by lane
+        self._polls: dict[tuple[str, bool], float] = {}  # by batch, and whether it is to be cancelled: when next
 
     def feed(self, books: Books, shares: Mapping[int, int], grader_slots: int) -> Feeding:
         feeding, reserved_pico = Feeding(), 0
@@ -76,6 +84,7 @@ class Feeder:
                 ahead = Rehearsal(copy.copy(books.pacing(lane)), reserved_pico=reserved_pico)
                 self._feed_lane(books, lane, shares[lane.number], ahead, feeding)
                 reserved_pico = ahead.reserved_pico
+        self._tend_batches(books, feeding)
         if grader_slots and books.answers_to_grade():
             self._feed_graders(books, grader_slots, feeding)
         return feeding
@@ -83,7 +92,10 @@ class Feeder:
     def _feed_lane(self, books: Books, lane: Lane, share: int, ahead: Rehearsal, feeding: Feeding) -> None:
         """Rehearses admission, so that few messages are refused."""
         now, pacing = books.now, ahead.pacing
-        room = min(share, open_limit(books, lane, pacing)) - lane.open
+        is_batched = books.model(lane).batch
+        if is_batched:
+            share = lane.open + (0 if self._is_gathering(books, lane, feeding) else batches.room(books, lane))
+        room = min(share + lane.batched * (not is_batched), open_limit(books, lane, pacing)) - lane.open
         if room <= 0:
             return
         if pacing.ready_at() > now:
@@ -94,10 +106,11 @@ class Feeder:
             self._orders[key] = SpreadOrder(books, lane)
         jobs = jobs_to_ask(books, lane, room, money.longest_affordable_prompt(books.run, lane), self._orders[key])
         window.keep_only([job.number for job in jobs])
+        due = []
         for job in jobs:
             if obstacle := why_not(books, lane, job.prompt_bytes, job.step, ahead):
                 feeding.wake_by(pacing.ready_at() if obstacle == "pace" else math.inf)
-                return
+                break
             ahead.calls += 1
             ahead.reserved_pico += claim(books, lane, job.prompt_bytes, job.step)
             count_toward_pace(books, lane, pacing, job.prompt_bytes)
@@ -105,7 +118,40 @@ class Feeder:
                 feeding.wake_by(job.not_before)
             elif window.is_due(job.number, job.version, now):
                 window.note(job.number, job.version, now)
-                feeding.messages.append((ASK, books.run.name, job.number))
+                due.append(job.number)
+        if not is_batched:
+            feeding.messages += [(ASK, books.run.name, job) for job in due]
+        elif due:
+            self._gathering_since.pop(lane.number, None)
+            feeding.messages.append((BATCH, books.run.name, due))
+
+    def _is_gathering(self, books: Books, lane: Lane, feeding: Feeding) -> bool:
+        """Whether more steps, or more money, are about to come for the lane's next batch."""
+        if not lane.to_ask or not (lane.attempts or is_judge(lane.number)):
+            return not lane.to_ask
+        until = self._gathering_since.setdefault(lane.number, books.now) + _BATCH_LINGER_SECONDS
+        is_moving = (
+            books.answers_to_grade()
+            or books.live_calls()
+            or any(each.open < each.calls for each in awaited_batches(books))
+            or any(each.to_ask and each.parked is None and not books.model(each).batch for each in books.lanes.values())
+        )
+        if is_moving and books.now < until:
+            feeding.wake_by(until)
+            return True
+        return False
+
+    def _tend_batches(self, books: Books, feeding: Feeding) -> None:
+        polls, (soonest, latest) = {}, _POLL_SECONDS
+        for batch in awaited_batches(books):
+            key, sealed_at = (batch.id, batch.cancelling), seconds_of(batch.sealed_at)
+            polls[key] = self._polls.get(key, sealed_at + soonest)
+            if polls[key] <= books.now:
+                age = books.now - max(sealed_at, seconds_of(books.run.updated_at) * batch.cancelling)
+                polls[key] = books.now + min(max(age / 10, soonest), latest)
+                feeding.messages.append((BATCH, books.run.name, batch.id))
+            feeding.wake_by(polls[key])
+        self._polls = polls
 
     def _feed_graders(self, books: Books, slots: int, feeding: Feeding) -> None:
         now, version = books.now, (books.run.plan, books.run.started_at)
@@ -117,7 +163,7 @@ class Feeder:
         if not due:
             return
         self._lingering_since = self._lingering_since or now
-        more_are_coming = books.open_calls() or feeding.messages
+        more_are_coming = books.live_calls() or feeding.messages
         if more_are_coming and len(due) < _GRADE_BATCH and now < self._lingering_since + _GRADE_LINGER_SECONDS:
             feeding.wake_by(self._lingering_since + _GRADE_LINGER_SECONDS)
             return

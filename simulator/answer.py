@@ -15,6 +15,7 @@ BYOK_FEE = Decimal("0.05")
 NANODOLLAR = Decimal("1e-9")
 DEFAULT_CAP = 4096
 _FREE = Decimal(0)
+_HALF = Decimal("0.5")
 _IN_BAND_STATUS = {"error_in_200": 502, "rate_limit_in_200": 429, "error_in_choice": 502, "stream_error": 502}
 _WITHOUT_USAGE = ("no_usage", "stream_error", "error_line")
 _WITHOUT_CALLS = ("empty", "thinking", "filtered", "blocked_prompt", "refusal")
@@ -33,6 +34,8 @@ class Ask:
     body: Mapping[str, Any] = field(default_factory=dict)
     turns: list[Turn] = field(default_factory=list)
     has_tools: bool = False
+    images: list[str] = field(default_factory=list)  # Their hashes.
+    is_batched: bool = False
 
     def replies_since(self, place: int = 0) -> int:
         return sum(turn.role == "assistant" for turn in self.turns[place:])
@@ -126,7 +129,7 @@ def compose(generation_id: str, ask: Ask, behaviour: Behaviour, step: Step, faul
         step.thoughts,
         step.finish_reason or finish,
         usage,
-        _bill(usage, behaviour, behaviour.tiers.get(tier or "", Decimal(1)), step.cost),
+        _bill(usage, behaviour, _HALF if ask.is_batched else behaviour.tiers.get(tier or "", Decimal(1)), step.cost),
         step.served_by,
         shows_usage=started and fault not in _WITHOUT_USAGE,
         error_status=_IN_BAND_STATUS.get(fault or ""),

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from .answer import Answer, Ask, compose
+from .answer import BYTES_PER_TOKEN, Answer, Ask, compose
 from .dialects.base import Dialect
 from .errors import ERRORS, Error, plain_error
 from .limits import UNKNOWN_WAIT, Limiter, add_hint
@@ -71,13 +71,14 @@ class Provider:
         if ask.model not in self._models:
             self._models[ask.model] = _Model(self.scenario.behaviour(ask.model))
         model = self._models[ask.model]
+        ask.input_bytes += len(ask.images) * model.behaviour.image_tokens * BYTES_PER_TOKEN
         limit = model.behaviour.rate_limit
         tokens = ask.input_tokens + (ask.cap or 0)
         if limit.tokens_per_window and tokens > limit.tokens_per_window:
             return refuse(call, dialect, "too_large")
         if reason := _why_invalid(ask, model.behaviour):
             return refuse_invalid(dialect, reason)
-        wait = model.limiter.admit(time.monotonic(), tokens, open_calls)
+        wait = None if ask.is_batched else model.limiter.admit(time.monotonic(), tokens, open_calls)
         if wait is None:
             reply = self._perform(call, dialect, ask, model)
         else:

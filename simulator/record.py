@@ -28,6 +28,8 @@ class Call:
     headers: Mapping[str, str]  # Names match in any case.
     stream: bool
     arrived: float  # Seconds since the epoch.
+    images: tuple[str, ...] = ()  # Their hashes.
+    batch: str | None = None  # The id of the batch that held it. It arrives when that runs.
     finished: float | None = None
     status: int | None = None  # None when the fault sends no status line.
     fault: str | None = None

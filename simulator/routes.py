@@ -13,16 +13,16 @@ from .dialects.responses import Responses
 # A redirect points under this prefix, so a client that follows it shows in the record.
 REDIRECTED = "/redirected"
 
-_BASE = rf"(?:{REDIRECTED})?(?:/v1|/v1beta|(?P<openrouter>/api/v1)|(?:/v1|/models)?(?:/openapi|/openai/v1))"
+BASE = rf"(?:{REDIRECTED})?(?:/v1|/v1beta|(?P<openrouter>/api/v1)|(?:/v1|/models)?(?:/openapi|/openai/v1))"
 _AZURE = rf"(?:{REDIRECTED})?(?:/v1)?/openai/deployments/(?P<deployment>.+)"
 
 _CALLS: list[tuple[re.Pattern[str], type[Dialect]]] = [
-    (re.compile(rf"(?:{_BASE}|{_AZURE})/chat/completions"), Chat),
-    (re.compile(rf"{_BASE}/responses"), Responses),
-    (re.compile(rf"{_BASE}/messages"), Anthropic),
-    (re.compile(rf"{_BASE}/models/(?P<model>.+):(?:generateContent|(?P<stream>streamGenerateContent))"), Gemini),
+    (re.compile(rf"(?:{BASE}|{_AZURE})/chat/completions"), Chat),
+    (re.compile(rf"{BASE}/responses"), Responses),
+    (re.compile(rf"{BASE}/messages"), Anthropic),
+    (re.compile(rf"{BASE}/models/(?P<model>.+):(?:generateContent|(?P<stream>streamGenerateContent))"), Gemini),
 ]
-_LOOKUP = re.compile(rf"{_BASE}/(?P<name>models|generation)")
+_LOOKUP = re.compile(rf"{BASE}/(?P<name>models|generation)")
 
 
 @lru_cache(maxsize=1024)

@@ -148,6 +148,7 @@ class Behaviour(_Data):
     default_tier: str | None = None  # The account's own choice, for a request that makes none.
     context_window: Positive | None = None  # As vLLM does, refuse a call whose input and cap do not fit in it.
     cuts_prompts_at: Positive | None = None  # As Ollama does, read only this many tokens and say nothing.
+    image_tokens: Count = 85  # What each image is billed as.
     refuses: list[str] = []  # Fields of a request that get a 400.
     latency: Latency = (0, 0)  # Seconds, or a range. A call refused for its key or a rate limit has none.
     hold: bool = False  # Replies wait for `release()`.
@@ -169,6 +170,24 @@ class Behaviour(_Data):
         return self
 
 
+class Batching(_Data):
+    """How batches behave. Each request in one is answered as its model would answer it live, at half the price."""
+
+    hold: bool = False  # A batch runs only at `release()`.
+    seconds: Seconds = 0  # Before it runs.
+    # What the first creates meet. `lost_reply`, `error_after` and `stall` make the batch all the same.
+    creates: list[Literal["ok", "rate_limit", "lost_request", "lost_reply", "error_after", "stall"]] = []
+    queue_limit: Positive | None = None  # The most requests that may wait. OpenAI's form fails the batch afterwards.
+    runs_only: Count | None = None  # The rest of its requests expire, or if it is cancelled first, are cancelled.
+    drops_lines: Count = 0  # These many are run and billed, and missing from the results.
+    repeats_lines: bool = False
+    cuts_downloads: Count = 0  # These many first downloads stop halfway.
+    listed: bool = True  # If false, lists leave out the client's batches.
+    strangers: Count = 0  # Other people's batches, of the same size, that are made right after each.
+    page_size: Positive = 100
+    names_origin: str | None = None  # The host that replies give for results and uploads.
+
+
 class Scenario(_Data):
     """The whole provider. A key set under `models` replaces the same key of `default`."""
 
@@ -176,6 +195,7 @@ class Scenario(_Data):
     api_key: str | None = None  # If set, any other key gets the API's bad-key error, which echoes it.
     keep_bodies: bool = True  # If false, the record keeps only hashes, and no headers.
     generation_misses: Count = 0  # How many look-ups of each generation give 404 at first.
+    batches: Batching = Batching()
     default: Behaviour = Behaviour()
     models: dict[str, Behaviour] = {}
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from aiohttp import web
 
+from .batches.desk import Batch
 from .record import Call
 from .scenario import Scenario, parse_scenario
 from .service import Service
@@ -81,6 +82,11 @@ class Simulator:
         return list(self._record.calls)
 
     @property
+    def batches(self) -> list[Batch]:
+        """Every batch that a client has made, the oldest first."""
+        return self._service.desk.own_batches()
+
+    @property
     def billed(self) -> Decimal:
         """US$ so far. A call is billed when it arrives."""
         return self._record.billed
@@ -102,8 +108,8 @@ class Simulator:
         self._in_server(lambda: self._service.configure(parsed))
 
     def release(self, count: int | None = None) -> None:
-        """Open the gate for held replies, now and to come, or let only the `count` oldest through."""
-        self._in_server(lambda: self._service.gate.release(count))
+        """Open the gate for held replies and batches, now and to come, or let only the `count` oldest through."""
+        self._in_server(lambda: (self._service.gate.release(count), self._service.desk.release(count)))
 
     def wait_for(self, predicate: Callable[[Self], object], timeout: float = 30) -> None:
         """Return once the predicate holds, trying it after each change of the record, or raise `TimeoutError`."""
@@ -119,7 +125,7 @@ class Simulator:
         except BaseException as error:  # pytest's failures are not Exceptions.
             self._callback_error = self._callback_error or error
 
-    def _in_server(self, action: Callable[[], None]) -> None:
+    def _in_server(self, action: Callable[[], object]) -> None:
         if self._loop is None or threading.current_thread() is self._thread:
             action()
             return

@@ -7,13 +7,17 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from hashlib import sha256
 from types import MappingProxyType
+from typing import Any
 
 from aiohttp import web
 
 from .answer import Ask
+from .batches.desk import Desk
+from .batches.routes import serve_batches
 from .delivery import deliver, respond, sends_nothing
 from .dialects.base import Dialect, Invalid
 from .dialects.chat import Chat
+from .dialects.images import image_hashes
 from .errors import ERRORS, plain_error
 from .gate import Gate
 from .lookups import Generations, model_list
@@ -36,14 +40,18 @@ class Service:
         self._generations = Generations()
         self._id_prefix = f"gen-sim-{secrets.token_hex(4)}-"
         self._provider = Provider(scenario, self._id_prefix)
+        self.desk = Desk(scenario, self._run_line, self.record.announce)
 
     def configure(self, scenario: Scenario) -> None:
         self._provider = Provider(scenario, self._id_prefix)
+        self.desk.configure(scenario)
         self.gate.close()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "POST" and (route := find_dialect(request.path, request.query_string)):
             return await self._serve_call(request, *route)
+        if (response := await serve_batches(self.desk, request)) is not None:
+            return response
         if request.method == "GET":
             return self._serve_page(request)
         return _not_found(request)
@@ -55,7 +63,7 @@ class Service:
             body = await request.content.read()
         except (ConnectionError, web.RequestPayloadError):
             return respond(dumps(plain_error(dialect.family, 400, "The body did not arrive whole.").body()), 400)
-        call, reply = self._take(request, body, dialect, url)
+        call, reply = self._take(request.raw_path, request.headers, body, dialect, url)
         self.record.open(call)
         try:
             self._announce(call)
@@ -69,28 +77,47 @@ class Service:
         finally:
             self.record.close(call)
 
+    def _run_line(self, batch: str, path: str, headers: Mapping[str, str], body: bytes) -> tuple[int, Any]:
+        """One request of a batch: its status and its reply."""
+        route = find_dialect(path, "")
+        assert route is not None
+        call, reply = self._take(path, headers, body, *route, batch=batch)
+        self.record.open(call)
+        self._announce(call)
+        self.record.close(call)
+        return reply.status, loads(reply.content) if isinstance(reply.content, bytes) else reply.content.whole()
+
     def _take(
-        self, request: web.BaseRequest, body: bytes, dialect: type[Dialect], url: Mapping[str, str | None]
+        self,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        dialect: type[Dialect],
+        url: Mapping[str, str | None],
+        batch: str | None = None,
     ) -> tuple[Call, Reply]:
-        ask, problem = _read(body, dialect, request.headers, url)
+        ask, problem = _read(body, dialect, headers, url)
+        ask.is_batched = batch is not None
         step = ask.replies_since()
         said = dumps([turn.said for turn in ask.turns]) if step else utf8(ask.prompt)
         call = Call(
             number=len(self.record.calls) + 1,
             api=dialect.name,
-            path=request.raw_path,
+            path=path,
             model=ask.model,
             prompt=ask.prompt,
             prompt_sha256=sha256(utf8(ask.prompt)).hexdigest(),
             step=step,
-            conversation_sha256=sha256(said).hexdigest(),
+            conversation_sha256=sha256(said + "".join(ask.images).encode()).hexdigest(),
             body=body,
             body_sha256=sha256(body).hexdigest(),
-            headers=request.headers,
+            headers=headers,
+            images=tuple(ask.images),
+            batch=batch,
             stream=ask.stream,
             arrived=time.time(),
         )
-        if not self._provider.accepts(dialect.key(request.headers)):
+        if not self._provider.accepts(dialect.key(headers)):
             reply = refuse(call, dialect, "bad_key")
         elif problem:
             reply = refuse_invalid(dialect, problem)
@@ -130,6 +157,8 @@ class Service:
                 return respond(dumps({"status": "ok"}))
             case _, "/_simulator/summary":
                 return respond(dumps(self.record.summary()))
+            case _, "/_simulator/batches":
+                return respond(dumps([batch.as_json() for batch in self.desk.own_batches()]))
             case _, "/_simulator/record":
                 return respond(dumps([call.as_json() for call in self.record.calls]))
             case _:
@@ -157,7 +186,7 @@ def _read(
         return Ask(""), "The body must be a JSON object."
     try:
         ask = dialect.read(data, headers, url)
-        ask.body = data
+        ask.body, ask.images = data, image_hashes(data, dialect.name)
         return ask, None
     except Invalid as problem:
         model = data.get("model")

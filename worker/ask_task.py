@@ -3,8 +3,9 @@
 import itertools
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
@@ -24,6 +25,8 @@ from .request_body import build_body
 from .spool import Spool
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # After a longer wait, or this many tries, the task frees its slot and the scheduler queues the job again.
 _LONGEST_WAIT_IN_A_SLOT = 2.0
@@ -62,14 +65,15 @@ class Worker:
     ) -> None:
         """Without the last two, the grid is the user's own, and says where keys go and what code runs."""
         self._functions = functions
-        self._committer, self._outage, self._lease = committer, outage, lease
-        self._caller = Caller(env, key_hosts)
+        self._committer, self.outage, self._lease = committer, outage, lease
+        self.caller = Caller(env, key_hosts)
         self.spool = Spool(ledger.database)
         self.receipts = ReceiptWriter(committer, self.spool, outage)
         self._attempts = itertools.count(1)
         self._admitting = 0
         self.unbooked = 0  # calls that were admitted and have no receipt in the ledger yet
-        self._is_draining = False
+        self.batches_in_hand = 0
+        self.is_draining = False
         self.abandoned_at: float | None = None
         self._retrying = Retrying(
             retry=retry_if_exception_type(Throttled), wait=_wait, stop=_frees_slot, retry_error_callback=lambda _: None
@@ -86,7 +90,7 @@ class Worker:
             return
         self.unbooked += 1
         try:
-            receipt = self._caller.send(admitted.model, admitted.body)
+            receipt = self.caller.send(admitted.model, admitted.body)
             wait_seconds = self.receipts.record(admitted.ticket, receipt)
         finally:
             self.unbooked -= 1
@@ -95,28 +99,35 @@ class Worker:
 
     def _commit_admission(self, run: str, job: int) -> Admission | None:
         """A commit whose outcome is unknown is repeated under the same attempt id until it is known."""
-        write = partial(self._admit, job=job, attempt=f"{self._lease.id}-{next(self._attempts)}")
+        write = partial(self.admit, job=job, attempt=self.new_attempt_id())
         self._admitting += 1
         try:
-            return self._outage.wait_out(partial(self._committer.write, run, write, job, asks=True))
+            return self.outage.wait_out(partial(self._committer.write, run, write, job, asks=True))
         except NoSuchRun:
             return None
         finally:
             self._admitting -= 1
 
-    def _admit(self, books: Books, job: int, attempt: str) -> Admission | None:
+    def new_attempt_id(self) -> str:
+        return f"{self._lease.id}-{next(self._attempts)}"
+
+    def commit(self, run: str, write: Callable[[Books], T]) -> T:
+        """For a write that is safe to repeat."""
+        return self.outage.wait_out(partial(self._committer.write, run, write))
+
+    def admit(self, books: Books, job: int, attempt: str, *, batched: bool = False) -> Admission | None:
         """Runs in the committer's transaction, under the run's lock."""
         asked = question(books, job)
-        body = build_body(*asked) if asked and self._can_ask(asked[0]) else None
+        body = build_body(*asked) if asked and self.can_ask(asked[0]) else None
         if asked and asked[0].code:  # a function can read the other models' keys too
-            self._caller.hide_from_functions(key_variables(map(books.model, books.lanes.values())))
-        return admit(books, job, attempt, self._lease.id, body)
+            self.caller.hide_from_functions(key_variables(map(books.model, books.lanes.values())))
+        return admit(books, job, attempt, self._lease.id, body, batched=batched)
 
-    def _can_ask(self, model: ModelSpec) -> bool:
+    def can_ask(self, model: ModelSpec) -> bool:
         # A worker whose lease has run out would have its calls given up for lost as soon as it made them.
-        if self._is_draining or not self._lease.is_current():
+        if self.is_draining or not self._lease.is_current():
             return False
-        lacks = {each: f"set {each} in its environment and restart it" for each in self._caller.missing_keys(model)}
+        lacks = {each: f"set {each} in its environment and restart it" for each in self.caller.missing_keys(model)}
         if model.code and self._functions and not self._functions.covers(model.code):
             lacks[lack_of(model.code)] = f"to let it run that code, start it as {how_to_allow(model.code)}"
         for lack, remedy in lacks.items():
@@ -126,16 +137,16 @@ class Worker:
 
     def drain(self) -> None:
         """Admit nothing more, and let the open calls finish."""
-        self._is_draining = True
+        self.is_draining = True
 
     def abandon(self) -> None:
         """End the open calls now. They are booked as lost."""
         if self.abandoned_at is None:
             self.abandoned_at = time.monotonic()
-            self._caller.abandon()
+            self.caller.abandon()
 
     def is_idle(self) -> bool:
-        return not self._admitting and not self.unbooked
+        return not (self._admitting or self.unbooked or self.batches_in_hand)
 
     def replies_at_risk(self) -> int:
         """Calls whose replies would be lost if the process ended now."""
@@ -145,4 +156,4 @@ class Worker:
         """Whether to stop waiting for the ledger: after so long an outage with every reply spooled, or an abandon."""
         if self.abandoned_at is not None and time.monotonic() - self.abandoned_at > _SECONDS_TO_BOOK_ABANDONED_CALLS:
             return True
-        return self._outage.seconds() >= outage_seconds and not self.replies_at_risk()
+        return self.outage.seconds() >= outage_seconds and not self.replies_at_risk()

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..common import exact_json
-from ..config.case import ROLES, SYSTEM_ROLES, Message
+from ..config.case import ROLES, SYSTEM_ROLES, Message, images_in, is_image
+from ..config.providers.batching import check_batch
 from ..config.providers.built_in import vendor_of
 from ..config.providers.reply_json import as_amount, as_object
 from ..config.specs import ModelSpec
@@ -55,6 +56,7 @@ def check_model(model: ModelSpec) -> list[str]:
     problems += _check_route(model, vendor)
     problems += _check_extras(model, vendor)
     problems += _check_tool_choice(model)
+    problems += check_batch(model)
     try:
         build_body(model, [])
     except (TypeError, ValueError):
@@ -81,6 +83,8 @@ def check_prompt(model: ModelSpec, messages: list[Message]) -> str | None:
             return f"message {number} has a name, for which the {model.provider.api} API has no field: {fix}"
         if not isinstance(message["content"], str) and (problem := _check_parts(model, message["content"])):
             return f"message {number}: {problem}"
+        if role != "user" and images_in([message]):
+            return f"message {number} is a {role} message, and only a user's can hold an image: move it"
     if not conversation_began and (system_comes_first or not messages):
         return "the prompt has no user message: add one"
     return None
@@ -167,8 +171,8 @@ def _check_parts(model: ModelSpec, content: Any) -> str | None:
     if not isinstance(content, list):
         return "its content must be text, or a list of text parts"
     for part in map(as_object, content):
-        if part.get("type") != "text" or not isinstance(part.get("text"), str):
-            return 'only parts like {"type": "text", "text": "…"} can be sent, since no other has a bounded cost'
+        if not is_image(part) and (part.get("type") != "text" or not isinstance(part.get("text"), str)):
+            return 'only images and parts like {"type": "text", "text": "…"} can be sent, as no other has a known cost'
         if _has_unpriced_cache(model, part):
             return _LONG_CACHE
     return None

@@ -145,7 +145,13 @@ def submit(
         show(f"{submitted} has nothing left to do.")
 
 
-def stop(run: RunName = None, db: Db = None, broker: Broker = None, as_json: Json = False) -> None:
+def stop(
+    run: RunName = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel its batches too, and book what comes back.")] = False,
+    db: Db = None,
+    broker: Broker = None,
+    as_json: Json = False,
+) -> None:
     """Drain a run from another terminal or machine. It makes no new calls, and open ones finish."""
     from ...ledger.store import Ledger
     from ...reporting.next_steps import Commands
@@ -154,12 +160,25 @@ def stop(run: RunName = None, db: Db = None, broker: Broker = None, as_json: Jso
 
     with Ledger(database_url(db)) as ledger:
         name = ledger.find(run).name
-        open_calls = stop_run(ledger, name)
-        if as_json:
-            with ledger.read(name) as books:
-                show_json(status(ledger.database, books))
-        elif open_calls is None:
-            show(f"{name} is not running.")
-        else:
-            show(f"{name} makes no new calls, and stops after its {counted(open_calls, 'open call')}.")
-            show(f"To go on: {Commands(name, db, broker).resume()}")
+        open_calls = stop_run(ledger, name, cancel=cancel)
+        with ledger.read(name) as books:
+            batches = len(books.open_batches())
+        if was_started := bool(cancel and batches and open_calls is None):
+            with runner_with_progress(db, broker) as runner:
+                runner.cancel(name)
+        with ledger.read(name) as books:
+            found = status(ledger.database, books)
+    if as_json:
+        show_json(found)
+        return
+    if was_started:
+        show(f"{name} has {counted(len(found['batches']), 'batch', 'batches')} open, of {batches:,}.")
+    elif open_calls is None:
+        show(f"{name} is not running.")
+    else:
+        show(f"{name} makes no new calls, and stops after its {counted(open_calls, 'open call')}.")
+    if batches and not was_started:
+        fate = "and stops when what comes back is booked" if cancel else "which `resume` collects"
+        show(f"It {'cancels' if cancel else 'leaves'} {counted(batches, 'batch', 'batches')} at the provider, {fate}.")
+    if open_calls is not None or (was_started and found["state"] != "complete"):
+        show(f"To go on: {Commands(name, db, broker).resume()}")

@@ -1,6 +1,5 @@
 """How `plan` shows a grid."""
 
-import json
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -13,6 +12,7 @@ from rich.text import Text
 
 from ...common.display_text import counted, printable
 from ...common.usd import rounded_up
+from ...config.case import content_text
 from ...reporting.render.number_text import listed
 
 _LONGEST_MESSAGE = 1200
@@ -62,7 +62,7 @@ def _parts(plan: dict[str, Any]) -> Iterator[RenderableType]:
 
 
 def _content(content: Any) -> str:
-    text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+    text = content_text(content)
     if len(text) > _LONGEST_MESSAGE:
         half = _LONGEST_MESSAGE // 2
         text = f"{text[:half]}\n[… {len(text) - 2 * half:,} more characters; --json shows them …]\n{text[-half:]}"
@@ -102,6 +102,14 @@ def _steps(plan: dict[str, Any]) -> Iterator[str]:
             yield f"{model['name']} makes up to {calls} a job" + f", and has the tools {tools}" * bool(tools) + "."
     for judge in plan["judges"]:
         yield f"{judge['name']} is asked once an answer for {', and once for '.join(judge['views'])}."
+    for lane in (*plan["models"], *plan["judges"]):
+        if (batch := lane["batch"]) and not lane["retired"]:
+            saving = batch["saving_usd"]
+            price = f"which saves up to US$ {rounded_up(saving)}" if saving else "at the price that the grid gives"
+            waves = f" It may need {counted(batch['waves'], 'wave')} of up to a day each" * bool(batch["waves"])
+            is_tight = (batch["waves"] or 0) > lane["max_calls_a_job"]
+            why = ", as a batch holds its worst case: raise the budget, or lower max_tokens" * is_tight
+            yield f"{lane['name']} is asked in batches, {price}.{waves and waves + why + '.'}"
 
 
 def _verdict(plan: dict[str, Any]) -> str:

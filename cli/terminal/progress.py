@@ -89,6 +89,7 @@ class _Log:
             lines = [
                 _run_line(found),
                 *(_model_line(each) for each in status_text.lanes(found) if each["state"] != "done"),
+                *(f"  {status_text.batch_line(each)}" for each in found["batches"]),
             ]
         warnings = {(each["kind"], each["model"]): each["message"] for each in found["warnings"]}
         lines += [f"warning: {message}" for key, message in warnings.items() if key not in self._warned]

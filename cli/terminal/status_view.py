@@ -50,7 +50,8 @@ def _canvas(columns: int) -> Console:
 def render_status(found: Status, columns: int, rows: int = sys.maxsize) -> Text:
     width = max(20, min(columns, _WIDEST))
     top = _heading(found, width)
-    bottom = [Text(), *_money(found, width)]
+    batches = [[Text(printable(status_text.batch_line(each)), "dim")] for each in found["batches"]]
+    bottom = [*_as_many_as_fit(batches, max(3, rows // 6), "batch line"), Text(), *_money(found, width)]
     warnings = [_wrapped(Text(printable(f"! {each['message']}"), "yellow"), width, 0, 2) for each in found["warnings"]]
     bottom += _as_many_as_fit(warnings, max(3, rows // 4), "warning")
     table = _Table(status_text.lanes(found), width)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...common.errors import FieldError, Problems, fold, kind_of, listing, note, quoted, suggestion
@@ -40,6 +41,7 @@ class Chosen(NamedTuple):
     row: dict[str, Any]
     columns: Columns
     place: str
+    folder: Path | None  # of its file
 
 
 class ChosenRows:
@@ -124,7 +126,7 @@ class ChosenRows:
                 continue
             first_lines[case_id] = line
             self.count += 1
-            yield Chosen(case_id, row, columns, place_of(line))
+            yield Chosen(case_id, row, columns, place_of(line), file and file.path.parent)
         if not number and problems.count == before:
             message = "there are no cases. Add at least one row (in a table, below a header)."
             problems.add(f"{self.file}:1" if file else source.document.place("cases"), message + self.no_header_hint())

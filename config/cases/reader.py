@@ -16,6 +16,7 @@ from ..grid.templates import Runaway, Template, UnknownVariable, function_name
 from ..limits import MAX_JOBS
 from .chosen_rows import Chosen, ChosenRows, RowSource
 from .field_roles import Columns
+from .images import Image, Images
 from .sampling import first_ranked, group_of
 from .shots import Shots, ShotSource
 
@@ -25,6 +26,7 @@ class GridCase:
     case: Case
     place: str
     prompts: list[list[Message]]  # indexed by a model's `prompt_index`
+    images: dict[str, Image]  # of all of them, by hash
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class CaseReader:
         self._reads_files = any(each.functions for prompt in self._prompts for each in prompt.templates)
         self._variables = {name for prompt in self._prompts for name in prompt.names}
         self._functions = {function_name("file"): FileText(source.folder)}
+        self._images = Images(source.folder)
         self._rows = self._open(source.rows, problems)
         self._shots: Shots | None = None
         # Whether a lack is one row's fault or the grid's is known only at the end.
@@ -112,7 +115,7 @@ class CaseReader:
             self._problems.add(self._place("cases"), message)
 
     def _case(self, chosen: Chosen) -> GridCase | None:
-        case_id, row, columns, place = chosen
+        case_id, row, columns, place, _ = chosen
         if self._needs_input and columns.input is None:
             return self._lacks(None, place)
         shown = {"id": case_id, "fields": _without_answers(row, columns)} if self._shows_cases else None
@@ -120,6 +123,7 @@ class CaseReader:
             prompts = [self._messages(prompt, chosen, shown) if prompt else [] for prompt in self._source.prompts]
         except UnknownVariable as error:
             return self._lacks(error.name, place)
+        prompts = self._with_images(prompts, chosen)
         if self._reads_files:
             self._source.rows.keys.check_row(prompts)
         if columns.variables and not self._noted_blank and all(_is_blank(row[f]) for f in columns.variables.values()):
@@ -129,10 +133,21 @@ class CaseReader:
         for prompt in self._prompts:
             if prompt.rendered:
                 case.fields.pop(prompt.rendered, None)
-        return GridCase(case, place, prompts)
+        if images := self._images.found:
+            case.fields.update(self._images.without_data(case.fields))
+        return GridCase(case, place, prompts, images)
+
+    def _with_images(self, prompts: list[list[Message]], chosen: Chosen) -> list[list[Message]]:
+        self._images.begin_case()
+        try:
+            return [[self._images.resolved(message, chosen.folder) for message in each] for each in prompts]
+        except FieldError as error:
+            raise FieldError(f"case {chosen.id!r}: {error}") from None
 
     def _values(self, prompt: Prompt, chosen: Chosen) -> dict[str, Any]:
         values = {"id": chosen.id, **self._functions, **self._source.variables, **prompt.variables}
+        if self._reads_files:
+            values[function_name("image")] = self._images.mark(chosen.folder)
         for name, field in chosen.columns.variables.items():
             values[name] = chosen.row[field]
         return values

@@ -1,5 +1,6 @@
 """Reading a Parquet file, a batch of rows at a time, as the values that JSON would give."""
 
+import base64
 import datetime
 import math
 from collections.abc import Iterator
@@ -61,6 +62,8 @@ def _cell(column: str, value: Any) -> Any:
 def _json_value(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"} and isinstance(value["bytes"], bytes):
+        return value | {"bytes": f"data:;base64,{base64.b64encode(value['bytes']).decode()}"}  # an image
     if isinstance(value, dict):
         return {str(key): _json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -36,7 +36,7 @@ Pins = Callable[[str], Mapping[str, str]]  # by the grid's name: the commits tha
 _CASES_LOOKED_AT = 5000
 _TEMPLATE_KEYS = {"system", "prompt", "prompt_file", "vars", "shots", "axes", "rendered"}
 # How the models under test are to answer is no concern of a judge's, so it takes only these from `defaults`.
-_JUDGE_DEFAULTS = {"price", "concurrency", "rpm", "tpm", "timeout", "retry_overloaded", "stream", "headers"}
+_JUDGE_DEFAULTS = {"price", "concurrency", "rpm", "tpm", "timeout", "retry_overloaded", "stream", "headers", "batch"}
 _NOT_FOR_A_JUDGE = {*_TEMPLATE_KEYS, "answers", "tools", "turns", "max_turns", "retired"}
 _KINDS = ("model", "answers", "function", "http")
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}

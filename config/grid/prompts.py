@@ -88,6 +88,8 @@ def _rendered(body: Any, values: Mapping[str, Any]) -> Any:
         return {key: _rendered(item, values) for key, item in body.items()}
     if isinstance(body, list):
         return [_rendered(item, values) for item in body]
+    if isinstance(body, Template) and "image" in body.functions:
+        raise FieldError("image() is for a provider's model. Send a service the path or the data: URL itself.")
     return body.render(values) if isinstance(body, Template) else body
 
 

@@ -155,6 +155,10 @@ class ModelSettings(Section):
     timeout: Seconds | None = about("Seconds for the whole call. Default: 600.")
     allowance: Usd | None = about("US$ to reserve for what a call may cost beyond max_tokens, such as a search fee.")
     retry_overloaded: bool | None = about("Retry an overload reply as if it were a 429. Default: false.")
+    batch: bool | None = about("Ask through the provider's batch API, at its batch price. Default: false.")
+    image_tokens: Annotated[int, Field(ge=1, le=10**6), BeforeValidator(as_number)] | None = about(
+        "The most input tokens that one image is billed as. Looked up where known."
+    )
     turns: Annotated[list[Text], one_or_many(Text)] | None = about("Templates of further user messages.")
     tools: list[Annotated[Text | ToolEntry, WrapValidator(_tool)]] | None = about(
         "Built-in tools, Python functions as FILE:NAME, or declarations."

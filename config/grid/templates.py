@@ -20,7 +20,7 @@ from .plain_templates import is_plain
 _LITERAL_BRACES = "To send `{{`, `{%` or `{#` as it is, put that text between {% raw %} and {% endraw %}."
 _TOO_LARGE = f"the result is over the limit of {mebibytes(MAX_CASE_CHARS)}"
 _SIMPLIFY = "Simplify it, or work the value out beforehand and put it in the case file."
-_CASE_FUNCTIONS = {"file"}
+_CASE_FUNCTIONS = {"file", "image"}
 _CALLED = "__called"
 _encode_scalar = json.JSONEncoder(ensure_ascii=False).encode
 

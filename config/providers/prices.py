@@ -16,7 +16,7 @@ from ..specs import ModelSpec, Price, Provider, Rates, Tier
 from .beyond_cap import searches
 from .built_in import REGIONAL_OPENAI, vendor_of
 from .reply_json import as_amount, as_count, as_object, as_objects, as_text, parse
-from .service_tiers import STANDARD, Choices, asked_choices, priced, tier_name
+from .service_tiers import BATCH, STANDARD, Choices, asked_choices, priced, tier_name
 
 _LIST_TIMEOUT_SECONDS = 5
 _LIST_KEPT_SECONDS = 60
@@ -130,14 +130,15 @@ def _packaged_model(vendor: str, model_id: str) -> Any:
 
 def _price_in_every_tier(model: ModelSpec, provider: Provider, vendor: str, known: Any) -> Price | None:
     """The price of what is asked for, with those of the other tiers that a reply could name."""
-    tiers = [{}] + [each.when for each in known.price_variants or () if vendor != "azure"]
+    others = (each.when for each in known.price_variants or () if vendor != "azure")
+    on_demand = [each for each in others if each.keys() <= {"service_tier", "speed"} and "default" not in each.values()]
+    tiers = [BATCH] if model.batch else [{}, *on_demand]
     regions = [{}, {"inference_geo": "us"}] if vendor == "anthropic" else [{}]
     prices: dict[str, Price] = {}
     for tier, region in product(tiers, regions):
         factor = _IN_A_REGION if region or _host(provider).endswith(REGIONAL_OPENAI) else Decimal(1)
-        if tier.keys() <= {"service_tier", "speed"} and "default" not in tier.values():
-            price = _packaged_price(known, tier, factor)
-            prices |= {tier_name(model, tier | region): price} if price else {}
+        if price := _packaged_price(known, tier, factor):
+            prices[tier_name(model, tier | region)] = price
     asked = asked_choices(model)
     price = prices.pop(tier_name(model, asked), None)
     if price is None:

@@ -29,11 +29,15 @@ class Network:
         verify = self._trusted() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return {"verify": verify, "proxy": self._proxy(provider)}
 
+    def client(self, provider: Provider, **options: Any) -> httpx.Client:
+        """It follows no redirect."""
+        transport = httpx.HTTPTransport(**self.transport_settings(provider))
+        return httpx.Client(transport=transport, trust_env=False, **options)
+
     def get(self, provider: Provider, path: str, timeout: float, **request: Any) -> httpx.Response:
         """One blocking GET under the provider's base URL, with no redirect followed."""
         try:
-            transport = httpx.HTTPTransport(**self.transport_settings(provider))
-            with httpx.Client(transport=transport, timeout=timeout, trust_env=False) as client:
+            with self.client(provider, timeout=timeout) as client:
                 return client.get(provider.base_url + path, **request)
         except (httpx.HTTPError, httpx.InvalidURL, ImportError, UnicodeError) as error:
             # Only the kind of fault is named: its text can quote a header.

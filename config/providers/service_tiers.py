@@ -10,6 +10,8 @@ STANDARD = "standard"
 
 Choices = dict[str, str]  # by option; one that is left to the account's settings is absent
 
+BATCH: Choices = {"processing": "batch"}
+
 _SPELLINGS = {"service_tier": "service_tier", "serviceTier": "service_tier"} | {
     n: n for n in ("speed", "inference_geo")
 }
@@ -24,7 +26,7 @@ def choices_in(fields: Mapping[str, Any]) -> Choices:
 
 
 def asked_choices(model: ModelSpec) -> Choices:
-    return choices_in(model.extra_body or {})
+    return choices_in(model.extra_body or {}) | (BATCH if model.batch else {})
 
 
 def priced(model: ModelSpec, choices: Choices) -> Choices:
@@ -34,7 +36,7 @@ def priced(model: ModelSpec, choices: Choices) -> Choices:
 
 
 def tier_name(model: ModelSpec, choices: Choices) -> str:
-    return " ".join(sorted(priced(model, choices).values())) or STANDARD
+    return " ".join(sorted(set(priced(model, choices).values()))) or STANDARD
 
 
 def other_tier(model: ModelSpec, served: Choices) -> str | None:

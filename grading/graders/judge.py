@@ -81,5 +81,9 @@ def _ends(scale: Any) -> list[float]:
 
 def _turn(message: Mapping[str, Any]) -> str:
     content = message["content"]
-    text = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    text = (
+        content
+        if isinstance(content, str)
+        else "\n".join(part.get("text", "[an image, not shown]") for part in content)
+    )
     return f"[{message['role']}] {part_thinking(text).final if message['role'] == 'assistant' else text}"

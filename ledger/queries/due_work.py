@@ -132,7 +132,13 @@ def _new_jobs(books: Books, lane: Lane, most: int, longest: int) -> list[Candida
 
 
 def open_attempts(books: Books) -> list[Attempt]:
-    return books.sql.rows(Attempt, _OPEN, {"run": books.run.id})
+    """But for those in batches, which outlive their worker."""
+    return books.sql.rows(Attempt, _OPEN.where(~_attempt.batched), {"run": books.run.id})
+
+
+def jobs_open_in(books: Books, batch: str) -> list[int]:
+    jobs = _OPEN.with_only_columns(_attempt.job).where(_attempt.id == batch)
+    return sorted(books.sql.execute(jobs, {"run": books.run.id}).scalars())
 
 
 def count_cases(books: Books) -> int:

@@ -50,3 +50,7 @@ def plan_entries(books: Books) -> list[EntryData]:
 def first_answer_seq(books: Books) -> int | None:
     answers = _attempt.run_id == books.run.id, _attempt.result.in_([str(result) for result in ANSWERS])
     return books.sql.execute(select(func.min(_attempt.receipt_seq)).where(*answers)).scalar()
+
+
+def entry_at(books: Books, seq: int) -> EntryData:
+    return _holding(books, b"{", seq, seq)[0]

@@ -60,16 +60,17 @@ def _newest_first(books: Books, after: int) -> Iterator[EntryData]:
 
 def oldest_open_calls(books: Books) -> dict[int, float]:
     """By lane, how many seconds its oldest open call has taken."""
-    if not books.open_calls():
+    if not books.live_calls():
         return {}
-    rows = books.sql.execute(_OLDEST_OPEN, {"run": books.run.id})
+    rows = books.sql.execute(_OLDEST_OPEN.where(~_attempt.batched), {"run": books.run.id})
     return {lane: max(0.0, books.now - seconds_of(sent_at)) for lane, sent_at in rows}
 
 
 def open_by_holder(books: Books) -> dict[str, tuple[int, int]]:
     """By process: its open calls, and their reservations."""
     totals = select(_attempt.worker, func.count(), func.sum(_attempt.reserved_pico)).group_by(_attempt.worker)
-    rows = books.sql.execute(totals.where(_attempt.run_id == books.run.id, _attempt.line == literal_column("'held'")))
+    is_live = _attempt.line == literal_column("'held'"), ~_attempt.batched
+    rows = books.sql.execute(totals.where(_attempt.run_id == books.run.id, *is_live))
     return {worker: (calls, int(pico)) for worker, calls, pico in rows}
 
 

@@ -7,7 +7,7 @@ from ..tables import Row
 from .database import Database
 from .row_io import Sql
 
-REVISIONS = ("0001", "0002", "0003")  # listed here so that an up-to-date ledger opens without importing Alembic
+REVISIONS = ("0001", "0002", "0003", "0004")  # listed here so that an up-to-date ledger opens without importing Alembic
 VERSION_TABLE = "gridledger_version"
 _MIGRATION_LOCK = 0x677269646C656467
 

@@ -6,12 +6,14 @@ from typing import Literal
 from ...common import exact_json
 from ...common.usd import usd_text
 from ...config.case import Message
+from ...config.limits import MAX_JOBS
 from ...config.providers.beyond_cap import allowance
 from ...config.specs import ModelSpec
 from .. import finishing, money
 from ..apply_entry import append
 from ..books import Books, live_prompt
-from ..chain import timestamp
+from ..chain import digest, timestamp
+from ..images import inlined
 from ..job_numbers import repeat_of
 from ..pacing import Pacing
 from ..receipt import MoneyLine, Receipt, Result, Ticket
@@ -56,7 +58,9 @@ def open_limit(books: Books, lane: Lane, pacing: Pacing) -> int:
     # A reused conversation brings several replies, and none of them is a receipt.
     has_replied = lane.replies > lane.reused and lane.attempts > lane.open + lane.rate_limited
     is_untried = not (lane.known_pico or lane.unresolved_pico or has_replied)
-    return 1 if is_untried and allowance(model) else pacing.open_limit(model, books.now)
+    if is_untried and allowance(model):
+        return 1
+    return MAX_JOBS if model.batch else lane.batched + pacing.open_limit(model, books.now)
 
 
 def claim(books: Books, lane: Lane, prompt_bytes: int, step: int) -> int:
@@ -81,8 +85,9 @@ def why_not(
 
 def count_toward_pace(books: Books, lane: Lane, pacing: Pacing, prompt_bytes: int) -> None:
     model = books.model(lane)
-    tokens = prompt_bytes // _BYTES_PER_TOKEN + (model.max_tokens if lane.cap_counts_toward_tpm else 0)
-    pacing.admit(model, books.now, tokens)
+    if not model.batch:
+        tokens = prompt_bytes // _BYTES_PER_TOKEN + (model.max_tokens if lane.cap_counts_toward_tpm else 0)
+        pacing.admit(model, books.now, tokens)
 
 
 def question(books: Books, number: int) -> tuple[ModelSpec, list[Message]] | None:
@@ -96,8 +101,13 @@ def question(books: Books, number: int) -> tuple[ModelSpec, list[Message]] | Non
     return books.model(lane).for_repeat(repeat_of(number)), exact_json.loads(books.blob(prompt))
 
 
-def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes | None) -> Admission | None:
-    """None if the body may not be sent. With no body, the job is left for another worker. Safe to repeat."""
+def admit(
+    books: Books, number: int, attempt_id: str, worker: str, body: bytes | None, *, batched: bool = False
+) -> Admission | None:
+    """None if the body may not be sent. With no body, the job is left for another worker. Safe to repeat.
+
+    The calls of a batch all have its id, and the first of them seals it.
+    """
     job = books.find_job(number)
     if job is None or (prompt := live_prompt(job)) is None:
         return None
@@ -106,14 +116,19 @@ def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes |
     if job.stage != Stage.TO_ASK:
         return None
     lane, case = books.lanes[job.step_lane], books.case(number)
-    if why_not(books, lane, job.prompt_bytes, job.step):
+    if why_not(books, lane, job.prompt_bytes, job.step) or batched != books.model(lane).batch:
         return _hand_back(books, job, books.now)
     if (price := books.model(lane).price) and price.until and timestamp(books.now) >= price.until.isoformat():
         park(books, lane, f"its listed price changed on {price.until}", "Resume, which looks the price up again.")
         return _hand_back(books, job, books.now)
     if body is None:
         return _hand_back(books, job, books.now + _SECONDS_FOR_ANOTHER_WORKER)
+    if batched and attempt_id not in books.batches:
+        append(books, "batch", {"batch": attempt_id, "state": "sealed", "lane": lane.number, "worker": worker})
+    sent = inlined(body, prompt, books.blob)
     request = {
+        "batch": attempt_id if batched else None,
+        "sent_sha256": None if sent is body else digest(sent),
         "job": number,
         "attempt": attempt_id,
         "worker": worker,
@@ -130,7 +145,7 @@ def admit(books: Books, number: int, attempt_id: str, worker: str, body: bytes |
     if job.step_view:
         _hand_back(books, job, 0)  # a judge's tries are not among the job's `attempts`, so this tells of them
     count_toward_pace(books, lane, books.pacing(lane), job.prompt_bytes)
-    return Admission(_ticket(books, job, books.attempts(number)[attempt_id]), books.model(lane), body)
+    return Admission(ticket_of(books, job, books.attempts(number)[attempt_id]), books.model(lane), sent)
 
 
 def _hand_back(books: Books, job: Job, not_before: float) -> None:
@@ -141,14 +156,18 @@ def _hand_back(books: Books, job: Job, not_before: float) -> None:
 
 def _admit_again(books: Books, job: Job, attempt: Attempt) -> Admission | None:
     """The first commit had succeeded, though the worker could not know it."""
-    ticket = _ticket(books, job, attempt)
+    ticket = ticket_of(books, job, attempt)
     if attempt.line == MoneyLine.HELD and books.run.state == "running":
-        return Admission(ticket, books.model(books.lanes[attempt.lane]), books.blob(ticket.request_sha256))
+        return Admission(ticket, books.model(books.lanes[attempt.lane]), sent_body(books, ticket))
     record(books, ticket, Receipt(Result.UNSENT, MoneyLine.RELEASED))
     return None
 
 
-def _ticket(books: Books, job: Job, attempt: Attempt) -> Ticket:
+def sent_body(books: Books, ticket: Ticket) -> bytes:
+    return inlined(books.blob(ticket.request_sha256), ticket.prompt_sha256, books.blob)
+
+
+def ticket_of(books: Books, job: Job, attempt: Attempt) -> Ticket:
     return Ticket(
         books.run.name,
         books.run.uid,

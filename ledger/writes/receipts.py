@@ -125,7 +125,7 @@ def _slow_or_park(books: Books, lane: Lane, pacing: Pacing, attempt: Attempt, re
             park(books, lane, why, receipt.remedy or "Check the server and its base_url, then resume.")
     elif result == Result.REFUSED or receipt.about_account:
         park(books, lane, why, receipt.remedy or "Check the key, the credit and the model's name, then resume.")
-    elif result != Result.UNSENT:
+    elif result != Result.UNSENT and not attempt.batched:  # a batch's failures come together, and are no outage
         if receipt.overloaded:
             pacing.overloaded(now, hint, attempt.request_seq, books.run.size)
         else:

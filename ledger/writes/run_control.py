@@ -12,9 +12,9 @@ from ..job_numbers import lane_of
 from ..lane_counts import count_jobs, has_jobs_to_ask, has_work
 from ..queries.due_work import jobs_to_ask, numbers_at, open_attempts
 from ..receipt import ANSWERS, FAILURES, MoneyLine
-from ..states import JUDGE, LIVE_STATES, Stage
+from ..states import CANCEL, JUDGE, LIVE_STATES, Stage
 from ..storage.row_io import chunks
-from ..tables import Attempt, Job, Lane
+from ..tables import Attempt, Batch, Job, Lane
 
 ORPHAN_WARNING = (
     "a reply arrived whose request is not in the ledger, as happens when a database is restored from an older "
@@ -32,17 +32,35 @@ def start(books: Books, driver: str) -> None:
     append(books, "start", {"driver": driver})
 
 
+def _is_waiting(books: Books) -> bool:
+    return books.run.state == "running" or (books.run.state, books.run.reason) == ("draining", CANCEL)
+
+
 def drain(books: Books, reason: str) -> bool:
-    if books.run.state != "running":
+    """It also ends the wait for cancelled batches."""
+    if not _is_waiting(books):
         return False
     append(books, "drain", {"reason": reason})
     return True
 
 
+def cancel(books: Books) -> None:
+    """Drain a live run until its batches are cancelled, and what came back is booked."""
+    append(books, "cancel", {})
+    drain(books, CANCEL)
+
+
+def awaited_batches(books: Books) -> list[Batch]:
+    """Those that the run stays for. The others are left with the provider until it goes on."""
+    if not _is_waiting(books):
+        return []
+    return [each for each in books.open_batches() if each.state != "missing" and books.lanes[each.lane].parked is None]
+
+
 def ending(books: Books) -> tuple[str, str | None] | None:
     """The state and reason that the run should end with now, or None while it can go on."""
     run = books.run
-    if books.open_calls():
+    if books.live_calls() or awaited_batches(books):
         return None
     if run.state == "draining" and run.reason == "orphan":
         return "stopped", run.reason
@@ -50,7 +68,7 @@ def ending(books: Books) -> tuple[str, str | None] | None:
         return "complete", None
     if run.state == "draining":
         return "stopped", run.reason
-    waiting = [lane for lane in books.lanes.values() if has_jobs_to_ask(lane)]
+    waiting = [lane for lane in books.lanes.values() if has_jobs_to_ask(lane) or lane.batched]
     unparked = [lane for lane in waiting if lane.parked is None]
     if books.answers_to_grade() or any(
         jobs_to_ask(books, lane, 1, money.longest_affordable_prompt(run, lane)) for lane in unparked

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...common import exact_json
 from ...common.thinking import part_thinking
-from ...config.case import Case
+from ...config.case import Case, content_text, images_in
 from ...config.grid.templates import to_json
 from ...ledger.books import Books
 from ...ledger.queries.job_records import pages_by_case
@@ -33,11 +33,13 @@ def case_page(books: Books, row: CaseRow, view: ViewRow | None, dead: Collection
         answers.append(cell | {"text": text, "error": found["error"], "steps": found["steps"], "diff": diff})
         if record.job.prompt and record.repeat == 1:
             prompts.setdefault(record.job.prompt, []).append(record.lane.name)
+    sent = [(names, exact_json.loads(books.blob(sha256))) for sha256, names in prompts.items()]
     return {
         "case": case.id,
         "fields": {name: _laid_out(value) for name, value in case.fields.items()},
         "expected": None if case.expected is None else _laid_out(case.expected),
-        "prompts": [(names, exact_json.loads(books.blob(sha256))) for sha256, names in prompts.items()],
+        "prompts": [(names, [(m["role"], content_text(m["content"])) for m in messages]) for names, messages in sent],
+        "images": list(dict.fromkeys(part["sha256"] for _, messages in sent for part in images_in(messages))),
         "answers": answers,
         "jobs": len(books.tested) * repeats,
         "repeats": repeats,

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from markupsafe import Markup
 
-from ...common.errors import InputError, quoted
+from ...common.errors import FieldError, InputError, quoted
+from ...config.cases.images import Image, identified
 from ...ledger.books import Books
 from ...ledger.chain import storable
 from ...ledger.queries.job_records import cases_by_id, records
@@ -115,6 +116,14 @@ class Pages:
             view = view_in(books, asked.query)
             found = case_page(books, row, view, self._dead(books))
         return render("case", view=view and view.name, longest=_LONGEST_PASSAGE // 10, **found, **common)
+
+    def image(self, asked: Asked, sha256: str) -> Image:
+        """Its type is read from the bytes, so that no blob is ever served as a page."""
+        with self._cache.ledger().read(asked.run) as books:
+            try:
+                return identified(books.fetch_blobs([sha256]).get(sha256, b""), "")
+            except FieldError:
+                raise NoSuchJob(f"{asked.run} has no such image.") from None
 
     def compare(self, asked: Asked) -> str:
         ledger, query = self._cache.ledger(), {key: storable(value) for key, value in asked.query.items()}

@@ -54,6 +54,10 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
         body = await asyncio.to_thread(lambda: exposition(cache.statuses()))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
+    async def image(request: web.Request) -> web.Response:
+        found = await asyncio.to_thread(pages.image, _asked(request), request.match_info["sha256"])
+        return web.Response(body=found.data, content_type=found.media_type)
+
     app = web.Application(middlewares=[_guard(access), _explain], client_max_size=_LARGEST_FORM_BYTES)
     app.on_response_prepare.append(_add_headers)
     static = files(__package__ or "") / "static"
@@ -72,6 +76,7 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
                 _RUN + "/jobs/{job:[0-9]{1,18}}",
                 _page(lambda request: pages.job(_asked(request), int(request.match_info["job"]))),
             ),
+            web.get(_RUN + "/images/{sha256:[0-9a-f]{64}}", image),
             web.get("/static/results.css", _fixed(stylesheet, "text/css")),
             *(
                 web.get(f"/static/{name}", _fixed(lambda name=name: (static / name).read_text("utf-8"), kind))

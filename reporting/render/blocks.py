@@ -79,6 +79,7 @@ class Passage:
     title: str
     text: str
     is_open: bool = False  # where a page would fold it
+    images: tuple[str, ...] = ()  # their hashes
 
 
 Block = Table | Facts | Notes | Passage | Folded | str

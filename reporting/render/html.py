@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from ...common.display_text import printable
 from ...result_types import Report
+from ..drawn_by import drawn_by
 from . import report_sections
 from .blocks import Link, Section, Shaded, Table
 from .charts import outcomes_chart, short_names, view_charts
@@ -42,8 +43,8 @@ body {{ margin: 0; background: light-dark(#fff, #14181d); }}
 <body>""")
 
 
-def html_pieces(report: Report, generator: str = "gridledger") -> Iterator[str]:
-    yield str(_HEAD.format(title=printable(heading(report)), generator=generator, css=Markup(stylesheet())))
+def html_pieces(report: Report) -> Iterator[str]:
+    yield str(_HEAD.format(title=printable(heading(report)), generator=drawn_by(), css=Markup(stylesheet())))
     yield from map(str, body_pieces(report))
     yield "</body>\n</html>\n"
 

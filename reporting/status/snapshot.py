@@ -20,6 +20,7 @@ from ...ledger.store import Ledger
 from ...ledger.tables import Lane
 from ...ledger.writes.admission import open_limit, why_not
 from ...result_types import Best, CutOff, Overview
+from .batches import open_batches
 from .warnings import run_warnings
 from .work_left import Left, projected_pico, projection, work_left
 
@@ -37,6 +38,7 @@ class Status(Overview):
     models: list[ModelStatus]
     judges: list[ModelStatus]
     workers: list[dict[str, Any]]
+    batches: list[dict[str, Any]]
     projected_at_least_usd: str
     warnings: list[dict[str, Any]]
 
@@ -92,7 +94,7 @@ def overview(database: Database | None, books: Books) -> Overview:
 
 def dead_holders(database: Database, books: Books) -> dict[str, tuple[int, int]]:
     """By process that has died: how many calls the books still have open with it, and their reservations."""
-    if not books.open_calls():
+    if not books.live_calls():
         return {}
     if books.run.driver != "cluster":
         return open_by_holder(books) if run_lock.is_interrupted(database, books) else {}
@@ -146,6 +148,7 @@ def status(database: Database, books: Books, recent: Recent | None = None) -> St
             {"id": worker.id, "role": worker.role, "host": worker.host, "pid": worker.pid, "slots": worker.slots}
             for worker in workers
         ],
+        "batches": open_batches(books),
         "projected_at_least_usd": usd_text(projection(books, work_left(books, beyond_the_pilot=True))[0]),
         "warnings": list(run_warnings(books, found, is_live, projection(books, left), workers)),
     }
@@ -158,7 +161,7 @@ def _speeds(books: Books, recent: Recent, left: dict[int, Left], is_running: boo
     for number, lane in books.lanes.items():
         if lane.open or (left[number].calls and lane.parked is None):
             seconds = None
-            if is_running and number in lately:
+            if is_running and number in lately and not books.model(lane).batch:
                 pause = books.pacing(lane).paused_until - books.now
                 seconds = round(max(pause, 60 * left[number].calls / lately[number]), 1)
             speeds[number] = {
@@ -200,7 +203,8 @@ def _model(books: Books, lane: Lane, left: Left, is_running: bool) -> ModelStatu
         "attempts": lane.attempts,
         "rate_limited": lane.rate_limited,
         "open": lane.open,
-        "open_limit": open_limit(books, lane, pacing) if is_running else model.concurrency,
+        "batch": model.batch,
+        "open_limit": open_limit(books, lane, pacing) if is_running and not model.batch else model.concurrency,
         "pace_per_minute": pace and round(60 * pace, 1),
         "timeout_seconds": model.timeout,
         "quota": pacing.quota,
@@ -218,13 +222,13 @@ def _lane_state(
     """The state, why the lane is not asking if it is not, and until when."""
     if lane.retired:
         return "retired", None, None
-    if lane.parked is not None and (lane.to_ask or stalled):
+    if lane.parked is not None and (lane.to_ask or lane.batched or stalled):
         return "parked", lane.parked, None
     if not left.calls:
         is_grading = count_ungraded(lane) > lane.grader_failed
         return "grading" if is_grading and is_running else "done", None, None
     if not is_running:
-        return "draining" if lane.open and books.run.state == "draining" else "stopped", None, None
+        return "draining" if lane.open > lane.batched and books.run.state == "draining" else "stopped", None, None
     pacing = books.pacing(lane)
     if lane.to_ask and pacing.paused_until > books.now:
         return "waiting", _PAUSES.get(pacing.paused_for, "cannot connect"), pacing.paused_until

@@ -37,7 +37,19 @@ def per_minute(rate: float | None) -> str:
 
 
 def open_calls(model: ModelStatus) -> str:
+    if model["batch"]:
+        return f"{model['open']:,}"
     return "-" if model["calls_per_minute"] is None else f"{model['open']}/{model['open_limit']}"
+
+
+def batch_state(batch: dict[str, Any]) -> str:
+    theirs = batch["provider_state"] and batch["provider_state"].replace("_", " ")
+    return (theirs or batch["state"]) + ", to be cancelled" * (batch["cancelling"] and "cancel" not in (theirs or ""))
+
+
+def batch_line(batch: dict[str, Any]) -> str:
+    calls, age = counted(batch["calls"], "call"), duration(batch["age_seconds"])
+    return f"batch of {batch['model']}: {calls}, {batch_state(batch)}, {age} old"
 
 
 def state_of(found: Overview) -> str:

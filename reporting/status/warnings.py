@@ -9,6 +9,7 @@ from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.tables import Lane, WorkerRow
 from ...result_types import CutOff, Overview
+from .batches import batch_warnings
 
 _IDLE_WITHOUT = {"scheduler": "no job is queued", "worker": "no call is made", "grader": "no answer is graded"}
 
@@ -17,7 +18,7 @@ def run_warnings(
     books: Books, found: Overview, is_live: bool, projection: tuple[int, bool], workers: list[WorkerRow]
 ) -> Iterator[dict[str, Any]]:
     run, (projected_pico, is_whole) = books.run, projection
-    yield from (_warning(kind, text) for kind, text in money_at_risk(found))
+    yield from (_warning(kind, text) for kind, text in (*money_at_risk(found), *batch_warnings(books)))
     if is_live and run.driver == "cluster":
         roles = {worker.role for worker in workers}
         for role, effect in _IDLE_WITHOUT.items():

@@ -11,10 +11,12 @@ from typing import Any, Self
 from ...common import exact_json
 from ...common.errors import InputError, Problems, kind_of
 from ...common.secrets import without_secrets
-from ...config.case import Message
+from ...config.case import Message, images_in
+from ...config.cases.images import Image
 from ...config.cases.imported_answers import AnswerFile, read_answers
 from ...config.cases.reader import GridCase
 from ...config.grid.load import Grid, GridGrader, GridModel
+from ...config.providers.image_limits import check_images, image_ceiling
 from ...config.providers.known_habits import with_thinking
 from ...config.specs import ModelSpec
 from ...grading.check_graders import View, prepare_view
@@ -170,19 +172,21 @@ class Draft:
         for model in self.models:
             if model.prompt is not None:
                 faults[check_prompt(model.spec, prompts[model.prompt])] = None
+                if read.images and (parts := images_in(prompts[model.prompt])):
+                    faults[_check_images(model, [read.images[part["sha256"]] for part in parts], problems)] = None
         for fault in filter(None, faults):
             problems.add(read.place, f"case {case.id!r}: {fault}", kind_of(fault))
         if not self.cases:
             self.first_case = case.id, prompts
         self.cases += 1
-        case_sha256 = page.put(case.to_bytes())
+        case_sha256 = page.put(case.to_bytes(read.images))
         self._dataset.update(case_sha256.encode() + b"\n")
         page.cases.append(
             PlannedCase(
                 id=case.id,
                 case_sha256=case_sha256,
                 expected_sha256=page.put(exact_json.dump_bytes(case.expected)),
-                prompts=[PlannedPrompt(sha256=page.put(p), bytes=len(p)) for p in map(exact_json.dump_bytes, prompts)],
+                prompts=[_planned(prompt, read.images, page) for prompt in prompts],
             )
         )
 
@@ -193,6 +197,28 @@ class Draft:
         except OSError as error:
             raise InputError(f"Cannot write in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR.") from None
         self._page_count += 1
+
+
+def _planned(messages: list[Message], images: Mapping[str, Image], page: Page) -> PlannedPrompt:
+    data = exact_json.dump_bytes(messages)
+    planned = PlannedPrompt(sha256=page.put(data), bytes=len(data))
+    if images and (parts := images_in(messages)):
+        planned["images"] = [page.put(images[part["sha256"]].data) for part in parts]
+    return planned
+
+
+def _check_images(model: DraftModel, images: list[Image], problems: Problems) -> str | None:
+    """A model gets its ceiling only once it is shown an image, so that no other grid's plan changes."""
+    spec = model.spec
+    if spec.is_own_system:
+        return f"{spec.name} is your own system, which is sent no image. Give it the path, in a field"
+    if spec.image_tokens is None:
+        if (ceiling := image_ceiling(spec)) is None:
+            why = f"it is not known what an image can cost {spec.name}, so its calls cannot be kept within the budget."
+            fix = "Add `image_tokens: N` to its entry: the most input tokens that one image is billed as."
+            problems.add(model.place, f"{why} {fix}")
+        model.spec = spec.model_copy(update={"image_tokens": ceiling or 1})
+    return check_images(spec, images)
 
 
 def _checked(priced: Priced, place: str, prompt: int | None, problems: Problems) -> DraftModel:

@@ -9,12 +9,14 @@ from ...common.usd import to_pico, usd_text
 from ...config.case import Case
 from ...config.providers.built_in import vendor_of
 from ...config.providers.keys import missing_keys
+from ...config.providers.prices import find_price
 from ...config.settings import read_environment
 from ...config.specs import ModelSpec
 from ...grading.check_graders import View
 from ...ledger import money, worst
 from ...ledger.books import Books
 from ...ledger.lane_counts import count_jobs
+from ...ledger.plan_format import input_bound
 from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.store import Ledger, NoSuchRun
 from ...ledger.tables import Lane
@@ -26,6 +28,8 @@ from .judges import match_judges
 from .pilot import pilot_indexes
 from .pricing import looked_up_again, model_warnings, price_change, why_unusable
 from .read_grid import GridOptions, GridSource, read_grid
+
+Sizes = dict[tuple[int | None, int | None], tuple[int, int]]  # by prompt and `image_tokens`
 
 _SETTINGS_A_HOST_MAY_IGNORE = (
     "temperature",
@@ -53,6 +57,8 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
         judges = _judges(draft, sizes, wanted, env)
     models = [model | {"axes": entry.axes} for model, entry in zip(models, grid.models, strict=True)]
     lanes = [*models, *judges]
+    for lane, model in zip(lanes, (*draft.models, *draft.judges), strict=True):
+        lane["batch"] = _batch(model.spec, lane, lanes, budget, env) if model.spec.batch else None
     case_id, prompts = draft.first_case
     return {
         "run": name,
@@ -78,32 +84,27 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
     }
 
 
-def _prompt_sizes(draft: Draft, wanted: Collection[int]) -> dict[int, tuple[int, int]]:
-    """For each prompt, its bytes over all wanted cases, and in the longest."""
-    sizes: dict[int, tuple[int, int]] = {}
+def _prompt_sizes(draft: Draft, wanted: Collection[int]) -> Sizes:
+    """For each prompt as its models reserve it: its input bound over all wanted cases, and in the longest."""
+    sizes = {(model.prompt, model.spec.image_tokens): (0, 0) for model in draft.models}
     cases = (case for page in draft.pages() for case in page.cases)
     for index, case in enumerate(cases):
-        if index in wanted:
-            for number, prompt in enumerate(case["prompts"]):
-                total, longest = sizes.get(number, (0, 0))
-                sizes[number] = total + prompt["bytes"], max(longest, prompt["bytes"])
+        for (number, image_tokens), (total, longest) in sizes.items() if index in wanted else ():
+            bound = 0 if number is None else input_bound(case["prompts"][number], image_tokens)
+            sizes[number, image_tokens] = total + bound, max(longest, bound)
     return sizes
 
 
-def _model(
-    model: DraftModel, sizes: Mapping[int, tuple[int, int]], cases: int, repeats: int, env: Mapping[str, str]
-) -> dict[str, Any]:
+def _model(model: DraftModel, sizes: Sizes, cases: int, repeats: int, env: Mapping[str, str]) -> dict[str, Any]:
     spec = model.spec
     asks = model.prompt is not None and not spec.retired
-    total, longest = sizes[model.prompt] if asks and model.prompt is not None else (0, 0)
+    total, longest = sizes[model.prompt, spec.image_tokens]
     dearest = money.reservation(model, longest + (spec.max_steps - 1) * most_growth(spec))
     worst_case = repeats * worst.of_jobs(model, spec, total, cases)
     return _lane(spec, cases * repeats, asks, dearest, worst_case, env) | {"imported": model.answers is not None}
 
 
-def _judges(
-    draft: Draft, sizes: Mapping[int, tuple[int, int]], wanted: Collection[int], env: Mapping[str, str]
-) -> list[dict[str, Any]]:
+def _judges(draft: Draft, sizes: Sizes, wanted: Collection[int], env: Mapping[str, str]) -> list[dict[str, Any]]:
     lanes, repeats, cases = [], draft.grid.repeats, len(wanted)
     judged = [model for model in draft.models if not model.spec.retired]
     for index, judge in enumerate(draft.judges):
@@ -112,7 +113,7 @@ def _judges(
         for view in views:
             rubrics, longest_rubric = _rubric_sizes(draft, view, wanted)
             for model in judged:
-                total, longest = (0, 0) if model.prompt is None else sizes[model.prompt]
+                total, longest = sizes[model.prompt, model.spec.image_tokens]
                 dearest = max(dearest, worst.of_judging(judge, model.spec, longest + longest_rubric, 1))
                 worst_case += repeats * worst.of_judging(judge, model.spec, total + rubrics, cases)
         lane = _lane(judge.spec, cases * repeats * len(judged) * len(views), True, dearest, worst_case, env)
@@ -147,6 +148,18 @@ def _lane(
         "worst_case_usd": usd_text(worst_case * asks),
         "missing_key": next(iter(missing_keys(spec, env)), None) if asks else None,
     }
+
+
+def _batch(
+    spec: ModelSpec, lane: dict[str, Any], lanes: list[dict[str, Any]], budget: int, env: Mapping[str, str]
+) -> dict[str, Any]:
+    """A batch holds its worst case until it ends, so the budget sets how many must follow one another."""
+    live = spec.price and spec.price.is_looked_up and find_price(spec.model_copy(update={"batch": False}), env)
+    saving = None
+    if live and spec.price and spec.price.output:
+        saving = usd_text(int(to_pico(lane["worst_case_usd"]) * (live.output / spec.price.output - 1)))
+    in_all = sum(to_pico(each["worst_case_usd"]) for each in lanes)
+    return {"saving_usd": saving, "waves": max(lane["max_calls_a_job"], -(-in_all // budget)) if budget else None}
 
 
 def _asked(draft: Draft) -> list[DraftModel]:
@@ -191,7 +204,7 @@ def _warnings(draft: Draft, models: list[dict[str, Any]], budget: int) -> list[s
                 f"One call of {model['name']} reserves up to US$ {model['dearest_call_usd']}, more than the budget. "
                 "Raise the budget, or lower max_tokens."
             )
-    open_calls = [min(model["concurrency"], model["jobs"]) for model in models]
+    open_calls = [0 if model["batch"] else min(model["concurrency"], model["jobs"]) for model in models]
     held = sum(calls * to_pico(model["dearest_call_usd"]) for calls, model in zip(open_calls, models, strict=True))
     if held > budget and not warnings:
         warnings.append(

@@ -18,11 +18,12 @@ from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger
 from ...ledger.writes.group_commit import Committer
 from ...worker.ask_task import Worker
+from ...worker.batches.batch_task import SLOTS, Batching
 from ...worker.functions.permission import Permission
 from ...worker.key_hosts import KeyHosts
 from ...worker.lease import Lease
 from ..loop import Scheduler
-from ..queue.celery_app import ASK, GRADE, BrokerAway, Consumer, Publisher
+from ..queue.celery_app import ASK, BATCH, GRADE, BrokerAway, Consumer, Publisher
 from .gevent_setup import open_ledger, slots_within_file_limit
 from .logs import log_as_service
 from .signals import Interrupts
@@ -73,11 +74,15 @@ class Service:
         ledger, lease = self._join("worker")
         worker = Worker(ledger, Committer(ledger), self._outage, lease, self._env, key_hosts, functions)
         threading.Thread(target=_keep_booking, args=(worker, ledger), daemon=True).start()
-        consumer = Consumer(self._broker, ASK, worker.ask_task, self._slots)
-        is_healthy = self._serve_while(consumer.is_alive)
+        consumers = [
+            Consumer(self._broker, ASK, worker.ask_task, self._slots),
+            Consumer(self._broker, BATCH, Batching(ledger, worker).batch_task, SLOTS),
+        ]
+        is_healthy = self._serve_while(lambda: all(each.is_alive() for each in consumers))
         worker.drain()
         lease.offer_no_slots()
-        consumer.stop_taking()
+        for consumer in consumers:
+            consumer.stop_taking()
         self._drain(worker)
         # With replies in the spool the lease is left to run out, so that they have time to be booked.
         if worker.is_idle():

@@ -27,7 +27,7 @@ from ...ledger.writes.group_commit import Committer
 from ...worker.ask_task import Worker
 from ...worker.lease import Lease
 from ..loop import Scheduler, Slots
-from ..queue.celery_app import ASK, EMBEDDED, GRADE, Consumer, Publisher
+from ..queue.celery_app import ASK, BATCH, EMBEDDED, GRADE, Consumer, Publisher
 from .gevent_setup import open_ledger, slots_within_file_limit
 from .logs import PassOn, Scrubbing, log_to
 from .signals import Interrupts
@@ -54,6 +54,7 @@ class Engine:
         with self._ledger.read(self._run) as books:
             models = [books.model(lane) for lane in books.lanes.values() if may_be_asked(books, lane)]
             run_id, self._run_uid, has_views = books.run.id, books.run.uid, bool(books.views)
+            has_batches = bool(books.open_batches())
         with_own_tools = sum(model.concurrency for model in models if any(tool.code_path for tool in model.tools))
         slots = Slots(
             slots_within_file_limit(sum(model.concurrency for model in models)),
@@ -76,6 +77,10 @@ class Engine:
             Consumer(EMBEDDED, ASK, self._worker.ask_task, 2 * slots.asking + 8),
             Consumer(EMBEDDED, GRADE, self._grading.grade_task, slots.grading),
         ]
+        if has_batches or any(model.batch for model in models):
+            from ...worker.batches.batch_task import SLOTS, Batching
+
+            self._consumers.append(Consumer(EMBEDDED, BATCH, Batching(self._ledger, self._worker).batch_task, SLOTS))
 
     def serve(self) -> int:
         gevent.spawn(self._obey_parent)
@@ -104,7 +109,7 @@ class Engine:
             log.exception("The scheduler failed. Waiting for the open calls; `gridledger resume` goes on from here.")
             self._drain("fault")
         self._worker.drain()
-        while self._worker.unbooked:
+        while self._worker.unbooked or self._worker.batches_in_hand:
             time.sleep(0.01)
 
     def _obey_parent(self) -> None:

@@ -13,6 +13,7 @@ from celery.app.trace import setup_worker_optimizations
 from ...common.errors import GridledgerError, InputError
 
 ASK = "gridledger.ask"  # worker/ask_task.py
+BATCH = "gridledger.batch"  # worker/batches/batch_task.py
 GRADE = "gridledger.grade"  # grading/grade_task.py
 EMBEDDED = "memory://localhost"
 

@@ -50,7 +50,7 @@ def _follow(
 def _draining(locked: LockedRun) -> str:
     open_calls = "the open calls"
     with suppress(LedgerAway), locked.ledger.read(locked.name) as books:
-        open_calls = counted(books.open_calls(), "open call")
+        open_calls = counted(books.live_calls(), "open call")
     second = "abandon them" if locked.driver == "embedded" else "leave them to the workers"
     return f"Draining: no new calls; waiting for {open_calls}. Interrupt again to {second}."
 

@@ -19,7 +19,7 @@ from ...ledger.lane_counts import has_work, may_be_asked
 from ...ledger.liveness import run_lock, worker_leases
 from ...ledger.receipt import ANSWERS, FAILURES
 from ...ledger.run_names import Series
-from ...ledger.states import JUDGE, LIVE_STATES
+from ...ledger.states import CANCEL, JUDGE, LIVE_STATES
 from ...ledger.storage.database import LedgerAway, LedgerGone
 from ...ledger.store import Ledger
 from ...ledger.writes import run_control
@@ -66,6 +66,16 @@ class Runner:
             with lock_and_recover(ledger, name, self._driver(), read_environment(), self.watcher.notice) as locked:
                 return self._follow(locked, engine, _restart(locked, budget_pico, reask))
 
+    def cancel(self, name: str) -> RunResult:
+        """For a run that is not running: start it only to cancel its batches, and book what comes back."""
+        with self._engine() as engine, Ledger(self.db) as ledger:
+            name = ledger.find(name).name
+            with lock_and_recover(ledger, name, self._driver(), read_environment(), self.watcher.notice) as locked:
+                with ledger.write(name, patient=True) as books:
+                    if is_started := _start(locked, books, []):
+                        run_control.cancel(books)
+                return self._follow(locked, engine, is_started)
+
     def _driver(self) -> str:
         if self.broker is None:
             return "embedded"
@@ -98,16 +108,21 @@ def submit_grid(db: str, source: GridSource, options: GridOptions, notify: Notif
         return locked.name
 
 
-def stop_run(ledger: Ledger, name: str) -> int | None:
+def stop_run(ledger: Ledger, name: str, *, cancel: bool = False) -> int | None:
     """Ask a run to drain. Returns how many calls are open, or None if it was not running."""
     run_lock.wait_for_a_dropped_engine(ledger.database, name)
     with ledger.write(name) as books:
         if books.run.state not in LIVE_STATES or run_lock.is_interrupted(ledger.database, books):
             return None
-        run_control.drain(books, "stop")
+        if cancel and books.open_batches():
+            if books.run.state == "draining" and books.run.reason != CANCEL:
+                raise InputError(f"The run {name!r} is stopping. Give this command again once it has stopped.")
+            run_control.cancel(books)
+        else:
+            run_control.drain(books, "stop")
         if books.run.driver == "cluster":
             run_control.conclude(books)  # no scheduler may be there to do it
-        return books.open_calls()
+        return books.live_calls()
 
 
 @contextmanager
@@ -154,6 +169,11 @@ def _plan(books: Books, draft: Draft, options: GridOptions, old: Books | None) -
         if model.answers is not None:
             notes += import_answers(books, lanes[model.spec.name], model.answers)
     if old is not None:
+        if any(lane.batched for lane in old.lanes.values()):
+            raise InputError(
+                f"The run {old.run.name!r} has batches with the provider, whose answers would be paid for again. "
+                f"Collect them first: `gridledger resume {shlex.quote(old.run.name)}`."
+            )
         reused = reuse_answers(books, old)
         notes.append(f"Reused {counted(reused, 'answer')} from {old.run.name}.")
     if is_new:
@@ -216,7 +236,7 @@ def _check_reask(outcomes: Collection[str]) -> None:
 def _start(locked: LockedRun, books: Books, notes: list[str]) -> bool:
     if locked.found_orphans:
         return False
-    if not has_work(books):
+    if not has_work(books) and not books.open_batches():
         run_control.conclude(books, ("planned", "stopped", *LIVE_STATES))
         return False
     if locked.driver == "embedded":

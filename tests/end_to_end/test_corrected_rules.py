@@ -45,4 +45,5 @@ def test_a_forged_score_cannot_hide_behind_old_rules(project, old_run):
     second = [entry for entry in bundle.entries if entry["kind"] == "grade"][1]
     second["grades"][0]["score"] = "1.0"  # which today's rules would give
     bundle.rewrite(bundle.entries)
+    (project.folder / "bundle/report.html").unlink()  # which would give the forgery away first
     assert project.json("verify", "bundle", "--regrade", "grid.yaml", expect=1)["entry"] == second["seq"]

@@ -9,16 +9,14 @@ from support.results import exported, imported, notices, rewrite, scores
 pytestmark = pytest.mark.slow
 
 
-def test_a_pilot_has_only_a_partial_score_and_fails_any_threshold(project, sim):
+def test_a_pilot_has_only_a_partial_score_by_which_it_is_gated(project, sim):
     project.write_grid(sim, 10)
     report = project.json("run", "grid.yaml", "--limit", 4)
     found = scores(report)["a"]
     assert (found["mean_score"], found["interval"], found["partial_mean_score"], found["scored"]) == (None, None, 1, 4)
     assert {"pilot", "incomplete"} <= notices(report).keys()
     assert [row["scores"]["exact"] for row in exported(project)].count(None) == 6
-    failed = project.cli("report", "--fail-under", 0, expect=1)
-    assert "(1.000)" in failed.stdout
-    assert "a has no score" in failed.stderr
+    assert "(1.000)" in project.cli("report", "--fail-under", 1).stdout
 
 
 def test_a_run_that_has_asked_nothing_still_has_every_row(project, sim):

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Any
 
-from ...config.case import Message
+from ...config.case import Message, image_mark
 from ...config.providers.reply_json import as_count, as_object, as_objects, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
-from .base import Reading, check_effort, given, split_system, total, unsupported
+from .base import Reading, check_effort, given, split_system, total, unsupported, with_images
 from .tool_calls import Calls, check_plain_schemas, declaration, in_turns
 
 SYSTEM_COMES_FIRST: bool = True
@@ -122,8 +122,13 @@ def tokens(usage: dict[str, Any]) -> Usage | None:
 def _message(turn: list[Message]) -> dict[str, Any]:
     first = turn[0]
     if first["role"] != "tool":
-        return {"role": first["role"], "content": first.get("native") or first["content"]}
+        return {"role": first["role"], "content": first.get("native") or with_images(first["content"], _image)}
     return {"role": "user", "content": list(map(_result, turn))}
+
+
+def _image(image: dict[str, Any]) -> dict[str, Any]:
+    source = {"type": "base64", "media_type": image["media_type"], "data": image_mark(image["sha256"])}
+    return given(type="image", source=source, cache_control=image.get("cache_control"))
 
 
 def _result(result: Message) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What every dialect provides, and the pieces that they share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ...config.case import SYSTEM_ROLES, Message
+from ...config.case import SYSTEM_ROLES, Message, image_mark, is_image
 from ...config.providers.reply_json import as_count, as_object, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
@@ -90,9 +91,18 @@ def bearer(key: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
-def texts(message: Message) -> list[str]:
+def parts_of(message: Message) -> list[dict[str, Any]]:
     content = message["content"]
-    return [content] if isinstance(content, str) else [part["text"] for part in content]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def with_images(content: Any, worded: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+    """Text and its parts go as they were written."""
+    return [worded(part) if is_image(part) else part for part in content] if isinstance(content, list) else content
+
+
+def data_url(image: dict[str, Any]) -> str:
+    return f"data:{image['media_type']};base64,{image_mark(image['sha256'])}"
 
 
 def split_system(messages: list[Message]) -> tuple[list[Message], list[Message]]:

@@ -4,11 +4,11 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from ...config.case import Message
+from ...config.case import Message, image_mark, is_image
 from ...config.providers.reply_json import as_count, as_object, as_objects, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
-from .base import Reading, check_effort, check_one_reasoning_setting, given, split_system, texts, total
+from .base import Reading, check_effort, check_one_reasoning_setting, given, parts_of, split_system, total
 from .tool_calls import Calls, declaration, in_turns
 
 SYSTEM_COMES_FIRST: bool = True
@@ -156,7 +156,13 @@ def _result(result: Message, given_ids: list[Any]) -> dict[str, Any]:
 
 
 def _content(role: str, messages: list[Message]) -> dict[str, Any]:
-    return {"role": role, "parts": [{"text": text} for each in messages for text in texts(each)]}
+    return {"role": role, "parts": [_part(part) for each in messages for part in parts_of(each)]}
+
+
+def _part(part: dict[str, Any]) -> dict[str, Any]:
+    if is_image(part):
+        return {"inlineData": {"mimeType": part["media_type"], "data": image_mark(part["sha256"])}}
+    return {"text": part["text"]}
 
 
 def _thinking(model: ModelSpec) -> dict[str, Any] | None:

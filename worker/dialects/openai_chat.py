@@ -8,7 +8,7 @@ from ...config.providers.reply_json import as_object, as_objects, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
 from . import chat_message
-from .base import Reading, bearer, check_one_reasoning_setting, given, openai_tokens, unsupported
+from .base import Reading, bearer, check_one_reasoning_setting, data_url, given, openai_tokens, unsupported, with_images
 from .tool_calls import check_plain_schemas, declaration, result_text
 
 SYSTEM_COMES_FIRST: bool = False
@@ -42,6 +42,7 @@ def check(model: ModelSpec, vendor: str | None) -> list[str]:
 
 
 def body(model: ModelSpec, messages: list[Message], vendor: str | None) -> dict[str, Any]:
+    messages = [{**each, "content": with_images(each["content"], _image)} for each in messages]
     if model.tools or model.turns:
         messages = [_message(each, vendor) for each in messages]
     request = {"model": model.model, "messages": messages, _cap_name(model, vendor): model.max_tokens}
@@ -98,6 +99,11 @@ def _message(message: Message, vendor: str | None) -> Any:
     if native and vendor == "groq":  # which sends its reasoning, but for some models refuses to take it back
         return {name: value for name, value in native.items() if name != "reasoning"}
     return native or message
+
+
+def _image(image: dict[str, Any]) -> dict[str, Any]:
+    source = given(url=data_url(image), detail=image.get("detail"))
+    return given(type="image_url", image_url=source, cache_control=image.get("cache_control"))
 
 
 def _cap_name(model: ModelSpec, vendor: str | None) -> str:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ...config.case import Message
+from ...config.case import Message, is_image
 from ...config.providers.reply_json import as_object, as_objects, as_text
 from ...config.specs import ModelSpec
 from ...ledger.receipt import Usage
 from . import openai_chat
-from .base import Reading, given, openai_tokens, texts, unsupported
+from .base import Reading, data_url, given, openai_tokens, unsupported
 from .tool_calls import Calls, check_plain_schemas, declaration, echoed_arguments, result_text
 
 SYSTEM_COMES_FIRST: bool = False
@@ -97,7 +97,7 @@ def _item(message: Message) -> dict[str, Any]:
     content = message["content"]
     if not isinstance(content, str):
         kind = "output_text" if message["role"] == "assistant" else "input_text"
-        content = [{"type": kind, "text": text} for text in texts(message)]
+        content = [_image(part) if is_image(part) else {"type": kind, "text": part["text"]} for part in content]
     return {"role": message["role"], "content": content}
 
 
@@ -112,3 +112,7 @@ def _read_output(items: list[dict[str, Any]], reading: Reading) -> None:
     for part in parts:
         if part.get("type") == "refusal":
             reading.refusal = as_text(part.get("refusal")) or "refusal"
+
+
+def _image(image: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "input_image", "image_url": data_url(image), "detail": image.get("detail", "auto")}

@@ -78,19 +78,43 @@ class Caller:
             self._key_variables |= new
             self._secrets[:] = all_secrets(self._env, self._key_variables)  # in place: running processes share it
 
-    def send(self, model: ModelSpec, body: bytes) -> Receipt:
-        """Send the body at most once. Every failure is a receipt, never an exception."""
+    def refusal(self, model: ModelSpec) -> Receipt | None:
+        """Why this process may send nothing for the model."""
         if missing := self.missing_keys(model):
             return _refused(f"{missing[0]} holds no key", key_remedy(model))
         if self._key_hosts and (objection := self._key_hosts.objection(model)):
             reason, remedy = objection
             return _refused(reason, f"{remedy} and restart the workers, then resume.")
+        return None
+
+    def keys(self, model: ModelSpec) -> list[str]:
+        return [self._env[each].strip() for each in model.key_variables]
+
+    def client(self, model: ModelSpec) -> httpx.Client:
+        """For a provider's other routes. It carries the model's keys."""
+        assert model.provider is not None
+        headers = httpx.Headers({"User-Agent": _HEADERS["User-Agent"]})
+        headers.update(self._own_headers(model))
+        return self._network.client(model.provider, headers=headers, timeout=model.timeout)
+
+    def _own_headers(self, model: ModelSpec) -> httpx.Headers:
+        assert model.provider is not None
+        headers, dialect = httpx.Headers(), DIALECTS.get(model.provider.api)
+        if dialect:
+            headers.update(dialect.headers(api_key(model.provider, self._env), vendor_of(model.provider)))
+        headers.update(header_values(model, self._env))
+        return headers
+
+    def send(self, model: ModelSpec, body: bytes) -> Receipt:
+        """Send the body at most once. Every failure is a receipt, never an exception."""
+        if refusal := self.refusal(model):
+            return refusal
         if model.code:
             keys, exchange = self._secrets, FunctionCall(body)
-            fault = self._until_abandoned(partial(self._call_function, model, exchange))
+            fault = self.until_abandoned(partial(self._call_function, model, exchange))
         else:
-            keys, exchange = [self._env[each].strip() for each in model.key_variables], Exchange(model, body)
-            fault = self._until_abandoned(partial(self._post, model, exchange, len(body)))
+            keys, exchange = self.keys(model), Exchange(model, body)
+            fault = self.until_abandoned(partial(self._post, model, exchange, len(body)))
         seconds = (exchange.last_event_at or time.monotonic()) - exchange.started
         cut = fault and _cut_by(fault, model)
         if reply := exchange.reply(cut, keys):
@@ -120,7 +144,7 @@ class Caller:
         while self._open:
             self._open.pop().throw(_Abandoned())
 
-    def _until_abandoned(self, call: Callable[[], None]) -> BaseException | None:
+    def until_abandoned(self, call: Callable[[], None]) -> BaseException | None:
         """Returns what stopped the call short, if anything did."""
         self._hub, current = gevent.get_hub(), gevent.getcurrent()
         if self._abandoned:
@@ -169,9 +193,7 @@ class Caller:
                 self._connections[origin] = Connections(self._network.transport_settings(provider))
             url = httpx.URL(provider.base_url + (dialect.path(model) if dialect else ""))
             headers = httpx.Headers({"Host": url.netloc.decode(), **_HEADERS})
-            if dialect:
-                headers.update(dialect.headers(api_key(provider, self._env), vendor_of(provider)))
-            headers.update(header_values(model, self._env))
+            headers.update(self._own_headers(model))
             endpoint = self._endpoints[identity] = _Endpoint(url, headers.raw, self._connections[origin])
         return endpoint
 

@@ -54,7 +54,8 @@ def old_url(db_url, old_file):
         config.set_main_option("script_location", str(Path(migrate.__file__).with_name("migrations")))
         command.upgrade(config, migrate.REVISIONS[0])
         old.row_factory = sqlite3.Row
-        for table in Row.metadata.tables.values():
+        present = {name for (name,) in old.execute("SELECT name FROM sqlite_master")}
+        for table in (each for each in Row.metadata.tables.values() if each.name in present):
             if rows := list(map(dict, old.execute(f"SELECT * FROM {table.name}"))):
                 columns = ", ".join(f'"{name}"' for name in rows[0])
                 values = ", ".join(f"%({name})s" + "::int::bool" * is_flag(table.c[name]) for name in rows[0])

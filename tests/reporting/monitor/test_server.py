@@ -20,7 +20,7 @@ TOKEN = "a-token-of-enough-length"
 
 
 def job_links(page):
-    return [int(number) for number in re.findall(r'href="/runs/grid/jobs/(\d+)"', page.raise_for_status().text)]
+    return [int(number) for number in re.findall(r'href="/runs/grid/jobs/(\d+)["?]', page.raise_for_status().text)]
 
 
 def case_names(page):
@@ -163,7 +163,7 @@ def test_it_waits_for_a_ledger_and_links_to_runs_of_any_name(project, sim):
         project.write_grid(sim, 2, graders=[], repeats=2)
         for name in (HOSTILE_NAME, "..", "{a} é"):
             submit(project, name)
-        links = [html.unescape(link) for link in re.findall(r'href="(/runs/.*?)"', client.get("/").text)]
+        links = [html.unescape(link) for link in re.findall(r'href="(/runs/[^/"]*)"', client.get("/").text)]
         assert len(links) == 3
         for link in links:
             assert "No worker is live" in client.get(link).text

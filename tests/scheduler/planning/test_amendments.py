@@ -79,7 +79,7 @@ def test_what_would_change_or_drop_an_answer_is_refused_and_leaves_no_trace(proj
     with pytest.raises(gridledger.InputError) as error:
         run(db=db)
     assert difference in str(error.value)
-    assert "--name grid-2 --reuse grid" in str(error.value)
+    assert "name='grid-2', reuse='grid'" in str(error.value)
     assert (gridledger.report(db=db)["checkpoint"], len(simulator.calls)) == (checkpoint, 12)
     assert difference in project.cli("plan", "grid.yaml", "--db", db, expect=2).stderr
 

@@ -24,8 +24,8 @@ def db_url(tmp_path):
 @pytest.mark.slow
 def test_freed_money_is_spent_and_the_providers_bill_stays_under_the_cap(project, sim):
     dear = {"text": "OK", "output_tokens": 1000}
-    script = {"question 1": {"fault": "drop", "output_tokens": 10}, "question 2": {"fault": "server_error"}}
-    sim.configure({"default": {"reply": dear, "script": script}})
+    first = [{"fault": "drop", "output_tokens": 10}, {"fault": "server_error"}]
+    sim.configure({"default": {"reply": dear, "first": first}})
     cap = Decimal("0.007")
     project.write_grid(sim, 8, budget=str(cap), models=[model(concurrency=1, max_tokens=1000)])
     stopped = gridledger.run(project.folder / "grid.yaml", db=project.db)

@@ -1,0 +1,109 @@
+"""The batches and files that the simulator holds, whichever API they came by."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from ..scenario import Scenario
+
+RunLine = Callable[[str, str, Mapping[str, str], bytes], tuple[int, Any]]
+
+
+class Result(NamedTuple):
+    key: str
+    status: int | None  # None if it never ran
+    body: Any = None
+
+
+@dataclass
+class Batch:
+    id: str
+    family: str
+    path: str  # of the live route that answers its requests
+    requests: list[tuple[str, bytes]]  # each with its key
+    order: dict[str, Any]  # what it was created with
+    headers: Mapping[str, str]
+    is_a_strangers: bool = False
+    created: float = field(default_factory=time.time)
+    state: Literal["waiting", "done", "expired", "cancelled", "over_the_limit"] = "waiting"
+    results: list[Result] = field(default_factory=list)
+    polls: int = 0
+
+    def as_json(self) -> dict[str, Any]:
+        return {"id": self.id, "api": self.family, "requests": len(self.requests), "state": self.state}
+
+
+class Desk:
+    """Belongs to the serving thread."""
+
+    def __init__(self, scenario: Scenario, run_line: RunLine, announce: Callable[[], None]) -> None:
+        self._run_line, self.announce = run_line, announce
+        self.batches: dict[str, Batch] = {}
+        self.files: dict[str, bytes] = {}
+        self.configure(scenario)
+
+    def configure(self, scenario: Scenario) -> None:
+        self.rules, self.api_key = scenario.batches, scenario.api_key
+        self.creates, self.downloads, self._holds = iter(self.rules.creates), 0, self.rules.hold
+
+    def own_batches(self) -> list[Batch]:
+        return [batch for batch in list(self.batches.values()) if not batch.is_a_strangers]
+
+    def keep_file(self, data: bytes) -> str:
+        self.files[name := f"file-{len(self.files) + 1}"] = data
+        return name
+
+    def has_room(self, requests: int) -> bool:
+        waiting = sum(len(batch.requests) for batch in self.own_batches() if batch.state == "waiting")
+        return waiting + requests <= (self.rules.queue_limit or waiting + requests)
+
+    def create(
+        self,
+        family: str,
+        path: str,
+        requests: list[tuple[str, bytes]],
+        order: dict[str, Any],
+        headers: Mapping[str, str],
+    ) -> Batch:
+        batch = Batch(f"batch_{len(self.batches) + 1}", family, path, requests, order, headers)
+        if not self.has_room(len(requests)):
+            batch.state = "over_the_limit"
+        self.batches[batch.id] = batch
+        for _ in range(self.rules.strangers):
+            theirs = Batch(f"batch_{len(self.batches) + 1}", family, path, requests, {}, {}, True, state="cancelled")
+            theirs.results = [Result(f"theirs-{number}", None) for number in range(len(requests))]
+            self.batches[theirs.id] = theirs
+        if not self._holds:
+            asyncio.get_running_loop().call_later(self.rules.seconds, self.run, batch)
+        self.announce()
+        return batch
+
+    def release(self, count: int | None) -> None:
+        self._holds &= count is not None
+        for batch in [each for each in self.batches.values() if each.state == "waiting"][:count]:
+            self.run(batch)
+
+    def run(self, batch: Batch, *, is_cancelled: bool = False) -> None:
+        if batch.state != "waiting":
+            return
+        rules = self.rules
+        count = (0 if is_cancelled else len(batch.requests)) if rules.runs_only is None else rules.runs_only
+        ran = [
+            Result(key, *self._run_line(batch.id, batch.path, batch.headers, body))
+            for key, body in batch.requests[:count]
+        ]
+        rest = [Result(key, None) for key, _ in batch.requests[count:]]
+        batch.results = (ran[rules.drops_lines :] + rest)[::-1] * (1 + rules.repeats_lines)
+        batch.state = "cancelled" if is_cancelled else "expired" if rest else "done"
+        self.announce()
+
+    def page(self, family: str, after: str | None, size: str | None) -> tuple[list[Batch], bool]:
+        """The newest first, and whether there are more."""
+        every = [
+            b for b in reversed(self.batches.values()) if b.family == family and (self.rules.listed or b.is_a_strangers)
+        ]
+        first = next((place for place, batch in enumerate(every, 1) if batch.id == after), 0)
+        last = first + min(int(size or 20), self.rules.page_size)
+        return every[first:last], last < len(every)

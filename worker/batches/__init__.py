@@ -1,0 +1,1 @@
+"""Asking through the providers' batch APIs."""
