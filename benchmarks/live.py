@@ -12,12 +12,13 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
+import live_images
 import live_steps
 from environments import CHECKOUT, Failed, environment, installed, run_script
 from live_rig import LANES, PRICE, SERVER_ENV, calls_in, check, exported_rows, gridledger, model_server, providers
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-INSTALL = (["torch==2.13.0"], ["transformers[serving]", "requests", "pillow"])
+INSTALL = (["torch==2.13.0", "torchvision"], ["transformers[serving]", "requests", "pillow", "num2words"])
 MAX_TOKENS = 32
 CASES = {
     "What is the capital of France?": "Paris",
@@ -127,6 +128,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venv", type=Path, default=CHECKOUT / ".venv-live", metavar="DIR", help="the server's")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder, to keep the ledgers and logs in")
+    parts = {"plain": run_and_check, "steps": live_steps.run_and_check, "images": live_images.run_and_check}
+    parser.add_argument("--only", choices=list(parts))
     arguments = parser.parse_args()
     venv = arguments.venv.resolve()
     sys.stdout.reconfigure(line_buffering=True)
@@ -135,7 +138,9 @@ def main():
     print("The cases are model-written. The price is made up: nothing is billed.")
     with tempfile.TemporaryDirectory(prefix="gridledger-live-") as scratch:
         results = []
-        for name, part in (("plain", run_and_check), ("steps", live_steps.run_and_check)):
+        for name, part in parts.items():
+            if arguments.only not in (None, name):
+                continue
             folder = Path(arguments.keep or scratch, name).resolve()
             if folder.exists():
                 raise Failed(f"{folder} exists already. Give --keep a new folder.")

@@ -172,7 +172,7 @@ def _check_parts(model: ModelSpec, content: Any) -> str | None:
         return "its content must be text, or a list of text parts"
     for part in map(as_object, content):
         if not is_image(part) and (part.get("type") != "text" or not isinstance(part.get("text"), str)):
-            return 'only images and parts like {"type": "text", "text": "…"} can be sent, as no other has a known cost'
+            return 'only parts like {"type": "text", "text": "…"} and images have a bounded cost, and can be sent'
         if _has_unpriced_cache(model, part):
             return _LONG_CACHE
     return None

@@ -32,7 +32,8 @@ def stand_ins(connection: Connection) -> str:
         if missing := [column for column in table.c if column.name not in present]:
             columns = [f'"{name}"' for name in sorted(present)]
             for each in missing:
-                value = _DERIVED.get((table.name, each.name)) or _constant(connection, each, defaults[each.name])
+                default = None if each.primary_key else defaults[each.name]
+                value = _DERIVED.get((table.name, each.name)) or _constant(connection, each, default)
                 columns.append(f'{value} AS "{each.name}"')
             source = f"FROM {schema}{table.name}" if present else "WHERE 1 = 0"
             clauses.append(f"{table.name} AS (SELECT {', '.join(columns)} {source})")

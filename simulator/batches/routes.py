@@ -12,7 +12,7 @@ from ..dialects.anthropic import Anthropic
 from ..dialects.base import Dialect
 from ..dialects.chat import Chat
 from ..dialects.gemini import Gemini
-from ..errors import ERRORS, plain_error
+from ..errors import ERRORS, Family, plain_error
 from ..routes import BASE, find_dialect
 from ..wire import dumps, loads
 from .desk import Batch, Desk
@@ -27,7 +27,8 @@ class _Missing(Exception):
 
 class _Visit:
     def __init__(self, desk: Desk, request: web.BaseRequest, dialect: type[Dialect], named: dict[str, Any]) -> None:
-        self.desk, self.request, self.family, self.named = desk, request, dialect.family, named
+        self.desk, self.request, self.named = desk, request, named
+        self.family: Family = dialect.family
         self.origin = desk.rules.names_origin or str(request.url.origin())
 
     def _batch(self) -> Batch:
@@ -50,7 +51,9 @@ class _Visit:
     async def openai_upload(self) -> web.StreamResponse:
         fields, reader = {}, await self.request.multipart()
         while isinstance(part := await reader.next(), BodyPartReader):
-            fields[part.name] = b"".join([chunk async for chunk in _chunks(part)])
+            fields[part.name] = data = bytearray()
+            while chunk := await part.read_chunk(2**16):
+                data += chunk
         if fields["purpose"] != b"batch":
             raise ValueError
         facts = {
@@ -60,7 +63,7 @@ class _Visit:
             "filename": "batch.jsonl",
             "status": "processed",
         }
-        return respond(dumps(facts | {"id": self.desk.keep_file(fields["file"]), "bytes": len(fields["file"])}))
+        return respond(dumps(facts | {"id": self.desk.keep_file(bytes(fields["file"])), "bytes": len(fields["file"])}))
 
     async def gemini_upload(self) -> web.StreamResponse:
         data = await self.request.content.read()
@@ -143,11 +146,6 @@ class _Visit:
         await response.write(data[: len(data) // 2])
         self._hang_up()
         return response
-
-
-async def _chunks(part: BodyPartReader) -> Any:
-    while chunk := await part.read_chunk(2**16):
-        yield chunk
 
 
 _ID = r"batch_?(?P<number>\d+)"

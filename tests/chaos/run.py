@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from chaos import clustered, embedded
+from chaos import batched, clustered, embedded
 from chaos.trial import Outcome, injected
 
 from support.servers import Missing, Postgres, Redis
@@ -36,12 +36,28 @@ def _cluster_seed(seed, folder):
     return total
 
 
+def _batch_seed(seed, folder):
+    """Each state, with the APIs taking turns from seed to seed."""
+    total = Outcome()
+    with Postgres() as postgres, Redis() as redis:
+        for number, instant in enumerate(batched.INSTANTS):
+            api, places = batched.APIS[(seed + number) % 4], [folder / f"{size}-{number}" for size in "ec"]
+            for place in places:
+                place.mkdir()
+            total.add(batched.run_embedded(instant, api, places[0]))
+            total.add(batched.run_on_a_cluster(instant, api, places[1], postgres, redis))
+    return total
+
+
+_SEEDS = {"embedded": _embedded_seed, "cluster": _cluster_seed, "batches": _batch_seed}
+
+
 def _try(planned):
     """A seed that fails keeps its folder, with the logs."""
     size, seed = planned
     folder = Path(tempfile.mkdtemp(prefix="gridledger-chaos-"))
     try:
-        outcome = (_cluster_seed if size == "cluster" else _embedded_seed)(seed, folder)
+        outcome = _SEEDS[size](seed, folder)
     except Exception:
         outcome = Outcome(breaches=[traceback.format_exc()])
     if not outcome.breaches:
@@ -56,9 +72,8 @@ def _end_with_the_pool():
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-def _run_all(first_seed, embedded_seeds, cluster_seeds):
-    totals = {"embedded": Outcome(), "cluster": Outcome()}
-    counts = {"embedded": embedded_seeds, "cluster": cluster_seeds}
+def _run_all(first_seed, counts):
+    totals = {size: Outcome() for size, count in counts.items() if count}
     plan = [(size, first_seed + n) for size, count in counts.items() for n in range(count)]
     plan.sort(key=lambda each: (each[1] - first_seed) / (counts[each[0]] + 1))  # so that the two sizes take turns
     with Pool(_AT_ONCE, _end_with_the_pool) as pool:
@@ -85,14 +100,15 @@ def main():
     parser.add_argument(
         "--cluster-seeds", type=int, default=6, help=f"{len(clustered.FAULTS)} faults each (default: 6)"
     )
+    parser.add_argument("--batches-seeds", type=int, default=4, help="10 kills each (default: 4)")
     options = parser.parse_args()
-    if options.cluster_seeds:
+    if options.cluster_seeds or options.batches_seeds:
         try:
             Postgres(), Redis()
         except Missing as missing:
-            parser.error(f"{missing}. Install it, or give --cluster-seeds 0.")
+            parser.error(f"{missing}. Install it, or give --cluster-seeds 0 --batches-seeds 0.")
     began = time.monotonic()
-    totals = _run_all(options.seed, options.embedded_seeds, options.cluster_seeds)
+    totals = _run_all(options.seed, {size: getattr(options, f"{size}_seeds") for size in _SEEDS})
     print(_table(totals))
     print(f"Simulated provider; first seed {options.seed}; {time.monotonic() - began:.0f} s.")
     return int(any(total.breaches for total in totals.values()))

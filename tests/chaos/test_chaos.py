@@ -1,7 +1,7 @@
 """A few seeds of the chaos harness, and the proof that it can fail. `run.py` runs many more."""
 
 import pytest
-from chaos import clustered, embedded
+from chaos import batched, clustered, embedded
 from chaos.trial import RATES
 
 pytestmark = pytest.mark.slow
@@ -30,6 +30,16 @@ def test_admission_alone_holds_the_cap(tmp_path):
     outcome = embedded.run_seed(1, tmp_path, kills=0, signals=0, broken=["rehearsal"])
     assert outcome.breaches == []
     assert outcome.counts["runs that spent their budget"] == 1
+
+
+@pytest.mark.parametrize(("instant", "api"), list(zip(batched.INSTANTS, (*batched.APIS, "anthropic"), strict=True)))
+def test_a_kill_at_any_state_of_a_batch_pays_for_nothing_twice(instant, api, tmp_path):
+    assert batched.run_embedded(instant, api, tmp_path).breaches == []
+
+
+@pytest.mark.xdist_group("cluster-chaos")
+def test_another_worker_collects_a_dead_ones_batch(tmp_path, postgres, redis):
+    assert batched.run_on_a_cluster("accepted", "anthropic", tmp_path, postgres, redis).breaches == []
 
 
 @pytest.fixture(scope="module")

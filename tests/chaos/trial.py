@@ -32,10 +32,10 @@ class Outcome:
         self.breaches += other.breaches
 
 
-def injection(seed, log, broken=()):
+def injection(seed, log, broken=(), **more):
     """The environment under which a process suffers the faults in RATES."""
     path = [str(Path(__file__).with_name("inject")), *filter(None, [os.environ.get("PYTHONPATH")])]
-    orders = {"seed": seed, "log": str(log), "rates": RATES, "broken": list(broken)}
+    orders = {"seed": seed, "log": str(log), "rates": RATES, "broken": list(broken), **more}
     return {"PYTHONPATH": os.pathsep.join(path), "CHAOS": json.dumps(orders)}
 
 
@@ -60,17 +60,21 @@ class Trial:
     With `steps`, the throttled model calls a tool and has a second turn, and a judge reads every answer.
     """
 
-    def __init__(self, project, simulator, calls, *, tight, steps, run="grid", **settings):
+    def __init__(self, project, simulator, calls, *, tight, steps, run="grid", provider=None, **settings):
         self.project, self.simulator, self.run, self.tight = project, simulator, run, tight
         cases = calls // (6 if steps else 2)
         self.pairs = {(name, str(case)) for name in MODELS for case in range(1, cases + 1)}
         self.cap = _USD_PER_CALL * calls * Decimal("0.75" if tight else "2")
-        settings |= {"price": _PRICE, "concurrency": 10}
+        settings |= {
+            "price": {k: rate / (1 + bool(settings.get("batch"))) for k, rate in _PRICE.items()},
+            "concurrency": 10,
+        }
         judge = {"type": "judge", "rubric": "Is it an echo?", "model": model("judge", max_tokens=100, **settings)}
         project.write_grid(
             simulator,
             [{"id": str(n), "input": prompt(n), "expected": prompt(n)} for n in range(1, cases + 1)],
             name=run,
+            **({"providers": {"sim": provider}} if provider else {}),
             budget=float(self.cap),
             models=[model("steady", **settings), model("throttled", **settings, **(_STEPS if steps else {}))],
             graders=["exact", *[judge] * steps],

@@ -53,6 +53,24 @@ def _unreliable_commits(database):
     database.Database.writing = unreliably
 
 
+def _die_at_an_entry(database):
+    """Once, right after the commit of the first entry that holds this text."""
+    writing, text = database.Database.writing, ORDERS["die_after"].encode()
+
+    @contextmanager
+    def fatally(self, **options):
+        with writing(self, **options) as sql:
+            save, lines = sql.save, []
+            sql.save = lambda model, rows: (lines.extend(getattr(row, "line", None) for row in rows), save(model, rows))
+            yield sql
+        if any(isinstance(line, bytes) and text in line for line in lines) and not os.path.exists(ORDERS["log"]):
+            with open(ORDERS["log"], "a") as log:
+                log.write("killed\n")
+            os.kill(os.getpid(), 9)
+
+    database.Database.writing = fatally
+
+
 def _admit_anything(admission):
     """The run must not stop for its budget either, or a pause at the right moment would keep the cap by luck."""
     assert admission.fits_budget and admission.money.longest_affordable_prompt
@@ -92,6 +110,8 @@ if ORDERS and "gridledger.scheduler.processes.boot" in sys.orig_argv:
         "gridledger.scheduler.queue.celery_app": _unreliable_messages,
         "gridledger.ledger.storage.database": _unreliable_commits,
     }
+    if "die_after" in ORDERS:
+        patches = {"gridledger.ledger.storage.database": _die_at_an_entry}
     if "admission" in ORDERS["broken"]:
         patches["gridledger.ledger.writes.admission"] = _admit_anything
     if "rehearsal" in ORDERS["broken"]:
