@@ -18,7 +18,7 @@ from environments import CHECKOUT, Failed, environment, installed, run_script
 from live_rig import LANES, PRICE, SERVER_ENV, calls_in, check, exported_rows, gridledger, model_server, providers
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-INSTALL = (["torch==2.13.0", "torchvision"], ["transformers[serving]", "requests", "pillow", "num2words"])
+INSTALL = (["torch==2.13.0"], ["transformers[serving]", "requests", "pillow", "num2words"])
 MAX_TOKENS = 32
 CASES = {
     "What is the capital of France?": "Paris",

@@ -21,11 +21,10 @@ def bucket_no_hint(rig):
 
 
 def window(rig):
-    jobs, per_window, seconds = rig.size((400, 200, 60), (100, 50, 3))
-    # Each window's calls take two rounds, so the last window's second round leaves one latency after it opens.
-    ideal = (math.ceil(jobs / per_window) - 1) * seconds + (math.ceil(per_window / CONCURRENCY) - 1) * LATENCY
+    jobs, per_window, seconds = rig.size((400, 100, 20), (100, 50, 3))
+    ideal = (math.ceil(jobs / per_window) - 1) * seconds
     what = f"an untold window of {per_window} in {seconds} s, with the true wait as its hint"
-    yield from _limited(rig, what, jobs, {"per_window": per_window, "window": seconds}, ideal)
+    yield from _limited(rig, what, jobs, {"per_window": per_window, "window": seconds}, ideal, {"ideal": 1.1})
 
 
 def neighbours(rig):

@@ -4,6 +4,9 @@ A 429 pauses the whole lane. When the pause ends, the lane takes up a pace a lit
 but never under what the provider has just been seen to accept. The pace then climbs, gently at first, until it is
 refused again or no longer matters. Some 429s come whatever the pace, so a pace that gets far fewer calls through
 than none did is dropped, and the pauses alone remain.
+
+A hint of over a second is taken to say when a window opens. As many calls as got through before it then go at once,
+ahead of the pace.
 """
 
 import math
@@ -24,6 +27,7 @@ _SLOWEST_PACE = 0.5  # calls a second; below this the provider's own hints set t
 _FAIR_TRIAL_SECONDS = 5.0
 _FAR_FEWER = 2
 _PROBE_SECONDS = 1.0
+_SHORTEST_WINDOW_HINT = 1.0  # many a token bucket says 1, whatever the wait
 _LONGEST_BACKOFF = 20.0
 _LONGEST_REDIAL = 5.0
 
@@ -41,6 +45,8 @@ class Pacing:
     limit: int = 0
     climb_seconds: float = 4.0
     proven_rate: float = 0.0
+    burst: int = 0  # the calls at the start of this stretch that no pace holds back
+    largest_burst: int = 0  # what got through of a burst that was refused. 0 if none was
     # Calls a second that got through, pauses included: with no pace, and with one since `paced_at`.
     unpaced_rate: float = 0.0
     paced_rate: float = 0.0
@@ -57,6 +63,7 @@ class Pacing:
     pause_seq: int = 0
     open_at_pause: int = 0
     fruitless_pauses: int = 0
+    ends_a_window: bool = False
     # Signs of an outage.
     only_429s_since: float = 0.0
     undialled_since: float = 0.0
@@ -88,7 +95,7 @@ class Pacing:
     def open_limit(self, model: ModelSpec, now: float) -> int:
         if self.undialled_since or self.is_probing:
             return 1
-        if not self.pace or (climb := self._climb(now)) >= _FORGOTTEN:
+        if not self.pace or self.sent < self.burst or (climb := self._climb(now)) >= _FORGOTTEN:
             return model.concurrency
         return min(model.concurrency, math.ceil(self.limit * climb))
 
@@ -113,7 +120,7 @@ class Pacing:
         self.spend_tokens(model, now, tokens)
         if self.fruitless_pauses and self.sent == 1 and self.pace:
             self.pace_due = now + _PROBE_SECONDS
-        elif rate := self.rate(now):
+        elif self.sent >= self.burst and (rate := self.rate(now)):
             self.pace_due = max(self.pace_due, now) + 1 / rate
 
     def spend_tokens(self, model: ModelSpec, now: float, tokens: int) -> None:
@@ -137,6 +144,9 @@ class Pacing:
             self.pace, self.proven_rate, self.limit = max(seen, _SLOWEST_PACE), seen, limit
         if self._does_better_unpaced(now, accepted, was_paced=refused_rate is not None):
             self.pace = 0.0
+        if 0 < accepted < _BACK_OFF * self.burst:
+            self.largest_burst = accepted
+        self.burst = min(accepted, self.largest_burst or accepted) * self.ends_a_window
         self.climb_seconds = min(max(6 * (now - self.throttled_at), 2), 20)
         self.resumed_at, self.throttled_at, self.pace_due, self.sent, self.refused = now, 0.0, now + _SLACK, 0, 0
 
@@ -159,6 +169,7 @@ class Pacing:
         self.open_at_pause = still_open
         if request_seq > self.pause_seq:
             self.pause_seq, self.throttled_at = seq, now
+            self.ends_a_window = (hint or 0) > _SHORTEST_WINDOW_HINT
             if hint is None:
                 self._pause(now, _jittered(0.5, self.fruitless_pauses, _LONGEST_BACKOFF), "rate_limit")
             else:

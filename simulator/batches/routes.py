@@ -192,4 +192,4 @@ async def serve_batches(desk: Desk, request: web.BaseRequest) -> web.StreamRespo
 def _is_geminis(desk: Desk, request: web.BaseRequest) -> bool:
     """Under one base URL, it shares two routes with OpenAI."""
     named = desk.batches.get(request.path.rpartition("/")[2])
-    return named.family == "gemini" if named else "/v1beta/" in request.path or "pageSize" in request.query
+    return named.family == "gemini" if named else Gemini.key_header in request.headers or "pageSize" in request.query

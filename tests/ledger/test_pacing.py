@@ -65,7 +65,7 @@ def send_all(calls, accepts, hint, latency=0.2, tokens=0, **settings):
                 pacing.replied(outage=False)
             else:
                 outcome.refusals += 1
-                pacing.throttled(now, hint, request_seq, seq, len(replies))
+                pacing.throttled(now, hint(now) if callable(hint) else hint, request_seq, seq, len(replies))
     return outcome
 
 
@@ -79,6 +79,18 @@ def test_it_settles_on_a_token_bucket(hint):
 def test_it_settles_on_a_window_of_a_minute(hint):
     outcome = send_all(1500, minute_window(300), hint)
     assert outcome.seconds <= 5 * 60 and outcome.refusals <= 500
+
+
+def test_it_uses_all_of_a_window_as_soon_as_the_provider_says_that_it_opens():
+    outcome = send_all(1000, minute_window(200), lambda now: 60 - now % 60)
+    assert outcome.seconds < 4 * 60 + 1
+    assert outcome.refusals <= 100 + 4  # those that were open when the first window shut, and one for each later one
+
+
+def test_a_long_hint_from_a_bucket_costs_one_refused_burst():
+    outcome = send_all(3000, Bucket(20, 20), 5)
+    assert outcome.refusals < 350
+    assert outcome.seconds < 2.5 * 3000 / 20
 
 
 def test_it_keeps_over_half_the_rate_of_a_bucket_that_a_pause_overflows():

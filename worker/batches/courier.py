@@ -115,8 +115,11 @@ class Courier:
                 self._no_access(refused.reply.status)
 
     def _release_if_deserted(self, books: Books) -> None:
-        if self._batch.worker not in worker_leases.live_ids(books) or self._is_overdue():
+        if self._is_deserted(books) or self._is_overdue():
             batches.release(books, self._id)
+
+    def _is_deserted(self, books: Books) -> bool:
+        return self._batch.worker not in worker_leases.live_ids(books)
 
     def _is_overdue(self) -> bool:
         began = seconds_of(self._batch.submitted_at or self._batch.sealed_at)
@@ -127,7 +130,7 @@ class Courier:
         with suppress(Undecided):
             if remote := self._api.find(self._batch, taken):
                 return remote
-            if self._is_overdue() or self._batch.cancelling:
+            if self._is_overdue() or (self._batch.cancelling and self._read(self._is_deserted)):
                 self._do(batches.note_missing)
         return None
 

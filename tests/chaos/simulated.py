@@ -1,0 +1,201 @@
+"""A whole cluster in one process, on a seed's clock, queue and provider. The same seed writes the same chain."""
+
+import logging
+import os
+from collections import Counter
+from contextlib import suppress
+from decimal import Decimal
+from functools import cache, partial
+from unittest import mock
+
+from chaos import wires
+from chaos.trial import Outcome
+from chaos.world import Process, World
+
+import gridledger
+from gridledger.grading.grade_task import Grading
+from gridledger.grading.sandbox.parent import Sandbox
+from gridledger.ledger.storage.database import LedgerAway
+from gridledger.ledger.storage.outage import Outage
+from gridledger.ledger.store import Ledger
+from gridledger.scheduler.loop import Scheduler
+from gridledger.scheduler.planning.read_grid import GridOptions
+from gridledger.scheduler.queue.celery_app import ASK, BATCH, GRADE
+from gridledger.scheduler.runs.run_and_resume import submit_grid
+from gridledger.simulator.scenario import parse_scenario
+from gridledger.simulator.service import Service
+from gridledger.worker.ask_task import Worker
+from gridledger.worker.batches.batch_task import Batching
+from support.simulator import served_twice
+
+RATES = {
+    "process killed": 0.006,
+    "process frozen": 0.004,
+    **dict.fromkeys(("commit failed", "commit unacknowledged"), 0.02),
+    **dict.fromkeys(("message dropped", "message doubled", "message delayed"), 0.04),
+    **dict.fromkeys(("no connection", "reply delayed", "reply dropped"), 0.03),
+    **dict.fromkeys(("batch request lost", "batch reply lost", "batch request throttled"), 0.08),
+    "plan amended": 0.5,
+}
+_ROLES = ("scheduler", "scheduler", "grader", "worker", "worker")
+_MODELS = ("plain", "steps", "batched")
+_FULL_CAP = {"output_tokens": 100}  # so that one call too many breaks the budget
+_TOOL_CALL = {"tool_calls": [{"name": "calculator", "arguments": {"expression": "1 + 1"}}], **_FULL_CAP}
+_SECONDS_OF_FAULTS = 600
+_MOST_SECONDS = 7200
+
+
+@cache
+def _sandbox():
+    return Sandbox(dict(os.environ))
+
+
+class Simulation:
+    def __init__(self, seed, folder):
+        self.world = world = World(seed, RATES)
+        self.db, self.cases, self.breaches, self.tasks = f"sqlite:///{folder}/ledger.db", 5, [], {}
+        self.cap = Decimal(world.random.choice(("0.15", "0.3", "5")))
+        self.is_judged_in_batches, self.has_ended = world.random.random() < 0.5, False
+        echo = {"echo": True, **_FULL_CAP}
+        default = {"price": {"input": 0.01, "output": 100}, "reply": echo, "conversations": {"": [_TOOL_CALL, echo]}}
+        scenario = {
+            "seed": seed,
+            "default": default | {"faults": {"server_error": 0.03, "rate_limit": 0.1}},
+            "models": {"judge": {"reply": {"text": '{"score": 1}', **_FULL_CAP}}},
+            "batches": {"hold": True, "strangers": 1, "page_size": 2, "repeats_lines": seed % 3 == 0},
+        }
+        with mock.patch("secrets.token_hex", lambda _: "seeded"):
+            self.service = Service(parse_scenario(scenario), self._check_arrival)
+        self._seen = Counter()
+        world.provider = Process("provider")
+
+    def _submit(self):
+        def model(name, *, batch=False, **settings):
+            price = {"input": 0.01 / (1 + batch), "output": 100 / (1 + batch)}
+            route = f"{'claude' if batch else 'chat'}/{name}"
+            return {"model": route, "name": name, "price": price, "max_tokens": 100, "batch": batch, **settings}
+
+        def provider(api):
+            return {"api": api, "base_url": "http://127.0.0.1:9/v1", "simulated": True}  # which is never dialled
+
+        judge = {
+            "type": "judge",
+            "rubric": "An echo? {{ id }}",
+            "model": model("judge", batch=self.is_judged_in_batches),
+        }
+        grid = {
+            "name": "grid",
+            "cases": [{"id": str(n), "input": f"question {n}", "expected": f"question {n}"} for n in range(self.cases)],
+            "budget": str(self.cap),
+            "providers": {"chat": provider("openai"), "claude": provider("anthropic")},
+            "models": [
+                model("plain", concurrency=self.world.random.randint(1, 5)),
+                model("steps", tools=["calculator"], turns=["question {{ id }}"]),
+                model("batched", batch=True, turns=["question {{ id }}"]),
+            ],
+            "graders": ["exact", judge],
+        }
+        submit_grid(self.db, grid, GridOptions(), lambda _: None)
+
+    def _check_arrival(self, call):
+        self._seen[call.body_sha256] += 1
+        with self.ledger.database.reading() as sql:
+            query = "SELECT count(*) FROM attempts WHERE request_sha256 = ?"
+            if sql.connection.exec_driver_sql(query, (call.body_sha256,)).scalar() < self._seen[call.body_sha256]:
+                self.breaches.append("a request left before its entry was written")
+        if self.service.record.billed > self.cap:
+            self.breaches.append("the cap was broken")
+
+    def send(self, task, *arguments):
+        """As the scheduler's publisher."""
+        world = self.world
+        for _ in range(0 if world.strikes("message dropped") else 1 + world.strikes("message doubled")):
+            delay = world.random.uniform(5, 60) if world.strikes("message delayed") else world.random.random() / 20
+            world.spawn(world.provider, partial(self._deliver, task, arguments), delay)
+
+    def _deliver(self, task, arguments):
+        if takers := [(each, tasks[task]) for each, tasks in self.tasks.items() if task in tasks and not each.is_dead]:
+            process, run_task = self.world.random.choice(takers)
+            self.world.spawn(process, partial(run_task, *arguments))
+
+    def _launch(self, role):
+        world, ledger, outage = self.world, self.ledger, Outage()
+        process = Process(f"{role}{len(self.tasks)}")
+        lease, committer = wires.Lease(ledger.database, process.name, role, 8), wires.Committer(ledger, world)
+        world.spawn(process, partial(lease.keep_renewing, world))
+        self.tasks[process] = {}
+        if role == "worker":
+            worker = Worker(ledger, committer, outage, lease, {})
+            worker.caller = wires.Caller(world, self.service)
+            self.tasks[process] = {ASK: worker.ask_task, BATCH: Batching(ledger, worker).batch_task}
+            world.spawn(process, partial(self._every, 5, partial(worker.spool.book, ledger)))
+        elif role == "grader":
+            grading = Grading(ledger, committer.write, {})
+            grading._borrow = _sandbox
+            self.tasks[process] = {GRADE: grading.grade_task}
+        else:
+            world.spawn(process, partial(self._every, 3, Scheduler(ledger, self, outage, lease_id=lease.id)._tick))
+        return process
+
+    def _every(self, seconds, action):
+        while True:
+            with suppress(LedgerAway):
+                action()
+            self.world.sleep(seconds * (0.5 + self.world.random.random()))
+
+    def _supervise(self):
+        """Restarts what died, as Compose would, and amends and resumes the run, as a user would."""
+        world, began, processes = self.world, self.world.now, [*map(self._launch, _ROLES)]
+        amendments = [began + world.random.uniform(0, 60) for _ in range(3) if world.strikes("plan amended")]
+        while True:
+            world.sleep(4)
+            processes = [self._launch(role) if p.is_dead else p for role, p in zip(_ROLES, processes, strict=True)]
+            if world.now > began + _SECONDS_OF_FAULTS:
+                world.rates = {}
+            run, is_due = self.ledger.find("grid"), any(at < world.now for at in amendments)
+            if is_due:
+                amendments.remove(min(amendments))
+                self.cases, self.cap = self.cases + 1, self.cap + Decimal("0.02")
+            if is_due or run.reason == "parked":
+                self._submit()
+            else:
+                self.has_ended = run.state in ("complete", "stopped") and not amendments
+
+    def run(self):
+        with self.world.as_the_clock(), mock.patch("threading.Thread"):
+            self._submit()
+            with Ledger(self.db, scratch=True) as self.ledger:
+                wires.make_unreliable(self.ledger.database, self.world)
+                self.world.spawn(Process("supervisor"), self._supervise)
+                self.world.run(lambda: self.has_ended, _MOST_SECONDS)
+        return self._judge()
+
+    def _judge(self):
+        report, rows = gridledger.report(db=self.db), list(gridledger.rows(db=self.db))
+        billed, calls = self.service.record.billed, self.service.record.calls
+        known, unresolved, held = (Decimal(report["cost"][f"{line}_usd"]) for line in ("known", "unresolved", "held"))
+        jobs = sorted((name, str(case)) for name in _MODELS for case in range(self.cases))
+        checks = {
+            "the run did not finish": not self.has_ended or held,
+            "a step was served twice": served_twice(calls),
+            "the bill is outside the books": not known <= billed <= known + unresolved,
+            "the rows are not the jobs": sorted((row["model"], row["case"]) for row in rows) != jobs,
+            "a job has another's answer": any(r["outcome"] == "answered" and r["scores"]["exact"] == 0 for r in rows),
+            "verify failed": gridledger.verify(db=self.db).problem,
+        }
+        self.breaches += [f"{name}: {found!s:.300}" for name, found in checks.items() if found]
+        self.checkpoint = report["checkpoint"]
+        counts = Counter(runs=1, jobs=len(jobs), calls=len(calls), faults=self.world.faults.total()) + self.world.faults
+        counts["runs that spent their budget"] = int(report["reason"] == "budget")
+        return Outcome(counts, list(dict.fromkeys(self.breaches)))
+
+
+def run_seed(seed, folder):
+    """Its outcome, and the checkpoint of its chain."""
+    logging.disable(logging.ERROR)
+    try:
+        with mock.patch.dict(os.environ, XDG_STATE_HOME=str(folder)):
+            simulation = Simulation(seed, folder)
+            return simulation.run(), simulation.checkpoint
+    finally:
+        logging.disable(logging.NOTSET)

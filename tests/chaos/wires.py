@@ -1,0 +1,127 @@
+"""What the simulation puts in place of threads and sockets. All that decides anything is the product's own code."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import httpx
+
+from gridledger.ledger.liveness import worker_leases
+from gridledger.ledger.receipt import MoneyLine, Receipt, Result
+from gridledger.ledger.storage.database import LedgerAway
+from gridledger.ledger.storage.row_io import new_row
+from gridledger.ledger.tables import WorkerRow
+from gridledger.ledger.writes import group_commit
+from gridledger.simulator.batches.wording import anthropic_batch, anthropic_line
+from gridledger.simulator.wire import dumps, loads
+from gridledger.worker import lease
+from gridledger.worker.http import caller
+from gridledger.worker.replies.read_receipt import Reply, dialect_of, read_receipt
+
+
+def make_unreliable(database, world):
+    writing = database.writing
+
+    @contextmanager
+    def unreliably(**options):
+        world.pause()
+        with writing(**options) as sql:
+            yield sql
+            if world.strikes("commit failed"):
+                raise LedgerAway("Injected: the commit was rolled back.")
+        world.pause()
+        if world.strikes("commit unacknowledged"):
+            raise LedgerAway("Injected: the commit happened, but its acknowledgement was lost.")
+
+    database.writing = unreliably
+
+
+class Committer(group_commit.Committer):
+    """Writes that wait while another commits share the next transaction, as they do in the real one's thread."""
+
+    def __init__(self, ledger, world):
+        self._ledger, self._world, self._waiting = ledger, world, []
+
+    def write(self, run, operation, job=None, *, asks=False):
+        self._waiting.append(write := group_commit._Write(run, operation, job, asks))
+        write.done.acquire()
+        while write.done.locked():
+            self._world.sleep(0.02)
+            if write in self._waiting:
+                batch, self._waiting = self._waiting, []
+                self._commit(run, batch)
+                for each in batch:
+                    each.done.release()
+        if write.error is not None:
+            raise write.error
+        return write.result
+
+
+class Lease(lease.Lease):
+    def __init__(self, database, name, role, slots):
+        self.id, self._database, self._term, self._renewed_at = name, database, 30, 0.0
+        self._row = new_row(WorkerRow, id=name, role=role, slots=slots)
+
+    def keep_renewing(self, world):
+        while True:
+            began = world.now
+            try:
+                worker_leases.renew(self._database, self._row, self._term)
+                self._renewed_at = began
+                world.sleep(self._term / 4)
+            except LedgerAway:
+                world.sleep(0.5)
+
+
+class Caller(caller.Caller):
+    """Reaches the simulator's provider with no socket between."""
+
+    def __init__(self, world, service):
+        super().__init__({})
+        self._world, self._service = world, service
+
+    def until_abandoned(self, call):
+        call()
+
+    def send(self, model, body):
+        world, dialect = self._world, dialect_of(model)
+        world.pause()
+        if world.strikes("no connection"):
+            return Receipt(Result.UNREACHABLE, MoneyLine.RELEASED, error="no connection")
+        status, reply = self._service._run_line(None, f"/v1{dialect.path(model)}", dialect.headers(None, None), body)
+        world.sleep(world.random.uniform(35, 80) if world.strikes("reply delayed") else world.random.uniform(0.1, 2))
+        if world.strikes("reply dropped"):
+            return Receipt(Result.LOST, MoneyLine.UNRESOLVED, error="the connection dropped")
+        return read_receipt(model, Reply(status, {"x-gridledger-simulated": "1"}, dumps(reply), request=body))
+
+    def client(self, model):
+        return httpx.Client(transport=httpx.MockTransport(self._batch_route), headers=self._own_headers(model))
+
+    def _batch_route(self, request):
+        self._world.pause()
+        if self._world.strikes("batch request lost"):
+            raise httpx.WriteError("lost")
+        if self._world.strikes("batch request throttled"):
+            return httpx.Response(429, json={"type": "error", "error": {"type": "rate_limit_error"}})
+        content = self._answer(request, *request.url.path.split("/")[4:])
+        self._world.pause()
+        if self._world.strikes("batch reply lost"):
+            raise httpx.ReadError("lost")
+        return httpx.Response(200, content=content)
+
+    def _answer(self, request, batch_id=None, verb=None):
+        """Anthropic's API, whose batches are the hardest to find again."""
+        desk, world = self._service.desk, self._world
+        if verb == "results":
+            batch = desk.batches[batch_id]
+            return b"\n".join(dumps(anthropic_line(batch, each)) for each in batch.results)
+        if batch_id:
+            return dumps(anthropic_batch(desk.batches[batch_id], ""))
+        if request.method == "GET":
+            page, has_more = desk.page("anthropic", request.url.params.get("after_id"), None)
+            return dumps({"data": [anthropic_batch(each, "") for each in page], "has_more": has_more})
+        requests = [(each["custom_id"], dumps(each["params"])) for each in loads(request.read())["requests"]]
+        batch = desk.create("anthropic", "/v1/messages", requests, {}, request.headers)
+        for each in [*desk.batches.values()][-1 - desk.rules.strangers :]:
+            each.created = world.now
+        world.spawn(world.provider, partial(desk.run, batch), after=world.random.uniform(1, 40))
+        return dumps(anthropic_batch(batch, ""))
