@@ -1,6 +1,6 @@
-"""Measures gridledger against the simulator, beside a bare httpx loop, lm-eval and Inspect AI. Needs Linux.
+"""Measures gridledger against the simulator, beside its last release, a bare httpx loop, lm-eval and Inspect AI.
 
-Prints a Markdown table. The exit status is 1 if a measurement could not be made; a missed target is only reported.
+Needs Linux. Prints a Markdown table. Exits with 1 if a measurement could not be made; a missed target is only reported.
 """
 
 import argparse
@@ -30,7 +30,9 @@ MEASUREMENTS = {
     measure.__name__.replace("_", "-"): measure
     for measure in (
         embedded.cpu,
+        embedded.cpu_of_a_run,
         embedded.bulk,
+        embedded.steps,
         embedded.open_500,
         embedded.open_5000,
         embedded.startup,

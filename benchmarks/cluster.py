@@ -2,14 +2,15 @@
 
 import statistics
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
 
 import psutil
 from embedded import bulk_run, cpu_slope
 from environments import COMMAND, Failed
-from rig import BARE, DRIVERS, GRID, OPEN, OURS, failure
+from rig import BARE, DRIVERS, GRID, OPEN, OURS, RELEASE, failure
 from table import Row
 
 from support.project import wait_until
@@ -38,15 +39,14 @@ def cluster(rig):
 
 
 def chain(rig):
-    """Requests and receipts only. The writers and PostgreSQL share this machine's cores."""
-    jobs, rates = rig.size(4000, 400), {}
+    """Requests and receipts are written, and a job counts as three entries. The writers share PostgreSQL's cores."""
+    jobs = rig.size(4000, 400)
     with _postgres(rig) as postgres:
         for writers in (1, 2, 4):
-            runs = [_entries_a_second(rig, postgres.new_database(), jobs, writers) for _ in rig.repeats(3)]
+            runs = rig.by_turns((OURS, RELEASE), 3, partial(_entries_a_second, rig, postgres, jobs, writers))
+            rates = {tool: max(own) / 3 for tool, own in runs.items()}
             what = f"One run's chain on PostgreSQL, {writers} × {OPEN} writes at once"
-            alone = {"one process": rates[1]} if rates else {}
-            rates[writers] = statistics.median(runs)
-            yield Row(what, "entries/s", rates[writers], alone)
+            yield Row(what, "jobs/s", rates.pop(OURS), rates)
 
 
 def storage(rig):
@@ -140,12 +140,13 @@ def _cpu_seconds(pids, before=None):
     return totals
 
 
-def _entries_a_second(rig, url, jobs, writers):
-    env = {"GRIDLEDGER_DB": url}
+def _entries_a_second(rig, postgres, jobs, writers, tool):
+    url, home = postgres.new_database(), Path(rig.program(tool)).parent
+    env, drivers = {"GRIDLEDGER_DB": url}, DRIVERS if tool == OURS else home.parent / "source/benchmarks/drivers"
     with rig.scratch() as folder, rig.simulator() as simulator, ExitStack() as stack:
         rig.write_grid(folder, simulator.url, jobs, {"simulated": writers * OPEN})
-        rig.command(folder, "submit", GRID, env=env)
-        commands = [[sys.executable, DRIVERS / "chain_writer.py", url, jobs, writers, n, OPEN] for n in range(writers)]
+        rig.command(folder, "submit", GRID, env=env, tool=tool)
+        commands = [[home / "python", drivers / "chain_writer.py", url, jobs, writers, n, OPEN] for n in range(writers)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         processes = [stack.enter_context(rig.started(command, folder, **pipes)) for command in commands]
         _hear_from(processes, folder)

@@ -4,8 +4,10 @@ import statistics
 from functools import cache
 
 from environments import Failed
-from rig import BARE, GRID, INSPECT, LM_EVAL, OPEN, OURS, check_served, median
+from rig import BARE, CACHED, GRID, INSPECT, LM_EVAL, MAX_TOKENS, OPEN, OURS, RELEASE, check_served, least, median
 from table import LIMIT, Row
+
+from support.project import model
 
 READING_COMMANDS = (["verify"], ["report"], ["export", "--format", "jsonl"], ["resume"])
 TWO_MODELS = {"a": OPEN // 2, "b": OPEN // 2}
@@ -43,23 +45,53 @@ def cpu(rig):
     yield Row(what, "ms", cpu_slope(rig, OURS), others, {BARE: 5, INSPECT: 1 / 6}, {BARE: 3})
 
 
+def cpu_of_a_run(rig):
+    jobs = rig.size(6000, 300)
+    seconds = least(rig.by_turns((OURS, RELEASE), 5, lambda tool: rig.run(tool, jobs)), "cpu_seconds")
+    yield Row(f"CPU of a {jobs:,}-job run", "s", seconds.pop(OURS), seconds, {RELEASE: 0.8}, {RELEASE: 0.6})
+
+
 def bulk(rig):
     """Inspect AI is left out: it alone would take longer than the rest of these rows together."""
-    jobs, ours, _ = bulk_run(rig)
-    others = {tool: rig.run(tool, jobs) for tool in (BARE, LM_EVAL)}
-    seconds = {tool: used.seconds for tool, used in others.items()}
-    yield Row(f"Wall time, {jobs:,} instant calls", "s", ours.seconds, seconds, {LM_EVAL: 3}, {LM_EVAL: 1})
-    megabytes = {tool: used.megabytes for tool, used in others.items()}
-    yield Row(f"Peak memory, {jobs:,} jobs", "MB", ours.megabytes, megabytes, {LM_EVAL: 0.5})
+    jobs = rig.size(20_000, 500)
+    runs = rig.by_turns((OURS, RELEASE, LM_EVAL, CACHED), 3, lambda tool: rig.run(tool, jobs))
+    seconds, megabytes = least(runs, "seconds"), least(runs, "megabytes")
+    yield Row(f"Wall time, {jobs:,} instant calls", "s", seconds.pop(OURS), seconds, {LM_EVAL: 1.8}, {LM_EVAL: 1})
+    yield Row(f"Peak memory, {jobs:,} jobs", "MB", megabytes.pop(OURS), megabytes, {LM_EVAL: 0.5})
+
+
+def steps(rig):
+    jobs = rig.size(3000, 200)
+    judge = model("judge", concurrency=OPEN, max_tokens=MAX_TOKENS)
+    kinds = {  # the calls of a job, and its grid
+        "plain": (1, {}),
+        "judged": (2, {"grader": {"type": "judge", "rubric": "Is it right?", "model": judge}}),
+        "three-step": (3, {"tools": ["calculator"], "turns": ["Are you sure?"]}),
+    }
+    runs = rig.by_turns(kinds, 3, lambda kind: _run_steps(rig, jobs, *kinds[kind]))
+    for what, figure in (("CPU", "cpu_seconds"), ("Wall time", "seconds")):
+        seconds = least(runs, figure)
+        plain = {"plain": seconds.pop("plain")}
+        yield from (Row(f"{what}, {jobs:,} {kind} jobs", "s", each, plain) for kind, each in seconds.items())
+
+
+def _run_steps(rig, jobs, calls, grid):
+    tool_call = {"tool_calls": [{"name": "calculator", "arguments": {"expression": "1 + 1"}}]}
+    judge, conversations = {"reply": {"text": '{"score": 1}'}}, {"": [tool_call, {"text": "OK"}]}
+    with rig.scratch() as folder, rig.simulator({"judge": judge}, conversations=conversations) as simulator:
+        used = rig.run_grid(folder, simulator, jobs, {"simulated": OPEN}, **grid)
+        rig.check_graded(folder, jobs)
+    check_served(OURS, used.seen, calls * jobs)
+    return used
 
 
 def open_500(rig):
     jobs, open_calls, latency = rig.size((2000, 500, 2), (100, 50, 1))
-    ours = median([rig.run(OURS, jobs, open_calls, latency=latency) for _ in rig.repeats(3)], "calling_seconds")
-    others = {"ideal": jobs / open_calls * latency}
-    others |= {tool: rig.run(tool, jobs, open_calls, latency=latency).calling_seconds for tool in (LM_EVAL, INSPECT)}
+    runs = rig.by_turns((OURS, RELEASE, LM_EVAL), 3, lambda tool: rig.run(tool, jobs, open_calls, latency=latency))
+    runs[INSPECT] = [rig.run(INSPECT, jobs, open_calls, latency=latency)]
+    seconds = {"ideal": jobs / open_calls * latency} | least(runs, "calling_seconds")
     what = f"{jobs:,} calls of {latency} s, {open_calls:,} open: first request to last reply"
-    yield Row(what, "s", ours, others, {"ideal": 1.25}, {"ideal": 1.1})
+    yield Row(what, "s", seconds.pop(OURS), seconds, {"ideal": 1.1}, {"ideal": 1.03})
 
 
 def open_5000(rig):
@@ -83,7 +115,7 @@ def scale(rig):
         large = rig.run(OURS, many, folder=folder)
         per_job = {before: 1000 * small.cpu_seconds / few}
         yield Row(f"CPU a job, {many:,} jobs", "ms", 1000 * large.cpu_seconds / many, per_job, {before: 1.25})
-        yield Row(f"Peak memory, {many:,} jobs", "MB", large.megabytes, {before: small.megabytes}, {before: 1.5})
+        yield Row(f"Peak memory, {many:,} jobs", "MB", large.megabytes, {before: small.megabytes}, {LIMIT: 235})
         yield Row(f"`status`, {many:,} jobs", "s", _median_seconds(rig, folder, "status"), must={LIMIT: 1})
         for command in READING_COMMANDS:
             used, base = rig.command(folder, *command), rig.command(small_folder, *command)

@@ -1,6 +1,7 @@
 """What both scripts share, chiefly the virtual environments of other people's tools, made on first use."""
 
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -47,6 +48,19 @@ def environment(folder, *steps):
             say(f"Installing {' '.join(requirements)} into {folder}")
             _set_up(folder, [programs / "python", "-m", "pip", "install", "--quiet", *requirements])
     return programs
+
+
+def release(peers, commit):
+    """The environment of an earlier gridledger, with its source in `source`."""
+    folder = peers / commit
+    if not (folder / "bin" / "gridledger").exists():
+        source, archive = folder / "source", folder / "source.tar"
+        python = environment(folder) / "python"
+        _set_up(folder, ["git", "-C", CHECKOUT, "archive", "--output", archive, commit])
+        shutil.unpack_archive(archive, source)
+        pins = ["--constraint", source / "requirements.lock"]
+        _set_up(folder, [python, "-m", "pip", "install", "--quiet", *pins, f"{source}[postgres]"])
+    return folder
 
 
 def name_of(requirement):

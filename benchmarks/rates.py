@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from rig import OURS, check_served
+from rig import OURS, RELEASE, check_served
 from table import LIMIT, Row
 
 LATENCY = 0.2
@@ -24,7 +24,8 @@ def window(rig):
     jobs, per_window, seconds = rig.size((400, 100, 20), (100, 50, 3))
     ideal = (math.ceil(jobs / per_window) - 1) * seconds
     what = f"an untold window of {per_window} in {seconds} s, with the true wait as its hint"
-    yield from _limited(rig, what, jobs, {"per_window": per_window, "window": seconds}, ideal, {"ideal": 1.1})
+    limit = {"per_window": per_window, "window": seconds}
+    yield from _limited(rig, what, jobs, limit, ideal, {"ideal": 1.1}, tools=(OURS, RELEASE))
 
 
 def neighbours(rig):
@@ -45,12 +46,13 @@ def _bucket(rig, hint, limit, *targets):
     return _limited(rig, what, jobs, limit, (jobs - BURST) / PER_SECOND, *targets)
 
 
-def _limited(rig, what, jobs, limit, ideal, must_time=None, must_429s=None):
-    calls = _calls(rig, jobs, {"limited": (CONCURRENCY, {"latency": LATENCY, "rate_limit": limit})})
-    seconds = calls[-1]["arrived"] - calls[0]["arrived"]
+def _limited(rig, what, jobs, limit, ideal, must_time=None, must_429s=None, tools=(OURS,)):
+    models = {"limited": (CONCURRENCY, {"latency": LATENCY, "rate_limit": limit})}
+    calls = {tool: _calls(rig, jobs, models, tool) for tool in tools}
+    seconds = {tool: own[-1]["arrived"] - own[0]["arrived"] for tool, own in calls.items()} | {"ideal": ideal}
     what = f"{jobs} calls of {LATENCY} s, {CONCURRENCY} open, {what}: first request to last"
-    yield Row(what, "s", seconds, {"ideal": ideal}, must_time or {})
-    yield Row("The same: 429s", "", _refused(calls), must=must_429s or {})
+    yield Row(what, "s", seconds.pop(OURS), seconds, must_time or {})
+    yield Row("The same: 429s", "", _refused(calls[OURS]), must=must_429s or {})
 
 
 def _fast_model(rig, jobs, open_calls, neighbour):
@@ -60,11 +62,11 @@ def _fast_model(rig, jobs, open_calls, neighbour):
     return max(call["finished"] for call in calls if call["model"] == "fast") - calls[0]["arrived"], _refused(calls)
 
 
-def _calls(rig, jobs, models):
+def _calls(rig, jobs, models, tool=OURS):
     """The simulator's record of a grid of these models, each with its concurrency and its behaviour."""
     behaviours = {name: behaviour for name, (_, behaviour) in models.items()}
     with rig.scratch() as folder, rig.simulator(behaviours) as simulator:
-        used = rig.run_grid(folder, simulator, jobs, {name: most for name, (most, _) in models.items()})
+        used = rig.run_grid(folder, simulator, jobs, {name: most for name, (most, _) in models.items()}, tool=tool)
         rig.check_graded(folder, jobs)
         check_served(OURS, used.seen, jobs * len(models))
         return simulator.record()

@@ -14,16 +14,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from environments import COMMAND, Failed, environment
+from environments import COMMAND, Failed, environment, release
 
 from support.project import model
 from support.simulator import simulator_process
 
 DRIVERS = Path(__file__).resolve().parent / "drivers"
 OURS, BARE, LM_EVAL, INSPECT = "gridledger", "bare loop", "lm-eval", "Inspect AI"
-DRIVER_OF = {BARE: "bare_loop.py", LM_EVAL: "with_lm_eval.py", INSPECT: "with_inspect.py"}
+CACHED = "lm-eval with its cache"
+RELEASE = "d87d683"  # gridledger's last
+DRIVER_OF = {BARE: "bare_loop.py", LM_EVAL: "with_lm_eval.py", CACHED: "with_lm_eval.py", INSPECT: "with_inspect.py"}
 PEERS = {
-    LM_EVAL: ("lm-eval", ["lm-eval[api]==0.4.13"]),
+    **dict.fromkeys((LM_EVAL, CACHED), ("lm-eval", ["lm-eval[api]==0.4.13"])),
     INSPECT: ("inspect", ["inspect-ai==0.3.298", "openai==3.76.1"]),
 }
 NO_TELEMETRY = dict.fromkeys(("DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY", "HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE"), "1")
@@ -52,6 +54,11 @@ def median(runs, figure):
     return statistics.median(getattr(run, figure) for run in runs)
 
 
+def least(runs, figure):
+    """By tool. Noise only ever adds."""
+    return {tool: min(getattr(run, figure) for run in own) for tool, own in runs.items()}
+
+
 class Rig:
     def __init__(self, folder, peers, quick):
         self.folder, self.peers, self.quick = folder, peers, quick
@@ -65,6 +72,15 @@ class Rig:
 
     def repeats(self, times):
         return range(self.size(times, 1))
+
+    def by_turns(self, tools, times, measure):
+        """Each tool's measurements, so that a slow minute falls on all alike."""
+        rounds = [{tool: measure(tool) for tool in tools} for _ in self.repeats(times)]
+        return {tool: [each[tool] for each in rounds] for tool in tools}
+
+    def program(self, tool):
+        """The `gridledger` command of this checkout, or of the release."""
+        return release(self.peers, RELEASE) / "bin" / "gridledger" if tool == RELEASE else COMMAND
 
     def new_folder(self):
         return Path(tempfile.mkdtemp(prefix="run", dir=self.folder))
@@ -93,15 +109,16 @@ class Rig:
     def simulator(self, models=None, **behaviour):
         return simulator_process({"keep_bodies": False, "default": behaviour, "models": models or {}}, self.folder)
 
-    def write_grid(self, folder, url, jobs, lanes):
+    def write_grid(self, folder, url, jobs, lanes, grader="exact", **settings):
         """The run is named after its folder. `lanes` gives each model's concurrency."""
+        settings["max_tokens"] = MAX_TOKENS
         grid = {
             "name": folder.name,
             "cases": str(self.cases(jobs)),
             "budget": 10_000,
             "providers": {"sim": {"api": "openai", "base_url": url}},
-            "models": [model(name, concurrency=most, max_tokens=MAX_TOKENS) for name, most in lanes.items()],
-            "graders": [{"type": "exact"}],
+            "models": [model(name, concurrency=most, **settings) for name, most in lanes.items()],
+            "graders": [grader],
         }
         (folder / GRID).write_text(json.dumps(grid))
 
@@ -128,12 +145,12 @@ class Rig:
                 raise failure(f"`{' '.join(map(str, command))}` ended with status {process.returncode}", folder)
         return Used(**json.loads(result.read_text()))
 
-    def command(self, folder, *arguments, env=None):
-        return self.meter([COMMAND, *arguments], folder, env)
+    def command(self, folder, *arguments, env=None, tool=OURS):
+        return self.meter([self.program(tool), *arguments], folder, env)
 
-    def run_grid(self, folder, simulator, jobs, lanes, env=None):
-        self.write_grid(folder, simulator.url, jobs, lanes)
-        used = self.command(folder, "run", GRID, env=env)
+    def run_grid(self, folder, simulator, jobs, lanes, env=None, tool=OURS, **grid):
+        self.write_grid(folder, simulator.url, jobs, lanes, **grid)
+        used = self.command(folder, "run", GRID, env=env, tool=tool)
         used.seen = simulator.summary()
         return used
 
@@ -141,8 +158,8 @@ class Rig:
         """One tool against a fresh simulator, from start to end, with every answer graded."""
         with self.scratch() as scratch, self.simulator(**behaviour) as simulator:
             folder = folder or scratch
-            if tool == OURS:
-                used = self.run_grid(folder, simulator, jobs, {"simulated": open_calls}, env)
+            if tool in (OURS, RELEASE):
+                used = self.run_grid(folder, simulator, jobs, {"simulated": open_calls}, env, tool)
                 self.check_graded(folder, jobs, env)
             else:
                 used = self.meter([self._python(tool), *self._driver(tool, simulator, jobs, open_calls)], folder)
@@ -163,7 +180,8 @@ class Rig:
                 raise failure(f"gridledger did not answer and grade all {jobs:,} jobs: {lane}", folder)
 
     def _driver(self, tool, simulator, jobs, open_calls):
-        return [DRIVERS / DRIVER_OF[tool], simulator.url, self.cases(jobs), MAX_TOKENS, open_calls]
+        cache = ["cache"] if tool == CACHED else []
+        return [DRIVERS / DRIVER_OF[tool], simulator.url, self.cases(jobs), MAX_TOKENS, open_calls, *cache]
 
     def _python(self, tool):
         """Installs the tool if need be, and warms it up, so that no measured run compiles it or reads it from disk."""

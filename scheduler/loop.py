@@ -27,6 +27,8 @@ _LONGEST_POLL_SECONDS = 0.25
 _IDLE_POLL_SECONDS = 0.5
 _SECONDS_TO_GRADE_WHILE_DRAINING = 3.0
 _SECONDS_TO_STAND_BY = 1.5
+# On a cluster a message fills one of a worker's slots, and so holds one job. An engine has the only worker.
+_ASKS_IN_AN_ENGINES_MESSAGE = 64
 
 
 class Slots(NamedTuple):
@@ -97,7 +99,8 @@ class Scheduler:
             slots = self._engine or Slots(slots_of(live, "worker"), slots_of(live, "grader"))
             shares = fair_shares(_wants(runs), slots.asking)
             mine = [books for books in runs if self._run in (None, books.run.name)]
-            self._feeders = {books.run.uid: self._feeders.get(books.run.uid) or Feeder() for books in mine}
+            group = _ASKS_IN_AN_ENGINES_MESSAGE if self._engine else 1
+            self._feeders = {books.run.uid: self._feeders.get(books.run.uid) or Feeder(group) for books in mine}
             has_moved = self._note_movement(mine, now)
             is_standby = self._is_standby(live)
             wake_at = math.inf
@@ -111,7 +114,7 @@ class Scheduler:
                 if not feeding.messages and self._may_end(books):
                     repairs.append((books.run.name, run_control.conclude if self._run else _conclude_aloud))
             if not self._engine:
-                self._health.note_asks(run for task, run, _ in messages if task == ASK and not self._broker_is_away)
+                self._health.note_asks(run for task, run, *_ in messages if task == ASK and not self._broker_is_away)
                 repairs += self._health.search(mine, live)
         self._publish(messages)
         for run, repair in repairs:

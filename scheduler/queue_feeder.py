@@ -10,13 +10,14 @@ from ..ledger.books import Books
 from ..ledger.chain import seconds_of
 from ..ledger.job_numbers import is_judge
 from ..ledger.queries.due_work import SpreadOrder, jobs_to_ask, steps_to_grade
+from ..ledger.storage.row_io import chunks
 from ..ledger.tables import Lane
 from ..ledger.writes import batches
 from ..ledger.writes.admission import Rehearsal, claim, count_toward_pace, open_limit, why_not
 from ..ledger.writes.run_control import awaited_batches
 from .queue.celery_app import ASK, BATCH, GRADE
 
-Message = tuple[str, str, int | list[int] | str]  # task, run, and a job, jobs or a batch
+Message = tuple[str, str, *tuple[int | list[int] | str, ...]]  # task, run, and jobs or a batch
 
 _FIRST_REPUBLISH_SECONDS = 2.0
 _LONGEST_REPUBLISH_SECONDS = 30.0
@@ -68,7 +69,8 @@ class Feeding:
 class Feeder:
     """One run's windows."""
 
-    def __init__(self) -> None:
+    def __init__(self, asks_in_a_message: int = 1) -> None:
+        self._asks_in_a_message = asks_in_a_message
         self._lanes: dict[int, _Window] = {}
         self._orders: dict[tuple[int, str | None], SpreadOrder] = {}  # by lane and start
         self._grades = _Window()
@@ -120,7 +122,7 @@ class Feeder:
                 window.note(job.number, job.version, now)
                 due.append(job.number)
         if not is_batched:
-            feeding.messages += [(ASK, books.run.name, job) for job in due]
+            feeding.messages += [(ASK, books.run.name, *jobs) for jobs in chunks(due, self._asks_in_a_message)]
         elif due:
             self._gathering_since.pop(lane.number, None)
             feeding.messages.append((BATCH, books.run.name, due))
@@ -173,4 +175,4 @@ class Feeder:
         # A tool may be slow, and the jobs of one message take their turns.
         runs_tools = any(books.model(lane).runs_tools for lane in lanes)
         size = min(math.ceil(len(due) / slots), _TOOL_BATCH) if runs_tools else _GRADE_BATCH
-        feeding.messages += [(GRADE, books.run.name, due[first : first + size]) for first in range(0, len(due), size)]
+        feeding.messages += [(GRADE, books.run.name, jobs) for jobs in chunks(due, size)]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
+import gevent
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from ..config.specs import ModelSpec, key_variables
@@ -79,9 +80,19 @@ class Worker:
             retry=retry_if_exception_type(Throttled), wait=_wait, stop=_frees_slot, retry_error_callback=lambda _: None
         )
 
-    def ask_task(self, run: str, job: int) -> None:
-        """What Celery runs for each message on the ask queue."""
-        self._retrying(self._ask_once, run, job)
+    def ask_task(self, run: str, job: int, *others: int) -> None:
+        """What Celery runs for each message on the ask queue. Each job is admitted, asked and booked on its own."""
+        if others:
+            for each in (job, *others):
+                gevent.spawn_raw(self._ask, run, each)
+        else:
+            self._ask(run, job)
+
+    def _ask(self, run: str, job: int) -> None:
+        try:
+            self._retrying(self._ask_once, run, job)
+        except Exception:
+            log.exception("Asking job %d of %s failed.", job, run)  # gevent would print it with no key taken out
 
     def _ask_once(self, run: str, job: int) -> None:
         """Every try is a fresh admission. Between tries the job is pending, so a crash there loses nothing."""

@@ -1,4 +1,4 @@
-"""lm-eval at its quickest: the Python API, with no cache, tokenizer, bootstrap, sample log or index of its tasks."""
+"""lm-eval at its quickest: the Python API, with no tokenizer, bootstrap, sample log or index of its tasks."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from lm_eval import simple_evaluate
 from lm_eval.tasks import TaskManager
 
 
-def main(url, cases, max_tokens, concurrency):
+def main(url, cases, max_tokens, concurrency, cache=None):
     def load(**_):
         with open(cases) as lines:
             return {"test": datasets.Dataset.from_list([json.loads(line) for line in lines])}
@@ -29,6 +29,7 @@ def main(url, cases, max_tokens, concurrency):
         tasks=[task],
         task_manager=TaskManager(include_defaults=False),
         apply_chat_template=True,
+        use_cache=cache,
         bootstrap_iters=0,
         log_samples=False,
         torch_random_seed=None,

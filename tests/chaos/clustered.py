@@ -2,7 +2,7 @@
 
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from random import Random
 
 from chaos.trial import REPLY, Trial, injection, prompt, scenario
@@ -12,6 +12,7 @@ from gridledger.ledger.queries.job_records import pages_by_model
 from gridledger.simulator.server import Simulator
 from support.cluster import Cluster
 from support.project import wait_until
+from support.relay import Relay
 
 LEASE_SECONDS = 3
 _ROLES = ("scheduler", "grader", "worker", "worker", "worker")
@@ -23,16 +24,17 @@ _HELD = [prompt(case) for case in (1, 2, 3)]  # these stay open until the fault 
 @contextmanager
 def rig(seed, folder, postgres, redis):
     redis.flush()
-    with Cluster(folder, postgres.new_database(), redis.url, LEASE_SECONDS) as cluster:
-        yield Rig(seed, cluster, postgres, redis)
+    with ExitStack() as stack, Cluster(folder, postgres.new_database(), redis.url, LEASE_SECONDS) as cluster:
+        yield Rig(seed, cluster, postgres, redis, lambda url: stack.enter_context(closing(Relay(url))))
 
 
 class Rig:
     """Each fault is a generator. It yields once, when the provider is to let the held replies go."""
 
-    def __init__(self, seed, cluster, postgres, redis):
+    def __init__(self, seed, cluster, postgres, redis, new_relay):
         self._seed, self._cluster, self._postgres, self._redis = seed, cluster, postgres, redis
         self._killed = set()  # workers' ids
+        self._new_relay, self._relays = new_relay, {}  # by service, and by the setting that names the server
         self.log = cluster.folder / "injected"
 
     def suffer(self, fault):
@@ -65,7 +67,12 @@ class Rig:
                 service.wait_for("Ready")
 
     def _launch(self, role):
-        return self._cluster.launch(role, env=injection(self._random.random(), self.log))
+        servers = {"GRIDLEDGER_DB": self._cluster.db, "GRIDLEDGER_BROKER": self._cluster.broker}
+        relays = {setting: self._new_relay(url) for setting, url in servers.items() if role == "worker"}
+        env = injection(self._random.random(), self.log) | {setting: relay.url for setting, relay in relays.items()}
+        service = self._cluster.launch(role, env=env)
+        self._relays[service] = relays
+        return service
 
     def _wait_for_instant(self, simulator):
         calls = self._random.randrange(5, _CALLS // 3)
@@ -117,9 +124,28 @@ class Rig:
         service, worker = self._busy_worker()
         service.signal(signal.SIGSTOP)
         yield
+        self._wait_until_given_up(worker)
+        service.signal(signal.SIGCONT)
+
+    def cut_worker_off_postgres(self):
+        service, worker = self._busy_worker()
+        relay = self._relays[service]["GRIDLEDGER_DB"]
+        relay.cut()
+        yield
+        self._wait_until_given_up(worker)
+        relay.mend(reset=self._random.random() < 0.5)
+
+    def _wait_until_given_up(self, worker):
         wait_until(lambda: all(attempt.worker != worker for attempt in self._open()), "its calls to be given up")
         time.sleep(self._random.random())
-        service.signal(signal.SIGCONT)
+
+    def cut_worker_off_redis(self):
+        service, _ = self._busy_worker()
+        relay = self._relays[service]["GRIDLEDGER_BROKER"]
+        relay.cut()
+        yield
+        self._wait_for_the_end()
+        relay.mend(reset=self._random.random() < 0.5)
 
     def drain_worker(self):
         service, _ = self._busy_worker()
@@ -169,6 +195,8 @@ class Rig:
 FAULTS = {
     "worker killed": Rig.kill_worker,
     "worker frozen past its lease": Rig.freeze_worker,
+    "worker cut off PostgreSQL": Rig.cut_worker_off_postgres,
+    "worker cut off Redis": Rig.cut_worker_off_redis,
     "worker drained": Rig.drain_worker,
     "scheduler killed": Rig.kill_scheduler,
     "grader killed": Rig.kill_grader,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from chaos import batched, clustered, embedded
+from chaos import batched, clustered, embedded, simulated
 from chaos.trial import Outcome, injected
 
 from support.servers import Missing, Postgres, Redis
@@ -49,7 +49,11 @@ def _batch_seed(seed, folder):
     return total
 
 
-_SEEDS = {"embedded": _embedded_seed, "cluster": _cluster_seed, "batches": _batch_seed}
+def _simulated_seed(seed, folder):
+    return simulated.run_seed(seed, folder)[0]
+
+
+_SEEDS = {"simulated": _simulated_seed, "embedded": _embedded_seed, "cluster": _cluster_seed, "batches": _batch_seed}
 
 
 def _try(planned):
@@ -75,7 +79,7 @@ def _end_with_the_pool():
 def _run_all(first_seed, counts):
     totals = {size: Outcome() for size, count in counts.items() if count}
     plan = [(size, first_seed + n) for size, count in counts.items() for n in range(count)]
-    plan.sort(key=lambda each: (each[1] - first_seed) / (counts[each[0]] + 1))  # so that the two sizes take turns
+    plan.sort(key=lambda each: (each[1] - first_seed) / (counts[each[0]] + 1))  # so that the kinds take turns
     with Pool(_AT_ONCE, _end_with_the_pool) as pool:
         for size, seed, outcome in pool.imap_unordered(_try, plan):
             totals[size].add(outcome)
@@ -85,7 +89,7 @@ def _run_all(first_seed, counts):
 
 def _table(totals):
     names = {name for total in totals.values() for name in total.counts}
-    first = ["runs", "runs that spent their budget", "jobs", "calls", *embedded.KILLS, *embedded.SIGNALS]
+    first = ["runs", "runs that spent their budget", "jobs", "calls", "faults", *embedded.KILLS, *embedded.SIGNALS]
     first += clustered.FAULTS
     order = [name for name in first if name in names] + sorted(names - set(first))
     rows = [[name, *(f"{total.counts[name] or 0:,}" for total in totals.values())] for name in order]
@@ -96,19 +100,22 @@ def _table(totals):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="the first seed; the others follow it (default: 1)")
+    parser.add_argument("--only", choices=_SEEDS, help="run one seed, of this kind")
+    parser.add_argument("--simulated-seeds", type=int, default=200, help="about 110 faults each (default: 200)")
     parser.add_argument("--embedded-seeds", type=int, default=18, help=f"{_KILLS_PER_SEED} kills each (default: 18)")
     parser.add_argument(
         "--cluster-seeds", type=int, default=6, help=f"{len(clustered.FAULTS)} faults each (default: 6)"
     )
     parser.add_argument("--batches-seeds", type=int, default=4, help="10 kills each (default: 4)")
     options = parser.parse_args()
-    if options.cluster_seeds or options.batches_seeds:
+    counts = {options.only: 1} if options.only else {size: getattr(options, f"{size}_seeds") for size in _SEEDS}
+    if counts.get("cluster") or counts.get("batches"):
         try:
             Postgres(), Redis()
         except Missing as missing:
             parser.error(f"{missing}. Install it, or give --cluster-seeds 0 --batches-seeds 0.")
     began = time.monotonic()
-    totals = _run_all(options.seed, {size: getattr(options, f"{size}_seeds") for size in _SEEDS})
+    totals = _run_all(options.seed, counts)
     print(_table(totals))
     print(f"Simulated provider; first seed {options.seed}; {time.monotonic() - began:.0f} s.")
     return int(any(total.breaches for total in totals.values()))

@@ -53,8 +53,8 @@ def _sandbox():
 class Simulation:
     def __init__(self, seed, folder):
         self.world = world = World(seed, RATES)
-        self.db, self.cases, self.breaches, self.tasks = f"sqlite:///{folder}/ledger.db", 5, [], {}
-        self.cap = Decimal(world.random.choice(("0.15", "0.3", "5")))
+        self.db, self.cases, self.breaches, self.tasks = f"sqlite:///{folder}/ledger.db", 8, [], {}
+        self.cap = Decimal(world.random.choice(("0.25", "0.5", "5")))
         self.is_judged_in_batches, self.has_ended = world.random.random() < 0.5, False
         echo = {"echo": True, **_FULL_CAP}
         default = {"price": {"input": 0.01, "output": 100}, "reply": echo, "conversations": {"": [_TOOL_CALL, echo]}}
@@ -73,7 +73,8 @@ class Simulation:
         def model(name, *, batch=False, **settings):
             price = {"input": 0.01 / (1 + batch), "output": 100 / (1 + batch)}
             route = f"{'claude' if batch else 'chat'}/{name}"
-            return {"model": route, "name": name, "price": price, "max_tokens": 100, "batch": batch, **settings}
+            settings |= {"max_tokens": 100, "timeout": 90, "batch": batch}
+            return {"model": route, "name": name, "price": price, **settings}
 
         def provider(api):
             return {"api": api, "base_url": "http://127.0.0.1:9/v1", "simulated": True}  # which is never dialled
@@ -91,7 +92,9 @@ class Simulation:
             "models": [
                 model("plain", concurrency=self.world.random.randint(1, 5)),
                 model("steps", tools=["calculator"], turns=["question {{ id }}"]),
-                model("batched", batch=True, turns=["question {{ id }}"]),
+                model(
+                    "batched", batch=True, turns=["question {{ id }}"], system="In a batch."
+                ),  # so no judge's prompt is another's
             ],
             "graders": ["exact", judge],
         }
@@ -180,6 +183,7 @@ class Simulation:
             "a step was served twice": served_twice(calls),
             "the bill is outside the books": not known <= billed <= known + unresolved,
             "the rows are not the jobs": sorted((row["model"], row["case"]) for row in rows) != jobs,
+            "the report does not count every job": sum(report["jobs"]["outcomes"].values()) != len(jobs),
             "a job has another's answer": any(r["outcome"] == "answered" and r["scores"]["exact"] == 0 for r in rows),
             "verify failed": gridledger.verify(db=self.db).problem,
         }
