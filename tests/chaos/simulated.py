@@ -54,7 +54,9 @@ class Simulation:
     def __init__(self, seed, folder):
         self.world = world = World(seed, RATES)
         self.db, self.cases, self.breaches, self.tasks = f"sqlite:///{folder}/ledger.db", 8, [], {}
-        self.cap = Decimal(world.random.choice(("0.25", "0.5", "5")))
+        # With steps, what is set aside to finish started jobs keeps a run well short of its cap.
+        self.has_steps = seed % 4 > 0
+        self.cap = Decimal(world.random.choice(("0.25", "0.5", "5") if self.has_steps else ("0.06", "0.13")))
         self.is_judged_in_batches, self.has_ended = world.random.random() < 0.5, False
         echo = {"echo": True, **_FULL_CAP}
         default = {"price": {"input": 0.01, "output": 100}, "reply": echo, "conversations": {"": [_TOOL_CALL, echo]}}
@@ -79,11 +81,9 @@ class Simulation:
         def provider(api):
             return {"api": api, "base_url": "http://127.0.0.1:9/v1", "simulated": True}  # which is never dialled
 
-        judge = {
-            "type": "judge",
-            "rubric": "An echo? {{ id }}",
-            "model": model("judge", batch=self.is_judged_in_batches),
-        }
+        turns = {"turns": ["question {{ id }}"]} if self.has_steps else {}
+        judge = model("judge", batch=self.is_judged_in_batches)
+        judging = [{"type": "judge", "rubric": "An echo? {{ id }}", "model": judge}] if self.has_steps else []
         grid = {
             "name": "grid",
             "cases": [{"id": str(n), "input": f"question {n}", "expected": f"question {n}"} for n in range(self.cases)],
@@ -91,12 +91,10 @@ class Simulation:
             "providers": {"chat": provider("openai"), "claude": provider("anthropic")},
             "models": [
                 model("plain", concurrency=self.world.random.randint(1, 5)),
-                model("steps", tools=["calculator"], turns=["question {{ id }}"]),
-                model(
-                    "batched", batch=True, turns=["question {{ id }}"], system="In a batch."
-                ),  # so no judge's prompt is another's
+                model("steps", tools=["calculator"], **turns) if self.has_steps else model("steps"),
+                model("batched", batch=True, system="In a batch.", **turns),  # so no judge's prompt is another's
             ],
-            "graders": ["exact", judge],
+            "graders": ["exact", *judging],
         }
         submit_grid(self.db, grid, GridOptions(), lambda _: None)
 
