@@ -1,6 +1,6 @@
 """A kill -9 right after each state of a batch is committed, embedded and on a cluster. Nothing may be lost."""
 
-from chaos.trial import Trial, injected, injection, scenario
+from chaos.trial import REPLY, Trial, injected, injection, scenario
 
 from gridledger.simulator.server import Simulator
 from support.cluster import Cluster
@@ -19,7 +19,8 @@ _CALLS = 12
 
 def _trial(project, simulator, api):
     provider = {"api": api, "base_url": simulator.url, "simulated": True}
-    return Trial(project, simulator, _CALLS, tight=False, steps=False, provider=provider, batch=True)
+    room = REPLY["output_tokens"] + 1  # a Responses reply that fills its cap is taken to be cut off
+    return Trial(project, simulator, _CALLS, tight=False, steps=False, provider=provider, batch=True, max_tokens=room)
 
 
 def _judged(trial, instant, log):

@@ -69,7 +69,7 @@ class Trial:
             "price": {k: rate / (1 + bool(settings.get("batch"))) for k, rate in _PRICE.items()},
             "concurrency": 10,
         }
-        judge = {"type": "judge", "rubric": "Is it an echo?", "model": model("judge", max_tokens=100, **settings)}
+        judge = {"type": "judge", "rubric": "Is it an echo?", "model": model("judge", **{"max_tokens": 100} | settings)}
         project.write_grid(
             simulator,
             [{"id": str(n), "input": prompt(n), "expected": prompt(n)} for n in range(1, cases + 1)],
