@@ -1,6 +1,5 @@
 """Reading a Parquet file, a batch of rows at a time, as the values that JSON would give."""
 
-import base64
 import datetime
 import math
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from ...common.errors import FieldError, Problems, fault, quoted
 from ...common.exact_json import WrittenNumber
 from ..limits import MAX_CASE_CHARS, TOO_DEEP, TOO_LARGE
 from .header import Row, refuse_repeated_headers
+from .image_cells import image_cell
 from .jsonfile import is_too_deep
 from .parquet_size import safe_batch_rows
 
@@ -62,8 +62,8 @@ def _cell(column: str, value: Any) -> Any:
 def _json_value(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
-    if isinstance(value, dict) and value.keys() == {"bytes", "path"} and isinstance(value["bytes"], bytes):
-        return value | {"bytes": f"data:;base64,{base64.b64encode(value['bytes']).decode()}"}  # an image
+    if image := image_cell(value):
+        return image
     if isinstance(value, dict):
         return {str(key): _json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

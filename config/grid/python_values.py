@@ -10,6 +10,7 @@ from typing import Any
 
 from ...common import exact_json
 from ...common.errors import fault
+from ..formats.image_cells import image_cell
 from ..limits import MAX_JOBS, MAX_NESTING, TOO_DEEP
 
 
@@ -45,6 +46,7 @@ def _json_value(value: Any, place: str, depth: int, *, is_data: bool) -> Any:
         return None
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
         value = _from_numpy(value, numpy)
+    value = image_cell(value) or value
     if isinstance(value, Mapping | list | tuple):
         if depth >= MAX_NESTING:
             raise fault(place[:80], TOO_DEEP)

@@ -105,6 +105,17 @@ def test_a_parquet_cell_a_data_url_and_a_cases_own_parts_are_the_same_image(proj
         assert not any(encoded.encode() in blob for (blob,) in ledger.execute("SELECT data FROM blobs"))
 
 
+def test_a_dataframe_read_from_parquet_keeps_its_images(project, sim):
+    import pandas
+    import yaml
+
+    pyarrow.parquet.write_table(pyarrow.table({"photo": [{"bytes": picture(), "path": None}]}), file := io.BytesIO())
+    project.write_grid(sim, prompt=PROMPT, models=[model(image_tokens=100)], graders=[])
+    grid = yaml.safe_load((project.folder / "grid.yaml").read_text())
+    gridledger.run(grid | {"name": "frame", "cases": pandas.read_parquet(file)}, db=project.db)
+    assert [call.images for call in sim.calls] == [(hashed(picture()),)]
+
+
 def test_an_image_reserves_its_ceiling_whatever_its_size(project):
     Image.effect_noise((900, 900), 90).save(project.folder / "large.png")
     (project.folder / "small.png").write_bytes(picture())
