@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from ...config.specs import ModelSpec
 from ...ledger.receipt import ANSWERS, Result
 from ...ledger.tables import Attempt
 from ...result_types import CallWarnings
@@ -35,8 +36,9 @@ class ErrorTally:
 
 
 class WarningTally:
-    def __init__(self, max_tokens: int) -> None:
-        self._max_tokens = max_tokens
+    def __init__(self, model: ModelSpec) -> None:
+        self._max_tokens = model.max_tokens
+        self._sends_only_text = not model.image_tokens  # an image is sized at its ceiling, and billed at far less
         self._at_cap = self._short_input = self._scrubbed = 0
         self._tiers: Counter[str] = Counter()
         self._errors = ErrorTally()
@@ -52,7 +54,7 @@ class WarningTally:
         last = calls[-1]
         if outcome in ANSWERS:
             self._at_cap += at_cap and outcome == Result.ANSWERED
-            self._short_input += _looks_cut(prompt_bytes, last.input_tokens)
+            self._short_input += self._sends_only_text and _looks_cut(prompt_bytes, last.input_tokens)
             self._scrubbed += scrubbed
         elif last.error and last.result != Result.RATE_LIMITED:
             self._errors.add(last.status, last.error)

@@ -67,7 +67,7 @@ class RunTotals:
         aggregates = [*map(Aggregate, plan.get("aggregate", ()))]
         self.models = {number: ModelTally(len(views), aggregates) for number in books.tested}
         self.by_case = [CaseScores(books.tested) for _ in views]
-        self.warnings = {number: WarningTally(books.model(lane).max_tokens) for number, lane in books.lanes.items()}
+        self.warnings = {number: WarningTally(books.model(lane)) for number, lane in books.lanes.items()}
         self.agreement = AgreementTally(views)
         self.rejudged: Counter[int] = Counter()  # by judge
         self.first_case: dict[Place, int] = {}

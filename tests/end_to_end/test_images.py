@@ -116,6 +116,15 @@ def test_a_dataframe_read_from_parquet_keeps_its_images(project, sim):
     assert [call.images for call in sim.calls] == [(hashed(picture()),)]
 
 
+def test_an_image_billed_far_below_its_ceiling_is_not_taken_for_a_cut_prompt(project, sim):
+    project.write_grid(
+        sim, [{"photo": data_url(picture())}], prompt=PROMPT, models=[model(image_tokens=4800)], graders=[]
+    )
+    report = run(project)
+    assert report["jobs"]["outcomes"]["answered"] == 1
+    assert "short_input" not in [notice["kind"] for notice in report["notices"]]
+
+
 def test_an_image_reserves_its_ceiling_whatever_its_size(project):
     Image.effect_noise((900, 900), 90).save(project.folder / "large.png")
     (project.folder / "small.png").write_bytes(picture())
