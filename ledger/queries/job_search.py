@@ -142,6 +142,15 @@ def count_stalled(books: Books, lane: Lane) -> int:
     return books.sql.execute(select(func.count()).select_from(stalled.subquery())).scalar_one()
 
 
+def count_unread_verdicts(books: Books, judge: Lane) -> int:
+    """Its replies whose jobs are back with the graders. Those from before this start may be to another rubric."""
+    is_fresh = _attempt.lane == judge.number, _attempt.sent_at >= (books.run.started_at or "")
+    is_unread = _attempt.result.in_(sorted(map(str, STEP_ANSWERS))), _attempt.job.in_(_at(books, Stage.TO_GRADE))
+    return books.sql.execute(
+        select(func.count()).where(_attempt.run_id == books.run.id, *is_fresh, *is_unread)
+    ).scalar_one()
+
+
 def under_way(books: Books, lane: Lane) -> tuple[int, int]:
     """The replies, and the known picodollars, of a model's conversations that have begun and not ended."""
     own = _job.step_lane == lane.number

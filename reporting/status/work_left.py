@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...ledger import money
 from ...ledger.books import Books
 from ...ledger.lane_counts import count_jobs, count_ungraded
-from ...ledger.queries.job_search import count_stalled, under_way
+from ...ledger.queries.job_search import count_stalled, count_unread_verdicts, under_way
 from ...ledger.receipt import ANSWERS
 from ...ledger.tables import Lane
 
@@ -20,7 +20,7 @@ def work_left(books: Books, *, beyond_the_pilot: bool = False) -> dict[int, Left
     jobs = {number: _unfinished(books, lane, beyond_the_pilot) for number, lane in books.tested.items()}
     left = {number: _of_model(books, lane, jobs[number]) for number, lane in books.tested.items()}
     if judges := books.judges:
-        calls, passed = dict.fromkeys(judges, 0), set()
+        calls, passed = {n: -count_unread_verdicts(books, lane) for n, lane in judges.items()}, set()
         coming = sum(jobs.values()) + _answers_at_graders(books)
         for judge in (view.judge for view in books.views if view.judge):
             passed.add(judge)  # a job meets its judges in the order of the views
