@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Self
 
 import orjson
@@ -59,6 +60,7 @@ def storable(text: str, limit: int = 2000) -> str:
     return text.encode("utf-8", "replace").decode().replace("\0", "\ufffd")
 
 
+@lru_cache(maxsize=1)  # all the entries of a commit have one time
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

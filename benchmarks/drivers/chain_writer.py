@@ -37,7 +37,8 @@ def write_job(committer, run, worker, job):
     attempt = f"{worker}-{job}"
     admission = committer.write(run, lambda books: admit_job(books, job, attempt, worker), job, asks=True)
     reply = (REPLY % attempt.encode()).ljust(REPLY_BYTES)
-    receipt = Receipt(Result.ANSWERED, MoneyLine.KNOWN, Decimal("0.0005"), "reported", Usage(500, 1), "OK", reply, 200)
+    cost = Decimal("0.0005"), "reported", Usage(500, 1)
+    receipt = Receipt(Result.ANSWERED, MoneyLine.KNOWN, *cost, text="OK", reply=reply, status=200)
     committer.write(run, lambda books: receipts.record(books, admission.ticket, receipt), job)
 
 

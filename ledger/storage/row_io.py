@@ -1,5 +1,6 @@
 """Rows in and out of one transaction, with Core statements: the ORM would double the cost of a job."""
 
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import islice
@@ -7,7 +8,21 @@ from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import Connection, Executable, Select, Table, bindparam, select, tuple_
+import orjson
+from sqlalchemy import (
+    ARRAY,
+    Column,
+    Connection,
+    Executable,
+    Select,
+    Table,
+    bindparam,
+    func,
+    literal_column,
+    select,
+    true,
+    tuple_,
+)
 
 from ..tables import Blob, Entry, Row
 from . import deltas
@@ -16,6 +31,7 @@ R = TypeVar("R", bound=Row)
 T = TypeVar("T")
 
 PAGE = 1000
+_BYTES_IN_JSON = 8 * 2**20  # of blobs, which double in size there
 _LONGEST_CHAIN_OF_BASES = 100  # so that a damaged ledger cannot lead round in a circle
 
 
@@ -50,8 +66,13 @@ def _all_of_run(table: Table) -> Select[Any]:
 
 
 @cache
-def _among(table: Table, column: str) -> Select[Any]:
-    return _of_run(table).where(table.c[column].in_(bindparam("values", expanding=True)))
+def _among(table: Table, column: str, dialect: str) -> Select[Any]:
+    if dialect == "sqlite":
+        return _of_run(table).where(table.c[column].in_(bindparam("values", expanding=True)))
+    # PostgreSQL takes a new run to have few rows, and would answer an IN by reading them all. OFFSET keeps each lookup.
+    wanted = func.unnest(bindparam("values", type_=ARRAY(table.c[column].type))).table_valued("key").render_derived()
+    found = _of_run(table).where(table.c[column] == wanted.c.key).offset(literal_column("0")).lateral()
+    return select(found).select_from(wanted.join(found, true()))
 
 
 @cache
@@ -62,7 +83,6 @@ def _page(table: Table) -> Select[Any]:
 
 
 _BLOBS = select(table_of(Blob)).where(table_of(Blob).c.sha256.in_(bindparam("values", expanding=True)))
-_upserts: dict[tuple[str, type[Row]], tuple[str, Callable[[dict[str, Any]], Any]]] = {}
 
 
 class Sql:
@@ -74,7 +94,7 @@ class Sql:
 
     def rows(self, model: type[R], statement: Executable, values: Mapping[str, Any] | None = None) -> list[R]:
         result = self.connection.execute(statement, values)
-        names = tuple(result.keys())
+        names = [*map(sys.intern, map(str, result.keys()))]  # an attribute is found faster by its interned name
         rows = []
         for found in result.fetchall():
             row = SimpleNamespace()
@@ -86,7 +106,7 @@ class Sql:
         return self.rows(model, _all_of_run(table_of(model)), {"run": run_id})
 
     def among(self, model: type[R], run_id: int, column: str, values: Iterable[Any]) -> list[R]:
-        statement = _among(table_of(model), column)
+        statement, values = _among(table_of(model), column, self.connection.dialect.name), dict.fromkeys(values)
         return [
             row for chunk in chunks(values) for row in self.rows(model, statement, {"run": run_id, "values": chunk})
         ]
@@ -112,25 +132,40 @@ class Sql:
 
     def save(self, model: type[R], rows: Collection[R]) -> None:
         """Insert or update. Blobs and entries are only ever inserted."""
-        if rows:
-            statement, parameters = self._upsert(model)
-            self.connection.exec_driver_sql(statement, [parameters(vars(row)) for row in rows])
+        if not rows:
+            return
+        dialect, values = self.connection.dialect.name, [*map(vars, rows)]
+        # psycopg takes longer over each row's round trip than the server does over a whole list of them.
+        if dialect == "postgresql" and (model is not Blob or sum(len(row["data"]) for row in values) < _BYTES_IN_JSON):
+            document = orjson.dumps(values, default=lambda data: f"\\x{data.hex()}").decode()
+            self.connection.exec_driver_sql(_upsert_of_json(model), (document,))
+        else:
+            statement, parameters = _upsert(model, dialect)
+            self.connection.exec_driver_sql(statement, [*map(parameters, values)])
 
-    def _upsert(self, model: type[Row]) -> tuple[str, Callable[[dict[str, Any]], Any]]:
-        dialect = self.connection.dialect
-        if (dialect.name, model) not in _upserts:
-            if dialect.name == "sqlite":
-                from sqlalchemy.dialects.sqlite import insert
-            else:
-                from sqlalchemy.dialects.postgresql import insert
-            table = table_of(model)
-            statement: Any = insert(table)
-            if model is Blob:
-                statement = statement.on_conflict_do_nothing()
-            elif model is not Entry:
-                changing = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
-                statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changing)
-            compiled = statement.compile(dialect=dialect, column_keys=list(table.c.keys()))
-            parameters = itemgetter(*compiled.positiontup) if compiled.positional else dict
-            _upserts[dialect.name, model] = str(compiled), parameters
-        return _upserts[dialect.name, model]
+
+def _on_conflict(model: type[Row]) -> str:
+    if model in (Blob, Entry):
+        return "ON CONFLICT DO NOTHING" if model is Blob else ""
+    table = table_of(model)
+    changing = ", ".join(f'"{each.name}" = excluded."{each.name}"' for each in table.c if not each.primary_key)
+    return f"ON CONFLICT ({_names(table.primary_key)}) DO UPDATE SET {changing}"
+
+
+def _names(columns: Iterable[Column[Any]]) -> str:
+    return ", ".join(f'"{each.name}"' for each in columns)
+
+
+@cache
+def _upsert(model: type[Row], dialect: str) -> tuple[str, Callable[[dict[str, Any]], Any]]:
+    table = table_of(model)
+    marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(table.c))
+    statement = f"INSERT INTO {table.name} ({_names(table.c)}) VALUES ({marks}) {_on_conflict(model)}"
+    return statement, itemgetter(*table.c.keys())
+
+
+@cache
+def _upsert_of_json(model: type[Row]) -> str:
+    table = table_of(model)
+    rows = f"SELECT {_names(table.c)} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
+    return f"INSERT INTO {table.name} ({_names(table.c)}) {rows} {_on_conflict(model)}"

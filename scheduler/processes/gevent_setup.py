@@ -2,17 +2,28 @@
 
 import logging
 import resource
+import select
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import gevent
+from gevent import monkey
 
 from ...ledger.store import Ledger
 
 log = logging.getLogger(__name__)
 
 _FILES_BESIDES_CALLS = 128
+
+
+def check_idle_sockets_at_once() -> None:
+    """httpcore polls a connection twice a call, with no wait. gevent's poll would go round its loop each time."""
+    vars(import_module("httpcore._utils"))["select"] = SimpleNamespace(
+        poll=monkey.get_original("select", "poll"), POLLIN=select.POLLIN
+    )
 
 
 def open_ledger(url: str, *, create: bool = False) -> Ledger:
