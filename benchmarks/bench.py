@@ -37,7 +37,6 @@ MEASUREMENTS = {
         embedded.open_5000,
         embedded.startup,
         embedded.scale,
-        embedded.reviewing,
         cluster.cluster,
         cluster.chain,
         cluster.storage,

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import psutil
-from embedded import bulk_run, cpu_slope
+from embedded import cpu_slope
 from environments import COMMAND, Failed
 from rig import BARE, DRIVERS, GRID, OPEN, OURS, RELEASE, failure
 from table import Row
@@ -51,10 +51,11 @@ def chain(rig):
 
 def storage(rig):
     """Indexes are counted, and on PostgreSQL dead rows too, but not its write-ahead log."""
-    jobs, _, folder = bulk_run(rig)
-    files = sum(path.stat().st_size for path in (folder / ".gridledger").glob("ledger.db*"))
-    yield Row(f"Stored for each job on SQLite, {jobs:,} jobs", "bytes", files / jobs)
     jobs = rig.size(5000, 500)
+    with rig.scratch() as folder:
+        rig.run(OURS, jobs, folder=folder)
+        files = sum(path.stat().st_size for path in (folder / ".gridledger").glob("ledger.db*"))
+    yield Row(f"Stored for each job on SQLite, {jobs:,} jobs", "bytes", files / jobs)
     with _postgres(rig) as postgres:
         url = postgres.new_database()
         with postgres.connect(url) as connection:

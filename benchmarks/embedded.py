@@ -9,7 +9,10 @@ from table import LIMIT, Row
 
 from support.project import model
 
-READING_COMMANDS = (["verify"], ["report"], ["export", "--format", "jsonl"], ["resume"])
+AFTER_A_RUN = (
+    *("status", "verify", "report", "resume", "compare a b", "report --cases --out report.html"),
+    *("export --format jsonl", "export --format bundle --out bundle", "export --out run.zip"),
+)
 TWO_MODELS = {"a": OPEN // 2, "b": OPEN // 2}
 
 
@@ -20,13 +23,6 @@ def cpu_slope(rig, tool):
     many = few + (rig.size(500, 100) if tool == INSPECT else rig.size(4000, 600))
     extra = [rig.run(tool, many).cpu_seconds - rig.run(tool, few).cpu_seconds for _ in rig.repeats(3)]
     return 1000 * statistics.median(extra) / (many - few)
-
-
-@cache
-def bulk_run(rig):
-    """The jobs, what their run used, and the folder that holds its ledger."""
-    jobs, folder = rig.size(20_000, 500), rig.new_folder()
-    return jobs, rig.run(OURS, jobs, folder=folder), folder
 
 
 def startup(rig):
@@ -109,45 +105,24 @@ def open_5000(rig):
 
 
 def scale(rig):
-    few, small, small_folder = bulk_run(rig)
-    many, before = few * rig.size(10, 3), f"{few:,} jobs"
-    with rig.scratch() as folder:
-        large = rig.run(OURS, many, folder=folder)
-        per_job = {before: 1000 * small.cpu_seconds / few}
-        yield Row(f"CPU a job, {many:,} jobs", "ms", 1000 * large.cpu_seconds / many, per_job, {before: 1.25})
-        yield Row(f"Peak memory, {many:,} jobs", "MB", large.megabytes, {before: small.megabytes}, {LIMIT: 235})
-        yield Row(f"`status`, {many:,} jobs", "s", _median_seconds(rig, folder, "status"), must={LIMIT: 1})
-        for command in READING_COMMANDS:
-            used, base = rig.command(folder, *command), rig.command(small_folder, *command)
-            what = f"`{command[0]}` of a finished run, {many:,} jobs"
-            # Linear and streaming are held to the margins that the run itself has.
-            must = {"the run": 0.25, before: 1.25 * many / few}
-            yield Row(what, "s", used.seconds, {"the run": large.seconds, before: base.seconds}, must)
-            yield Row("The same: peak memory", "MB", used.megabytes, {before: base.megabytes}, {before: 1.5})
-
-
-def reviewing(rig):
-    """What is done with a finished run of two models, at two sizes."""
+    """A run of two models at two sizes, and what is done with it afterwards."""
     few, many = rig.size((20_000, 200_000), (400, 1200))
-    small, large = _reviewed(rig, few), _reviewed(rig, many)
-    before = f"{few:,} jobs"
+    small, large, before = _run_and_read(rig, few), _run_and_read(rig, many), f"{few:,} jobs"
+    per_job = {before: 1000 * small["run"].cpu_seconds / few}
+    yield Row(f"CPU a job, {many:,} jobs", "ms", 1000 * large["run"].cpu_seconds / many, per_job, {before: 1.25})
     for what, used in large.items():
-        linear = {before: 1.25 * many / few}
+        most = {LIMIT: 235} if what == "run" else {before: 1.5}
+        linear = {LIMIT: 1} if what == "status" else {before: 1.25 * many / few}
         yield Row(f"`{what}`, {many:,} jobs", "s", used.seconds, {before: small[what].seconds}, linear)
-        yield Row("The same: peak memory", "MB", used.megabytes, {before: small[what].megabytes}, {before: 1.5})
+        yield Row("The same: peak memory", "MB", used.megabytes, {before: small[what].megabytes}, most)
 
 
-def _reviewed(rig, jobs):
+def _run_and_read(rig, jobs):
     with rig.scratch() as folder, rig.simulator() as simulator:
-        rig.run_grid(folder, simulator, jobs // 2, TWO_MODELS)
-        commands = {
-            "compare": ["compare", "a", "b"],
-            "report --cases": ["report", "--cases", "--out", "report.html"],
-            "export --format bundle": ["export", "--format", "bundle", "--out", "bundle"],
-            "export --out run.zip": ["export", "--out", "run.zip"],
-            "run --reuse": ["run", GRID, "--name", "again", "--reuse", folder.name],
-        }
-        used = {what: rig.command(folder, *arguments) for what, arguments in commands.items()}
+        used = {"run": rig.run_grid(folder, simulator, jobs // 2, TWO_MODELS)}
+        rig.check_graded(folder, jobs // 2)
+        used |= {command: rig.command(folder, *command.split()) for command in AFTER_A_RUN}
+        used["run --reuse"] = rig.command(folder, "run", GRID, "--name", "again", "--reuse", folder.name)
         check_served(OURS, simulator.summary(), jobs)
     return used
 
