@@ -138,16 +138,17 @@ class Sql:
         # psycopg takes longer over each row's round trip than the server does over a whole list of them.
         if dialect == "postgresql" and (model is not Blob or sum(len(row["data"]) for row in values) < _BYTES_IN_JSON):
             document = orjson.dumps(values, default=lambda data: f"\\x{data.hex()}").decode()
-            self.connection.exec_driver_sql(_upsert_of_json(model), (document,))
+            self.connection.exec_driver_sql(_upsert_of_json(table_of(model)), (document,))
         else:
-            statement, parameters = _upsert(model, dialect)
+            statement, parameters = _upsert(table_of(model), dialect)
             self.connection.exec_driver_sql(statement, [*map(parameters, values)])
 
 
-def _on_conflict(model: type[Row]) -> str:
-    if model in (Blob, Entry):
-        return "ON CONFLICT DO NOTHING" if model is Blob else ""
-    table = table_of(model)
+def _on_conflict(table: Table) -> str:
+    if table is table_of(Entry):
+        return ""
+    if table is table_of(Blob):
+        return "ON CONFLICT DO NOTHING"
     changing = ", ".join(f'"{each.name}" = excluded."{each.name}"' for each in table.c if not each.primary_key)
     return f"ON CONFLICT ({_names(table.primary_key)}) DO UPDATE SET {changing}"
 
@@ -157,15 +158,13 @@ def _names(columns: Iterable[Column[Any]]) -> str:
 
 
 @cache
-def _upsert(model: type[Row], dialect: str) -> tuple[str, Callable[[dict[str, Any]], Any]]:
-    table = table_of(model)
+def _upsert(table: Table, dialect: str) -> tuple[str, Callable[[dict[str, Any]], Any]]:
     marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(table.c))
-    statement = f"INSERT INTO {table.name} ({_names(table.c)}) VALUES ({marks}) {_on_conflict(model)}"
+    statement = f"INSERT INTO {table.name} ({_names(table.c)}) VALUES ({marks}) {_on_conflict(table)}"
     return statement, itemgetter(*table.c.keys())
 
 
 @cache
-def _upsert_of_json(model: type[Row]) -> str:
-    table = table_of(model)
+def _upsert_of_json(table: Table) -> str:
     rows = f"SELECT {_names(table.c)} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
-    return f"INSERT INTO {table.name} ({_names(table.c)}) {rows} {_on_conflict(model)}"
+    return f"INSERT INTO {table.name} ({_names(table.c)}) {rows} {_on_conflict(table)}"
