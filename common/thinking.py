@@ -13,7 +13,7 @@ _CLOSES = (
     r"|(?:<\|end\|>\s{0,9})?(?:<\|start\|>assistant)?<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>"
 )
 # An answer may speak of these marks, in code or in quotes.
-_FENCED = r"(?<![^\n>])```\w*\n(?:(?!```).*\n)*+```$"
+_FENCED = r"(?<![^\n>])```\w*\n(?>(?:(?!```).*\n)*)```$"
 _QUOTED = r"""`[^`\n]*`|"(?:[^"\\\n]|\\.){0,2000}"|(?<!\w)r?'[^'\n]{0,200}'(?!\w)"""
 _NAMED_AS_A_PAIR = re.compile(r"\s{0,2}(?:and|or|to|,|/|…|\.\.\.)\s{0,2}")
 

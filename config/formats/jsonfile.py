@@ -14,7 +14,7 @@ _CHUNK = 2**16
 _LONGEST_LIST_ROW = 2**20
 _TOO_LARGE = f"{TOO_LARGE} If it holds all the cases, save them as a plain array or as JSON Lines."
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],\n]|[^\s"{}\[\],:]+')
+_TOKEN = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"|[{}\[\],\n]|[^\s"{}\[\],:]+')
 
 
 class _Refused(ValueError):

@@ -34,27 +34,29 @@ _REWRITES = [
     *((re.compile(rf"(?<=\d) ?(?:\\text\{{ ?{k}\}}|{k}\b)"), rf"\\times 10^{{{n}}}") for k, n in _SCALES.items()),
 ]
 _BARE = (
-    r"(?:\\begin\{(?s:.{1,2000}?)\\end\{\w{1,20}\}|\\(?:text|math|mbox)[a-z]{0,6}\{[^{}]{0,200}\}|\\[A-Za-z]++|\\[^\w\n]"
+    r"(?>(?:\\begin\{(?s:.{1,2000}?)\\end\{\w{1,20}\}|\\(?:text|math|mbox)[a-z]{0,6}\{[^{}]{0,200}\}"
+    r"|\\[A-Za-z]++|\\[^\w\n]"
     rf"|(?:{_NAMES})(?![A-Za-z])|(?![aAI] [a-z]{{2}})[A-Za-zα-ω](?![A-Za-zÀ-ɏ'’])"
     # A few letters are variables, not a word, where they touch a digit or an operator.
     r"|(?:(?<=[\d{}^/*+=])|(?<=[-+=] ))(?:[a-z]{2,3}+|[A-Z]{2,3}+)(?![A-Za-z])"
     r"|(?![ckm]m|ft|in)[a-z]{2,3}+(?=[\^/]| ?[+=]| - )"
-    r"|\d++|\.(?=\d)|(?<=\d):(?=\d)|(?<![A-Za-z]{2})-|[+*/^_=<>|%,&(){}\[\] ∀-∳∶-⋿]|(?<=[\d)n])!(?= ?[-+*/=)}\\]))++"
+    r"|\d++|\.(?=\d)|(?<=\d):(?=\d)|(?<![A-Za-z]{2})-|[+*/^_=<>|%,&(){}\[\] ∀-∳∶-⋿]"
+    r"|(?<=[\d)n])!(?= ?[-+*/=)}\\]))+)"
 )
 _PIECE = re.compile(
     r"\$\$(?P<a>[^$]{1,4000}+)\$\$|\\\[(?P<b>(?s:.{1,4000}?))\\\]|\\\((?P<c>.{1,1000}?)\\\)"
-    rf"|\$(?P<d>(?:\\\$|[^$\n]){{1,1000}}+)\$(?!\d)|(?P<bare>{_BARE})|[A-Za-zÀ-ɏ'’]++(?:\^\{{?\d\}}?)?"
+    rf"|\$(?P<d>(?>(?:\\\$|[^$\n]){{1,1000}}))\$(?!\d)|(?P<bare>{_BARE})|[A-Za-zÀ-ɏ'’]++(?:\^\{{?\d\}}?)?"
 )
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*(?:\{(?!\s*\})|(?<= )([^\s${]+))")
 _BRACE = re.compile(r"\\.|[{}]")
 _DECLARATION = re.compile(rf"{ANSWER}{LINK}|^####(?= ?\S+ ?$)", re.MULTILINE)
 _AND_OR = rf"(?:{OR}|{any_of('and, und, et', '和')})"
-_GAP = r"(?:[\s$]|\\[()\[\] ,;]|\\q?quad|\\text\{|\})*+"
+_GAP = r"(?>(?:[\s$]|\\[()\[\] ,;]|\\q?quad|\\text\{|\})*)"
 _joins = re.compile(rf"{_GAP},?{_GAP}{_AND_OR}{_GAP}").fullmatch
 _lists = re.compile(rf"{_GAP}(?:,|,?{_GAP}{_AND_OR}){_GAP}(?:[a-z](?:_\d)? ?= ?)?").fullmatch
 _UNIT = re.compile(
-    r"(?<=[\w})])(?:\s|\\[ ,;]|~)*+\\(?:text|mathrm|mbox)\{(?! ?[ie]\})[^{}\d]++\}(?:\^\{?\d\}?)?$"
-    r"|(?<=[\d}])(?:st|nd|rd|th| ?(?:[ckm]m|[km]g|m[lL]|ft|mph|km/h|m/s)| [a-z]{3,}+(?: [a-z]++)*+)(?:\^\{?\d\}?)?$"
+    r"(?<=[\w})])(?>(?:\s|\\[ ,;]|~)*)\\(?:text|mathrm|mbox)\{(?! ?[ie]\})[^{}\d]++\}(?:\^\{?\d\}?)?$"
+    r"|(?<=[\d}])(?:st|nd|rd|th| ?(?:[ckm]m|[km]g|m[lL]|ft|mph|km/h|m/s)| [a-z]{3,}+(?>(?: [a-z]++)*))(?:\^\{?\d\}?)?$"
     r"|(?<=\d) [mgsh](?:\^\{?\d\}?)?$"
 )
 _is_more_than_a_formula = re.compile(

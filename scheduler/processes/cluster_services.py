@@ -142,15 +142,15 @@ def main(role: str, slots: str, log_format: str) -> int:
     log_as_service(role, secrets, log_format == "json")
     threading.excepthook = lambda fault: log.error("A thread has failed.", exc_info=fault.exc_value)
     service = Service(int(slots))
-    with service.interrupts.catching():
-        try:
-            is_healthy = getattr(service, role)()
-        except _Interrupted:
-            is_healthy = True
-        except GridledgerError as error:
-            log.error("%s", error)
-            return 2
-        except Exception:
-            log.exception("The service has failed.")
-            return 1
+    service.interrupts.catch()
+    try:
+        is_healthy = getattr(service, role)()
+    except _Interrupted:
+        is_healthy = True
+    except GridledgerError as error:
+        log.error("%s", error)
+        return 2
+    except Exception:
+        log.exception("The service has failed.")
+        return 1
     return 128 + service.interrupts.first if is_healthy and service.interrupts.first else 1

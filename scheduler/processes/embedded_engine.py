@@ -164,8 +164,8 @@ def main(_role: str, descriptor: str) -> int:
     except GridledgerError as error:
         log.error("%s", error)
         return STOPPED_EARLY
-    with engine.interrupts.catching():
-        return engine.serve()
+    engine.interrupts.catch()
+    return engine.serve()
 
 
 def _tell_parent(channel: socket.socket, line: str) -> None:

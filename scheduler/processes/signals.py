@@ -4,6 +4,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 DRAINING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ECHO_SECONDS = 0.05  # wrappers such as `timeout` deliver one signal twice
@@ -24,12 +25,17 @@ class Interrupts:
             self.insisted = True
         self._on_change()
 
-    @contextmanager
-    def catching(self) -> Iterator[None]:
+    def catch(self) -> dict[int, Any]:
+        """From now on, so that a process which is ending cannot be killed by one. Gives the earlier handlers."""
         under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
         caught = [number for number in DRAINING_SIGNALS if not (number == signal.SIGHUP and under_nohup)]
-        earlier = {number: signal.signal(number, self.add) for number in caught}
+        earlier: dict[int, Any] = {number: signal.signal(number, self.add) for number in caught}
         signal.pthread_sigmask(signal.SIG_UNBLOCK, DRAINING_SIGNALS)
+        return earlier
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        earlier = self.catch()
         try:
             yield
         finally:
