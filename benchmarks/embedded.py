@@ -9,9 +9,10 @@ from table import LIMIT, Row
 
 from support.project import model
 
+READING_COMMANDS = ("verify", "report", "resume", "export --format jsonl")
 AFTER_A_RUN = (
-    *("status", "verify", "report", "resume", "compare a b", "report --cases --out report.html"),
-    *("export --format jsonl", "export --format bundle --out bundle", "export --out run.zip"),
+    *("status", *READING_COMMANDS, "compare a b", "report --cases --out report.html"),
+    *("export --format bundle --out bundle", "export --out run.zip"),
 )
 TWO_MODELS = {"a": OPEN // 2, "b": OPEN // 2}
 
@@ -112,8 +113,11 @@ def scale(rig):
     yield Row(f"CPU a job, {many:,} jobs", "ms", 1000 * large["run"].cpu_seconds / many, per_job, {before: 1.25})
     for what, used in large.items():
         most = {LIMIT: 235} if what == "run" else {before: 1.5}
-        linear = {LIMIT: 1} if what == "status" else {before: 1.25 * many / few}
-        yield Row(f"`{what}`, {many:,} jobs", "s", used.seconds, {before: small[what].seconds}, linear)
+        beside = {before: small[what].seconds}
+        must = {LIMIT: 1} if what == "status" else {before: 1.25 * many / few}
+        if what in READING_COMMANDS:
+            beside["the run"], must["the run"] = large["run"].seconds, 0.25
+        yield Row(f"`{what}`, {many:,} jobs", "s", used.seconds, beside, must)
         yield Row("The same: peak memory", "MB", used.megabytes, {before: small[what].megabytes}, most)
 
 
