@@ -18,9 +18,10 @@ if __name__ == "__main__":
         from .embedded_engine import main
     else:
         from .cluster_services import main
-    from .gevent_setup import check_idle_sockets_at_once
+    if sys.argv[1] in ("engine", "worker"):
+        from .gevent_setup import check_idle_sockets_at_once
 
-    check_idle_sockets_at_once()
+        check_idle_sockets_at_once()
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
     gc.enable()
