@@ -3,6 +3,8 @@
 import json
 from typing import Any, Self
 
+import orjson
+
 
 class WrittenNumber(float):
     """A float that prints as its source text. `Decimal(str(number))` is its exact value."""
@@ -34,13 +36,23 @@ def loads(text: str | bytes) -> Any:
 
 def dumps(value: Any) -> str:
     """Compact JSON, keys in their own order."""
+    if isinstance(value, str):
+        return _quoted(value)
     if isinstance(value, WrittenNumber):
         return value.text
     if isinstance(value, dict):
-        return "{" + ",".join([f"{_encode_scalar(str(key))}:{dumps(item)}" for key, item in value.items()]) + "}"
+        return "{" + ",".join([f"{_quoted(str(key))}:{dumps(item)}" for key, item in value.items()]) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join([dumps(item) for item in value]) + "]"
     return _encode_scalar(value)
+
+
+def _quoted(text: str) -> str:
+    """orjson writes the same, far faster, but refuses a lone surrogate."""
+    try:
+        return orjson.dumps(text).decode()
+    except orjson.JSONEncodeError:
+        return _encode_scalar(text)
 
 
 def as_text(value: Any) -> str:

@@ -13,6 +13,7 @@ if __name__ == "__main__":
     # Celery puts these, which are another program's, ahead of its settings.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
+    sys.modules["httpx._main"] = None  # pyright: ignore  # httpx then skips its command line, and rich with it
     gc.disable()
     if sys.argv[1] == "engine":
         from .embedded_engine import main

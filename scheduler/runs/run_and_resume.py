@@ -3,6 +3,7 @@
 `run` goes one way: read the grid, lock the run and recover it, write the plan, start, and follow it to its end.
 """
 
+import ctypes
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
@@ -145,9 +146,16 @@ def _plan_and_start(
             notes += _reask(books, options.reask)
             is_started = _start(locked, books, notes)
         draft.close()
+        _give_back_free_memory()
         for note in notes:
             notify(note)
         yield locked, is_started
+
+
+def _give_back_free_memory() -> None:
+    """glibc would keep what the plan's pages took for as long as the run lasts."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _recover_for_reuse(locked: LockedRun, old: str) -> None:
