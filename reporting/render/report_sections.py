@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from ...common.display_text import counted
 from ...result_types import Notice, Report, View
-from . import comparison_tables, report_tables
+from . import case_tables, comparison_tables, detail_tables, report_tables
 from .blocks import Block, Facts, Notes, Passage, Section, Table
 from .number_text import heading
 
@@ -76,8 +76,8 @@ def view_section(report: Report, view: View) -> Section:
         blocks.append(report_tables.repeats(models))
     for field, values in report["breakdown"].items():
         blocks += [report_tables.breakdown(field, values, models), report_tables.scores_by_value(field, values, models)]
-    blocks += [*report_tables.reasons(view, models), *report_tables.metrics(view, models)]
-    blocks += [*report_tables.label_accuracy(view, models), *report_tables.confusions(view, models)]
+    blocks += [*report_tables.reasons(view, models), *detail_tables.metrics(view, models)]
+    blocks += [*detail_tables.label_accuracy(view, models), *detail_tables.confusions(view, models)]
     return Section(view_title(view), blocks, view["name"])
 
 
@@ -107,7 +107,7 @@ def further_sections(report: Report) -> list[Section]:
         )
     if "cases" in report:
         sections.append(
-            Section("Cases", [*report_tables.failed_answers(report["cases"]), report_tables.cases(report["cases"])])
+            Section("Cases", [*case_tables.failed_answers(report["cases"]), case_tables.cases(report["cases"])])
         )
     return [*sections, _money(report)]
 

@@ -6,20 +6,18 @@ from decimal import Decimal
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from ...common.display_text import counted
 from ...common.usd import fine_dollars
-from ...result_types import Calls, EarlierView, GraderDetails, Judge, Mean, Model, ModelScores, Scores, View
+from ...result_types import Calls, EarlierView, Judge, Mean, Model, ModelScores, Scores, View
 from ..totals.agreement import PASS_ABOVE
 from . import number_text
-from .blocks import Block, Folded, Link, Passage, RowsFrom, Shaded, Table
-from .number_text import NOTHING, interval, number, out_of, score, tallied
+from .blocks import Link, Shaded, Table
+from .number_text import NOTHING, interval, out_of, score, tallied
 
 M = TypeVar("M", bound=Mapping[str, Any])
 Heading = tuple[str, Link]
 Columns = dict[str, Callable[[M], str]]
 
 _LINES = {"Held": "held_usd", "Unresolved": "unresolved_usd", "Turned away, likely free": "rejected_usd"}
-_MOST_ROWS = 40  # of labels or confusions, which a grader can make without limit
 
 
 def best_score(cell: Mean) -> float | None:
@@ -266,69 +264,6 @@ def calls_by_value(field: str, values: Sequence[str], models: Sequence[Model]) -
     return _by_value("Outcomes, time and tokens", field, values, models, columns)
 
 
-def metrics(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
-    def cell(metric: dict[str, Any] | None) -> str:
-        return f"{number(metric['sum'])} in {metric['assessed']:,}" if metric and metric["assessed"] else NOTHING
-
-    if names := list(view["pooled"]["metrics"])[:_MOST_ROWS]:
-        rows = [(who, [cell(m["metrics"].get(name)) for name in names]) for who, m in _with_pooled(view, models)]
-        note = _left_out(len(view["pooled"]["metrics"]), "metric")
-        yield matrix(
-            "Metrics: each one's sum in the jobs where it was assessed",
-            "Metric",
-            [(name, {}) for name in names],
-            rows,
-            note,
-        )
-
-
-def _with_pooled(view: View, models: Sequence[ModelScores]) -> list[tuple[Heading, GraderDetails]]:
-    pooled: list[tuple[Heading, GraderDetails]] = [(("All models", {}), view["pooled"])] * (len(models) > 1)
-    return [*(((model["name"], link_to(model)), model) for model in models), *pooled]
-
-
-def _left_out(count: int, noun: str) -> str:
-    return f"--json has {counted(count - _MOST_ROWS, f'more {noun}')}." if count > _MOST_ROWS else ""
-
-
-def label_accuracy(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
-    """A table for each check; with no checks, for how often the given label was the expected one."""
-
-    def cell(label: dict[str, Any] | None, check: str | None) -> str:
-        if label is None or (check is not None and check not in label["checks"]):
-            return NOTHING
-        counts = {"right": label["matched"], "assessed": label["items"]} if check is None else label["checks"][check]
-        return Shaded(out_of(counts["right"], counts["assessed"]), counts["right"] / counts["assessed"])
-
-    pooled = view["pooled"]["labels"]
-    names = sorted(sorted(pooled, key=lambda name: -pooled[name]["items"])[:_MOST_ROWS])
-    checks = list(dict.fromkeys(check for name in names for check in pooled[name]["checks"]))
-    for check in (checks[:_MOST_ROWS] or [None]) if names else []:
-        rows = [(who, [cell(m["labels"].get(name), check) for name in names]) for who, m in _with_pooled(view, models)]
-        title = f"Accuracy{f' of {check}' if check else ''} by expected label"
-        yield matrix(title, "Expected", [(name, {}) for name in names], rows, _left_out(len(pooled), "label"))
-
-
-def confusions(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
-    counts = {m["name"]: {(c["expected"], c["got"]): c["items"] for c in m["confusions"]} for m in models}
-    pooled, rows = view["pooled"]["confusions"], []
-    for each in pooled[:_MOST_ROWS]:
-        pair = each["expected"], each["got"]
-        whose = tallied({name: own[pair] for name, own in counts.items() if pair in own})
-        rows.append([pair[0], "(left out)" if pair[1] is None else pair[1], f"{each['items']:,}", whose])
-    if rows:
-        columns = ["Expected", "Got", "Items", "By model"]
-        yield Table(
-            "Confusions",
-            columns,
-            rows,
-            keys=2,
-            prose=[3],
-            note=_left_out(len(pooled), "confusion"),
-            row_links=[{"verdict": "imperfect"}] * len(rows),
-        )
-
-
 def groups(field: str, models: Sequence[ModelScores]) -> Iterator[Table]:
     rows = [{"name": m["name"], "withheld": m["withheld"], **m["groups"]} for m in models if m["groups"]]
     columns: Columns[dict[str, Any]] = {
@@ -366,41 +301,3 @@ def earlier_scores(earlier: Sequence[EarlierView]) -> Table:
 
 def _then(view: EarlierView) -> str:
     return f"{view['change']}: {view['note']}" if view["note"] else view["change"] or "replaced"
-
-
-def cases(table: dict[str, Any]) -> Table:
-    def cell(value: float | None, outcome: str | None = None) -> str:
-        if outcome in (None, "answered"):
-            return Shaded("ungraded" if outcome and value is None else score(value), value)
-        return Shaded(score(value) if value else outcome, value)
-
-    def cells(row: dict[str, Any]) -> list[str]:
-        return [
-            row["case"],
-            cell(row["mean_score"]),
-            *(cell(row["scores"][m], row["outcomes"][m]) for m in table["models"]),
-        ]
-
-    title = f"Scores in {table['view']}, hardest first"
-    return Table(title, ["Case", "Mean", *table["models"]], RowsFrom(table["rows"], cells))
-
-
-def failed_answers(table: dict[str, Any]) -> Iterator[Block]:
-    failed, total = table["failed"], table["failed_in_all"]
-    titles = {"question": "Question", "expected": "Expected", "extracted": "Read as", "answer": "Answer"}
-    answers = [
-        Folded(
-            f"{each['model']}, case {each['case']}"
-            + f", repeat {each['repeat']}" * (each["repeat"] > 1)
-            + f": {score(each['score'])} ({each['reason'] or each['outcome']:.100})",
-            [
-                Passage(title, each[key])
-                for key, title in titles.items()
-                if each[key] and (key != "extracted" or each[key] != each["answer"])
-            ],
-        )
-        for each in failed
-    ]
-    if failed:
-        title = f"{len(failed):,} of the {counted(total, 'failed answer')}: `export --failed` has them all, and whole"
-        yield Folded(title if len(failed) < total else f"The {counted(total, 'failed answer')}", answers)

@@ -1,0 +1,75 @@
+"""The tables of what graders say besides a score: metrics, labels and confusions."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...common.display_text import counted
+from ...result_types import GraderDetails, ModelScores, View
+from .blocks import Shaded, Table
+from .number_text import NOTHING, number, out_of, tallied
+from .report_tables import Heading, link_to, matrix
+
+_MOST_ROWS = 40  # of labels or confusions, which a grader can make without limit
+
+
+def metrics(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
+    def cell(metric: dict[str, Any] | None) -> str:
+        return f"{number(metric['sum'])} in {metric['assessed']:,}" if metric and metric["assessed"] else NOTHING
+
+    if names := list(view["pooled"]["metrics"])[:_MOST_ROWS]:
+        rows = [(who, [cell(m["metrics"].get(name)) for name in names]) for who, m in _with_pooled(view, models)]
+        note = _left_out(len(view["pooled"]["metrics"]), "metric")
+        yield matrix(
+            "Metrics: each one's sum in the jobs where it was assessed",
+            "Metric",
+            [(name, {}) for name in names],
+            rows,
+            note,
+        )
+
+
+def _with_pooled(view: View, models: Sequence[ModelScores]) -> list[tuple[Heading, GraderDetails]]:
+    pooled: list[tuple[Heading, GraderDetails]] = [(("All models", {}), view["pooled"])] * (len(models) > 1)
+    return [*(((model["name"], link_to(model)), model) for model in models), *pooled]
+
+
+def _left_out(count: int, noun: str) -> str:
+    return f"--json has {counted(count - _MOST_ROWS, f'more {noun}')}." if count > _MOST_ROWS else ""
+
+
+def label_accuracy(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
+    """A table for each check; with no checks, for how often the given label was the expected one."""
+
+    def cell(label: dict[str, Any] | None, check: str | None) -> str:
+        if label is None or (check is not None and check not in label["checks"]):
+            return NOTHING
+        counts = {"right": label["matched"], "assessed": label["items"]} if check is None else label["checks"][check]
+        return Shaded(out_of(counts["right"], counts["assessed"]), counts["right"] / counts["assessed"])
+
+    pooled = view["pooled"]["labels"]
+    names = sorted(sorted(pooled, key=lambda name: -pooled[name]["items"])[:_MOST_ROWS])
+    checks = list(dict.fromkeys(check for name in names for check in pooled[name]["checks"]))
+    for check in (checks[:_MOST_ROWS] or [None]) if names else []:
+        rows = [(who, [cell(m["labels"].get(name), check) for name in names]) for who, m in _with_pooled(view, models)]
+        title = f"Accuracy{f' of {check}' if check else ''} by expected label"
+        yield matrix(title, "Expected", [(name, {}) for name in names], rows, _left_out(len(pooled), "label"))
+
+
+def confusions(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
+    counts = {m["name"]: {(c["expected"], c["got"]): c["items"] for c in m["confusions"]} for m in models}
+    pooled, rows = view["pooled"]["confusions"], []
+    for each in pooled[:_MOST_ROWS]:
+        pair = each["expected"], each["got"]
+        whose = tallied({name: own[pair] for name, own in counts.items() if pair in own})
+        rows.append([pair[0], "(left out)" if pair[1] is None else pair[1], f"{each['items']:,}", whose])
+    if rows:
+        columns = ["Expected", "Got", "Items", "By model"]
+        yield Table(
+            "Confusions",
+            columns,
+            rows,
+            keys=2,
+            prose=[3],
+            note=_left_out(len(pooled), "confusion"),
+            row_links=[{"verdict": "imperfect"}] * len(rows),
+        )
