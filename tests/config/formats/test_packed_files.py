@@ -32,7 +32,7 @@ def test_any_format_may_be_gzipped():
         assert prompts_of(grid_of(write(f"{path}.GZ", gzip.compress(path.read_bytes())))) == ["a, b"]
 
 
-@pytest.mark.parametrize("content", [b"input\na\n", gzip.compress(b"input\na\n")[:-4]])
+@pytest.mark.parametrize("content", [b"input\na\n", gzip.compress(b"input\na\n", mtime=0)[:-4]])
 def test_a_broken_gzip_file(content):
     assert case_refusal(write("c.csv.gz", content))[0].startswith("c.csv.gz: this is not a whole gzip file")
 
