@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from random import Random
 
-from chaos.trial import REPLY, Trial, injection, prompt, scenario
+from chaos.trial import MODELS, REPLY, Trial, injection, prompt, scenario
 
 from gridledger.ledger.queries.due_work import open_attempts
 from gridledger.ledger.queries.job_records import pages_by_model
@@ -46,6 +46,7 @@ class Rig:
         with Simulator(scenario(self._random.randrange(10**6), _PROVIDER_FAULTS, script=script)) as simulator:
             kind = {"tight": self._random.random() < 0.4, "steps": self._random.random() < 0.5}
             trial = Trial(self._cluster.project(), simulator, _CALLS, run=self._run, **kind)
+            self._scripted = ("steady",) if kind["steps"] else MODELS  # a model with tools follows its conversation
             trial.project.cli("submit", "grid.yaml")
             self._wait_for_instant(simulator)
             for _ in FAULTS[fault](self):
@@ -82,9 +83,8 @@ class Rig:
         time.sleep(0.05 * self._random.random())
         self._held_body = next(call.body_sha256 for call in simulator.calls if self._is_held(call))
 
-    @staticmethod
-    def _is_held(call):
-        return call.prompt in _HELD and call.served and not call.fault
+    def _is_held(self, call):
+        return call.model in self._scripted and call.prompt in _HELD and call.served and not call.fault
 
     def _open(self):
         with self._cluster.ledger.read(self._run) as books:
