@@ -172,7 +172,8 @@ class Feeder:
         self._lingering_since = None
         for job in due:
             self._grades.note(job, (version, steps[job]), now)
-        # A tool may be slow, and the jobs of one message take their turns.
+        # A tool may be slow, and the jobs of one message take their turns. All that wait are counted, not only those
+        # due, or each message that ends would be replaced by smaller ones.
         runs_tools = any(books.model(lane).runs_tools for lane in lanes)
-        size = min(math.ceil(len(due) / slots), _TOOL_BATCH) if runs_tools else _GRADE_BATCH
+        size = min(math.ceil(len(steps) / slots), _TOOL_BATCH) if runs_tools else _GRADE_BATCH
         feeding.messages += [(GRADE, books.run.name, jobs) for jobs in chunks(due, size)]
