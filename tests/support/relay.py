@@ -40,8 +40,9 @@ class Relay:
                     near.close()
                     continue
                 self._sockets += [near, far]
+                for each in (near, far):  # before either thread starts, since it may close both at once
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for source, sink in ((near, far), (far, near)):
-                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pass_on, args=(source, sink), daemon=True).start()
 
     def _pass_on(self, source, sink):
