@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _SECONDS_TO_WAIT_FOR_READERS = 60
+_WAL_HEADER_BYTES = 32
 _turn = threading.Condition()
 _readers: dict[int, Path] = {}  # this process's, by their id
 
@@ -61,10 +62,11 @@ def is_writable(path: Path) -> bool:
 def _way_in(path: Path) -> tuple[str, bool]:
     """SQLite's options, and whether they take its locks. A plain `mode=ro` leaves a WAL and its index behind."""
     wal = _stamp(f"{path}-wal")
-    has_commits = bool(wal and wal[0])
+    has_commits = bool(wal and wal[0] > _WAL_HEADER_BYTES)
     if not has_commits and is_writable(path):
         return "mode=rw", True  # there is nothing to fold into the file, and closing removes the empty WAL
-    if wal and os.path.exists(f"{path}-shm"):
+    # A crash can leave a header with no frame. With a read-only index SQLite retries that for 10 s, and then fails.
+    if wal and wal[0] != _WAL_HEADER_BYTES and os.path.exists(f"{path}-shm"):
         return "mode=ro&readonly_shm=1", True  # a live run, or one that crashed
     return ("mode=ro&vfs=unix-none" if has_commits else "immutable=1"), False
 

@@ -151,6 +151,21 @@ def test_commits_in_a_leftover_wal_are_read_and_left_there(tmp_path, ends):
     assert contents(crashed) == before
 
 
+@pytest.mark.parametrize("writable", [True, False], ids=["writable", "read-only"])
+@pytest.mark.parametrize("length", [0, 31, 32, 33, 56])
+def test_a_crash_at_the_start_of_a_wal_leaves_a_readable_ledger(old_file, tmp_path, monkeypatch, length, writable):
+    """A WAL's header is 32 bytes, and is written on its own."""
+    Ledger(str(old_file)).close()
+    expected, before = gridledger.report("sample", db=str(old_file)), old_file.read_bytes()
+    with closing(sqlite3.connect(shutil.copy(old_file, tmp_path / "live.db"))) as live:
+        live.execute("CREATE TABLE never_committed (x)")
+        Path(f"{old_file}-wal").write_bytes((tmp_path / "live.db-wal").read_bytes()[:length])
+        shutil.copy(tmp_path / "live.db-shm", f"{old_file}-shm")
+    monkeypatch.setattr(file_reader, "is_writable", lambda _: writable)
+    assert gridledger.report("sample", db=str(old_file)) == expected
+    assert old_file.read_bytes() == before
+
+
 def test_one_thread_may_read_a_crashed_ledger_while_another_opens_it_to_write(tmp_path):
     db = str(as_after_a_crash(tmp_path) / "ledger.db")
 
