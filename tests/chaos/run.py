@@ -101,7 +101,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="the first seed; the others follow it (default: 1)")
     parser.add_argument("--only", choices=_SEEDS, help="run one seed, of this kind")
-    parser.add_argument("--simulated-seeds", type=int, default=200, help="about 110 faults each (default: 200)")
+    parser.add_argument("--simulated-seeds", type=int, default=200, help="about 100 faults each (default: 200)")
     parser.add_argument("--embedded-seeds", type=int, default=18, help=f"{_KILLS_PER_SEED} kills each (default: 18)")
     parser.add_argument(
         "--cluster-seeds", type=int, default=6, help=f"{len(clustered.FAULTS)} faults each (default: 6)"
