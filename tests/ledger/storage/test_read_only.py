@@ -153,7 +153,7 @@ def test_commits_in_a_leftover_wal_are_read_and_left_there(tmp_path, ends):
 
 @pytest.mark.parametrize("writable", [True, False], ids=["writable", "read-only"])
 @pytest.mark.parametrize("length", [0, 31, 32, 33, 56])
-def test_a_crash_at_the_start_of_a_wal_leaves_a_readable_ledger(old_file, tmp_path, monkeypatch, length, writable):
+def test_a_crash_at_the_start_of_a_wal_leaves_a_readable_ledger(old_file, tmp_path, request, length, writable):
     """A WAL's header is 32 bytes, and is written on its own."""
     Ledger(str(old_file)).close()
     expected, before = gridledger.report("sample", db=str(old_file)), old_file.read_bytes()
@@ -161,7 +161,8 @@ def test_a_crash_at_the_start_of_a_wal_leaves_a_readable_ledger(old_file, tmp_pa
         live.execute("CREATE TABLE never_committed (x)")
         Path(f"{old_file}-wal").write_bytes((tmp_path / "live.db-wal").read_bytes()[:length])
         shutil.copy(tmp_path / "live.db-shm", f"{old_file}-shm")
-    monkeypatch.setattr(file_reader, "is_writable", lambda _: writable)
+    if not writable:
+        request.getfixturevalue("as_a_stranger")
     assert gridledger.report("sample", db=str(old_file)) == expected
     assert old_file.read_bytes() == before
 
