@@ -50,6 +50,24 @@ NUMBERS, NEXT, XML = (n for n in range(9)), iter([1, 2]), xml.etree.ElementTree.
 LOCAL, VARIABLE, add = threading.local(), contextvars.ContextVar("v"), functools.partial(list.append, [])
 DB["itself"], PLAIN = DB, {"a": []}
 """
+LIBRARIES = """
+import duckdb, httpx, numpy, pandas, pyarrow, scipy.sparse, sqlalchemy, sqlalchemy.orm as orm
+from random import choice
+
+class Base(orm.DeclarativeBase): ...
+
+class Order(Base):
+    __tablename__ = "orders"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+
+ENGINE, UNOPENED = sqlalchemy.create_engine("sqlite://"), sqlalchemy.create_engine("sqlite://")
+Base.metadata.create_all(ENGINE)
+Session, MEMORY = orm.sessionmaker(ENGINE), duckdb.connect()
+MEMORY.execute("CREATE TABLE t AS SELECT 1 AS a")
+FRAME, ARRAY = pandas.DataFrame({"a": [1, 2], "b": ["x", "y"]}), numpy.zeros((2, 2))
+SPARSE, ARROW = scipy.sparse.lil_array((2, 2)), pyarrow.table({"a": [1]})
+CLIENT, RANDOM = httpx.Client(verify=False), numpy.random.default_rng()
+"""
 TOOLS = """
 from __future__ import annotations
 import functools
@@ -64,9 +82,9 @@ def run(code: str, job: Job):
 """
 
 
-def changed_by(code):
+def changed_by(code, module=MODULE):
     namespace, state = {"__name__": __name__}, ModuleState()
-    exec(MODULE, namespace)
+    exec(module, namespace)
     state.watch(namespace)
     state.loaded()
     exec(code, namespace)
@@ -115,6 +133,28 @@ def changed_by(code):
 )
 def test_a_change_to_a_global_is_noticed_and_reading_one_is_not(code, name):
     assert changed_by(code) == name
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("MEMORY.execute('UPDATE t SET a = 2')", "MEMORY"),
+        ("duckdb.sql('CREATE OR REPLACE TABLE t AS SELECT random()')", "duckdb.sql"),
+        ("(lambda session: (session.add(Order()), session.commit()))(Session())", "ENGINE"),
+        ("Base.metadata.create_all(UNOPENED)", "UNOPENED"),
+        ("FRAME.loc[0, 'b'] = 'z'", "FRAME"),
+        ("ARRAY[1, 1] = 1", "ARRAY"),
+        ("SPARSE[1, 1] = 1", "SPARSE"),
+        ("ARROW = ARROW.slice(1)", "ARROW"),
+        ("MEMORY.sql('FROM t').fetchall(), Session().query(Order).all(), UNOPENED.connect().close()", None),
+        ("FRAME.groupby('b').sum(), FRAME.a, FRAME.loc[1], ARRAY.T.sum(), SPARSE[0, 0], ARROW.to_pylist()", None),
+        ("CLIENT.cookies.set('a', '1'), RANDOM.random(), choice('ab')", None),
+    ],
+)
+def test_so_is_a_change_to_a_librarys_data_or_to_a_database_in_memory(code, name):
+    assert changed_by(code, LIBRARIES) == name
 
 
 @pytest.mark.slow
