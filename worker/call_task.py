@@ -12,7 +12,7 @@ import gevent
 from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt
 
 from ..common import exact_json
-from ..config.specs import ModelSpec, key_variables
+from ..config.specs import ModelSpec
 from ..ledger.job_numbers import repeat_of
 from ..ledger.receipt import Receipt, Reservation, Result
 from ..ledger.run_state import RunState
@@ -136,7 +136,7 @@ class Worker:
     def prepare(self, state: RunState, job: int, step: int) -> Request | None:
         request = build_request(state, job, step)
         if request and request.model.code:  # a function can read the other models' keys too
-            self.caller.hide_from_functions(key_variables(state.models()))
+            self.caller.hide_from_functions(state.key_variables())
         return request
 
     def _attempt(self, run: str, request: Request) -> float | None:

@@ -23,6 +23,7 @@ from ..specs import (
 )
 from . import schema
 from .aggregates import MACRO, aggregate_names
+from .declared_keys import declared_keys
 from .document import Document, check_shape, read_document
 from .effects import Effects
 from .grader_entries import GridGrader
@@ -96,7 +97,8 @@ class _Loader:
         refuse_repeated_names(self._problems, models, "model")
         refuse_repeated_names(self._problems, graders, "grader")
         name = settings.name or (document.path.stem if document.path else "grid")
-        keys = Keys(self._env, key_variables(called_specs(models, graders)))
+        declared = declared_keys(document.values)
+        keys = Keys(self._env, [*key_variables(called_specs(models, graders)), *declared])
         files = CaseFiles(self._files, self._env, lambda: pins(name))
         aggregate = {} if "repeats" in self._invalid else aggregate_names(settings, self._files)
         cases = self._case_source(files, keys, self._groupings(aggregate, graders), len(models))
@@ -123,6 +125,7 @@ class _Loader:
             notes=self._notes,
             ignored=self._effects.ignored(),
             shown=shown,
+            declared_keys=declared,
             keys=keys,
             _cases=cases,
         )

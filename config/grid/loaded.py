@@ -50,11 +50,12 @@ class Grid:
     notes: list[str]  # what was guessed; reading the cases may add to it
     ignored: list[Ignored]  # which planning refuses, unless a release began the run with them
     shown: Shown  # to a judge of imported answers
+    declared_keys: list[str]
     keys: Keys = field(repr=False)  # which no file that is stored may hold
     _cases: CaseSource = field(repr=False)
 
     def key_variables(self) -> list[str]:
-        return key_variables(called_specs(self.models, self.graders))
+        return [*key_variables(called_specs(self.models, self.graders)), *self.declared_keys]
 
     def variables_for(self, model: GridModel) -> tuple[dict[str, Any], dict[str, Any]]:
         """Those that a function gets in `case.fields`: the grid's that its templates lack, and its own."""

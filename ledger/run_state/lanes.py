@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from ...config.specs import ModelSpec, axes_suffix
+from ...config.grid.declared_keys import declared_in_file
+from ...config.specs import ModelSpec, axes_suffix, key_variables
 from ..lane_groups import Groups, groups_of
 from ..plan_format import Plan, axes_of
 from ..states import Role
@@ -33,6 +34,11 @@ class RunLanes(RunRows):
 
     def models(self) -> list[ModelSpec]:
         return [self.model(lane) for lane in self.lanes.values()]
+
+    def key_variables(self) -> list[str]:
+        """Those of its models, and any other that its grid names."""
+        plan = self.plan()
+        return [*key_variables(self.models()), *declared_in_file(plan["grid_name"], self.blob(plan["grid_sha256"]))]
 
     def _spec(self, kind: type[S], sha256: str) -> S:
         if not isinstance(_specs.get(sha256), kind):

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Protocol
 
 from ...common.display_text import counted
-from ...config.specs import key_variables
 from ...ledger.storage.database import LedgerUnavailable
 from ...ledger.storage.outage import Outage
 from ...ledger.store import Ledger, NoSuchRun
@@ -57,13 +56,13 @@ def _draining(locked: LockedRun) -> str:
 
 def follow_embedded(locked: LockedRun, engine: EngineProcess, watcher: Watcher, interrupts: Interrupts) -> int | None:
     with locked.ledger.read(locked.name) as state:
-        models, started_at = state.models(), state.run.started_at
+        key_variables, started_at = state.key_variables(), state.run.started_at
     orders = {
         "db": locked.ledger.database.url.render_as_string(hide_password=False),
         "run": locked.name,
         "started_at": started_at,
         "env": dict(locked.env),
-        "key_variables": key_variables(models),
+        "key_variables": key_variables,
     }
     engine.begin(locked.lock, orders, watcher.notice)
     caught = _follow(locked, engine, watcher, interrupts)

@@ -20,7 +20,7 @@ from ...common import awake_clock, exact_json
 from ...common.display_text import counted
 from ...common.secrets import SHORTEST_IN_ANSWERS, SHORTEST_IN_ERRORS, all_secrets, bare_key, scrub, scrub_text
 from ...common.usd import usd_text
-from ...config.specs import Api, ModelSpec, key_variables
+from ...config.specs import Api, ModelSpec
 from ...ledger.chain import digest, storable
 from ...ledger.job_numbers import repeat_of
 from ...ledger.receipt import FAILURES, STEP_ANSWERS, Result
@@ -34,7 +34,7 @@ from ...ledger.writes.agents import Exit, launch, record_exit
 from . import requests
 from .program import Program, changed_file, environment
 from .proxy import Proxy
-from .recording import Recording
+from .recording import REPLAYED_TOO_FAST, Recording
 from .reply import Reply
 from .requests import Body, Refusal
 
@@ -45,7 +45,6 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2  # for what another process may have changed
 _SECONDS_FOR_OTHER_BRANCHES = 3.0  # of a program with calls at once, to ask for their recorded replies
-_SECONDS_AT_ONCE = 1.0  # within which two requests are taken to have shared one call before the crash
 _BASES_KEPT = 4  # an agent may take turns between a few conversations
 _LONGEST_CHAIN = 200  # of requests that are each stored as a change to another
 _MOST_KINDS_OF_REFUSAL = 20
@@ -118,7 +117,8 @@ class AgentJob:
         self._recording = Recording(attempts)
         self._step = self._recording.last_step
         self._used: set[int] = set()
-        self._latest: dict[str, tuple[Reply, float]] = {}  # by the request's identity, with when it was asked for
+        self._latest: dict[str, Reply] = {}  # by the request's identity
+        self._replayed: set[str] = set()  # identities
         self._calls = Group()
         self._held_up: set[Reply] = set()  # whose requests had to wait
         self._bases: deque[tuple[bytes, str, int]] = deque(maxlen=_BASES_KEPT)  # each with its hash and its depth
@@ -137,7 +137,7 @@ class AgentJob:
             name: _Target(lane.number, state.model(lane).for_repeat(repeat_of(self._job)), lane.spec)
             for name, lane in lanes.items()
         }
-        return targets, key_variables(state.models()), [*map(copy, state.attempts(self._job).values())]
+        return targets, state.key_variables(), [*map(copy, state.attempts(self._job).values())]
 
     def run(self) -> Exit:
         if changed := changed_file(self._agent):
@@ -226,17 +226,22 @@ class AgentJob:
             self._repeats += not earlier.has_failed
             return earlier
         reply = Reply(api, self._worker.caller.keys(request.model))
+        if identity in self._replayed and not (self._recording.has(identity) or self._recording.is_paced):
+            # It may want a second answer, or have shared the first while that was open. Only the same timing can tell.
+            self._end(Exit(Result.INTERRUPTED, REPLAYED_TOO_FAST))
         if len(self._used) >= self._agent.max_calls:
             self._end(Exit(Result.TRUNCATED, f"the agent asked for more than its max_calls of {self._agent.max_calls}"))
         if self._is_over():
             reply.fail(503, "The job has ended.")
             return reply
-        self._latest[identity] = reply, awake_clock.now()
+        self._latest[identity] = reply
         if self._recording.has(identity):
             call, is_binding = self._recording.take(identity)
             self._carried_pico += 0 if is_binding else call.cost_pico or call.elsewhere_pico or 0
             self._used.add(call.step)
-            self._calls.spawn(self._serve, reply, partial(self._replay, call, reply))
+            self._replayed.add(identity)
+            due = awake_clock.now() + self._recording.seconds_open(call)
+            self._calls.spawn(self._serve, reply, partial(self._replay, call, reply, due))
         else:
             self._step += 1
             self._used.add(self._step)
@@ -245,15 +250,11 @@ class AgentJob:
 
     def _repeated(self, identity: str, is_retry: bool) -> Reply | None:
         """The same request is a new call only once the program has had a good reply to it."""
-        if identity not in self._latest:
-            return None
-        reply, asked_at = self._latest[identity]
-        if is_retry or reply.has_failed or (reply.is_whole and not reply.was_delivered):
+        if (reply := self._latest.get(identity)) is None or is_retry or reply.has_failed:
             return reply
-        if self._recording.has(identity):
-            return None
-        was_shared = bool(self._recording.unused) and awake_clock.now() < asked_at + _SECONDS_AT_ONCE
-        return reply if was_shared or not reply.is_whole else None
+        # A quick replay brings together requests that were two calls.
+        is_another = not reply.is_whole and self._recording.has(identity) and not self._recording.is_paced
+        return None if reply.was_delivered or is_another else reply
 
     def _request(self, asked: _Asked, step: int) -> Request:
         lane, model, model_sha256 = self._targets[asked.name]
@@ -302,11 +303,13 @@ class AgentJob:
                 self._end(Exit(Result.INTERRUPTED, "the run is no longer in the ledger"))
                 reply.fail(503, "The job has ended.")
 
-    def _replay(self, call: Attempt, reply: Reply) -> None:
-        self._replayed_at = awake_clock.now()
+    def _replay(self, call: Attempt, reply: Reply, due: float) -> None:
+        self._replayed_at = max(self._replayed_at, due)
         if call.result in (None, Result.LOST) or (call.result in STEP_ANSWERS and not call.reply_sha256):
             self._end(Exit(Result.LOST, f"the agent asked again for call {call.step}, whose reply was lost. {_REASK}"))
             return
+        while not self._is_over() and (left := due - awake_clock.now()) > 0:
+            self._agents.wait(left)
         stored = self._worker.read(self._run, lambda state: state.read_blobs([call.reply_sha256]))
         self._reasoning_tokens += call.reasoning_tokens or call.output_tokens or 0
         self._finish(reply, call.result, call.status, stored.get(call.reply_sha256 or ""), call.error)

@@ -72,6 +72,44 @@ def test_after_a_kill_recorded_replies_are_free_and_a_job_that_cannot_be_replaye
     assert project.json("verify")["ok"]
 
 
+def test_a_replay_tells_a_request_that_shared_a_call_from_one_that_wants_a_second_answer(project, sim):
+    sim.configure({"default": ECHO | {"script": {"shared": {"echo": True, "hold": True}}}})
+    source = """
+        again = os.path.exists("again")
+        if question == "shared":
+            first = send(chat(question))
+            time.sleep(0.1 * again)  # by when a replay that took no time has answered
+            second = send(chat(question))
+            post({})  # which is refused once both have been read
+            open("both sent", "w").close()
+            first.makefile("rb").read(), second.makefile("rb").read()
+        else:
+            ask(question)
+        if not again:
+            open(question, "w").close()
+            time.sleep(600)
+        print(ask(question) if question == "twice" else question)
+    """
+    cases = [{"id": each, "input": each, "expected": each} for each in ("shared", "twice")]
+    project.write_grid(sim, cases, models=[model(agent=write_agent(project, source))])
+    running = project.start("run", "grid.yaml")
+    wait_until(lambda: (project.folder / "both sent").exists() and any(call.prompt == "shared" for call in sim.calls))
+    sim.release()
+    wait_until(lambda: all((project.folder / each["id"]).exists() for each in cases))
+    running.send_signal(signal.SIGINT)
+    read_until(running.stderr, "Draining")
+    running.send_signal(signal.SIGINT)
+    running.wait()
+    assert asked(sim) == {"shared": 1, "twice": 1}
+
+    (project.folder / "again").touch()
+    sim.configure({"default": ECHO})
+    project.cli("resume")
+    assert asked(sim) == {"shared": 1, "twice": 2}
+    assert [(row["outcome"], row["steps"]) for row in rows(project)] == [("answered", 1), ("answered", 2)]
+    assert project.json("verify")["ok"]
+
+
 def test_ctrl_c_waits_for_the_open_call_and_a_second_ends_a_program_that_hangs(project, sim):
     sim.configure({"default": ECHO | {"script": {"asks 1": {"echo": True, "hold": True}}}})
     source = """

@@ -71,12 +71,14 @@ def test_the_official_clients_are_served_on_all_three_apis_and_their_retries_cos
     apis = {"sim": "openai", "responses": "openai-responses", "messages": "anthropic"}
     project.write_grid(
         cases=[{"id": "1", "input": "hello", "topic": "greetings", "expected": "OK"}],
-        providers={name: {"api": api, "base_url": sim.url, "api_key_env": "LAB"} for name, api in apis.items()},
+        providers={name: {"api": api, "base_url": sim.url, "api_key_env": "LAB"} for name, api in apis.items()}
+        | {"idle": {"base_url": sim.url, "api": "openai", "api_key_env": "IDLE", "headers": {"Org": {"env": "ORG"}}}},
         defaults={"max_tokens": 100, "price": PRICE, "agent": agent},
         vars={"tone": "dry"},
         models=[model(temperature=0)],
     )
     env = {"LAB": KEY, "COPY": f"Bearer {KEY}", "GROQ_API_KEY": "gsk-1", "SEARCH_TOKEN": "its-own"}
+    env |= {"IDLE": "of-an-unused-provider", "ORG": "in-its-header"}
     running = project.start("run", "grid.yaml", "--json", env=env)
     wait_until(lambda: running.poll() is not None or ((project.folder / "retried").exists() and sim.open_calls))
     sim.release()
@@ -112,7 +114,7 @@ def test_the_official_clients_are_served_on_all_three_apis_and_their_retries_cos
         "vars": {"tone": "dry"},
     }
     given = seen["environment"]
-    assert not given.keys() & {"LAB", "COPY", "GROQ_API_KEY"} and given["SEARCH_TOKEN"] == "its-own"
+    assert not given.keys() & {"LAB", "COPY", "GROQ_API_KEY", "IDLE", "ORG"} and given["SEARCH_TOKEN"] == "its-own"
     assert given["OPENAI_BASE_URL"].startswith("http://127.0.0.1:")
     first = json.loads(sim.calls[0].body)
     assert (first["temperature"], first["max_tokens"], "max_completion_tokens" in first) == (0, 100, False)
