@@ -48,5 +48,9 @@ def as_amount(value: Any, most: Decimal | int = MAX_CALL_USD) -> Decimal | None:
 
 
 def as_count(value: Any) -> int | None:
+    if not isinstance(value, str):
+        return None
+    if len(value) < 9 and value.isascii() and value.isdigit():  # as nearly all are
+        return int(value)
     amount = as_amount(value, MAX_CALL_TOKENS)
     return int(amount) if amount is not None and amount == int(amount) else None

@@ -4,12 +4,16 @@ from decimal import Decimal
 from typing import Any
 
 from ....common.usd import MAX_BUDGET_USD
+from ....config.providers.rates import price_at
 from ....config.providers.reply_json import MAX_CALL_USD, as_amount, as_object
-from ....config.specs import Price, Rates
+from ....config.specs import ModelSpec, Price, Rates
 from ....ledger.receipt import Usage
 
 _NANO_PER_USD = 10**9
 _TICKS_PER_USD = 10**10
+_MOST_PRICES = 256
+
+_prices: dict[tuple[int, str | None], tuple[ModelSpec, Price | None]] = {}
 
 
 def settle(reported: dict[str, Any], usage: Usage | None, price: Price | None) -> tuple[Decimal, str] | None:
@@ -28,10 +32,19 @@ def settle(reported: dict[str, Any], usage: Usage | None, price: Price | None) -
     return (computed, "computed") if cost is None else (cost + computed, "reported+computed")
 
 
+def price_of(model: ModelSpec, tier: str | None) -> Price | None:
+    """`price_at`, which is slow to repeat for each reply. A model has no hash, so it is known by its id."""
+    if (key := (id(model), tier)) not in _prices:
+        if len(_prices) >= _MOST_PRICES:
+            _prices.clear()
+        _prices[key] = model, price_at(model, tier)
+    return _prices[key][1]
+
+
 def cache_saving(usage: Usage, price: Price) -> Decimal | None:
     """What its reads saved, less the extra that its writes cost. None if it has neither, or if a rate is unknown."""
-    rates, cached, written = _rates_for(usage.input_tokens, price), usage.cached_tokens, usage.cache_write_tokens
-    if not (cached or written) or (cached and rates.cached_input is None):
+    cached, written = usage.cached_tokens, usage.cache_write_tokens
+    if not (cached or written) or (cached and _rates_for(usage.input_tokens, price).cached_input is None):
         return None
     plain, paid = (_computed_cost(each, price) for each in (Usage(usage.input_tokens, usage.output_tokens), usage))
     return None if plain is None or paid is None else plain - paid

@@ -17,6 +17,8 @@ _HAN_AND_KANA = r"\u3040-\u30ff\u4e00-\u9fff"
 # Each takes at least one token: a word in any script, three digits, or four Chinese or Japanese characters.
 _PIECE = re.compile(rf"[^\x00-&(-@\[-`{{-\x7f\s{_HAN_AND_KANA}]{{1,20}}|[0-9]{{1,3}}|[{_HAN_AND_KANA}]{{1,4}}")
 _RUN = re.compile(r"(.)\1{3,}+")  # of one character, for which a tokenizer may have very long tokens
+# Each byte as an ASCII letter, as one that may begin a piece by itself, or as neither.
+_KINDS = re.sub(rb"[^a1]", b" ", re.sub(rb"[0-9\xc0-\xff]", b"1", re.sub(rb"[A-Za-z']", b"a", bytes(range(256)))))
 _HOLD_TEXT = ("messages", "input", "contents", "system", "systemInstruction", "content", "parts", "text", "output")
 _REMEDY = (
     "Give the server a longer context window (for Ollama, OLLAMA_CONTEXT_LENGTH). "
@@ -31,13 +33,22 @@ def mark_if_cut(receipt: Receipt, usage: Usage, request: bytes) -> None:
     most_bytes = max(_SHORTEST_BYTES, counted * _USUAL_BYTES_A_TOKEN)
     if not usage.input_tokens or counted < _FEWEST_KEPT or len(request) <= most_bytes:
         return
+    most_pieces = counted * (1 if is_at_a_window(counted) else _MARGIN)
+    if _pieces_at_most(request) <= most_pieces:
+        return
     texts = list(_texts(parse(request)))
     if sum(len(exact_json.encode_text(text)) for text in texts) <= most_bytes:
         return
     fewest = sum(len(_PIECE.findall(_RUN.sub(r"\1", text))) for text in texts)
-    if fewest > counted * (1 if is_at_a_window(counted) else _MARGIN):
+    if fewest > most_pieces:
         receipt.result, receipt.remedy = Result.PROMPT_CUT, _REMEDY
         receipt.error = f"the server cut the prompt: it read {usage.input_tokens:,} tokens of at least {fewest:,}"
+
+
+def _pieces_at_most(request: bytes) -> int:
+    """With no parser and no pattern, which clears nearly every reply ten times as fast."""
+    kinds = request.translate(_KINDS)
+    return sum(map(kinds.count, (b" a", b"1a", b"1", b"a" * 20)))
 
 
 def _texts(value: Any) -> Iterator[str]:

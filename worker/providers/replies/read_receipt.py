@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ....common import exact_json
 from ....config.providers.built_in import vendor_of
-from ....config.providers.rates import choices_in, other_tier, price_at
+from ....config.providers.rates import choices_in, other_tier
 from ....config.providers.reply_json import as_object, parse
 from ....config.specs import ModelSpec
 from ....ledger.receipt import ANSWERS, READER, STEP_ANSWERS, CostStatus, Receipt, Result, Usage
@@ -14,7 +14,7 @@ from ..adapters.base import Adapter, Reading
 from ..adapters.gemini import ACCOUNT_DISABLED
 from ..adapters.tool_calls import Calls, exact
 from . import own_system
-from .cost import cache_saving, settle
+from .cost import cache_saving, price_of, settle
 from .cut_prompt import mark_if_cut
 from .error_replies import read_rejection
 from .provider_error import ProviderError
@@ -120,7 +120,7 @@ def _count_money(model: ModelSpec, reading: Reading, receipt: Receipt) -> None:
     has_worked = reading.truncated or bool(written.strip())
     is_believed = usage is None or _could_be_true(model, usage, reading, written)
     receipt.served_tier = other_tier(model, choices_in({"service_tier": reading.service_tier} | reading.usage))
-    price = price_at(model, receipt.served_tier)
+    price = price_of(model, receipt.served_tier)
     settled = settle(reading.usage, usage if is_believed else None, price)
     if settled and (settled[0] or is_believed or not has_worked):  # a cost of 0 may only follow from the false counts
         receipt.line = CostStatus.KNOWN

@@ -2,33 +2,41 @@
 
 import re
 from functools import partial
+from itertools import chain
 
 from ....common.secrets import SHORTEST_IN_ANSWERS, SHORTEST_IN_ERRORS, scrub
 from ....ledger.receipt import STEP_ANSWERS, Receipt
 
 _LONGEST_LABEL = 200
-_LONGEST_ERROR = 1000
+_LABELS = ("finish_reason", "generation_id", "served_model", "served_by", "served_tier")
+_LINES = dict.fromkeys(_LABELS, _LONGEST_LABEL) | {"error": 1000}
 
 starts_like_json = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{").match
 
 
 def made_safe(receipt: Receipt, *keys: str | None) -> Receipt:
+    if any(keys):
+        _remove_keys(receipt, [key for key in keys if key])
+    for name, longest in _LINES.items():
+        text = getattr(receipt, name)
+        setattr(receipt, name, _one_line(text, longest) if text else None)
+    receipt.rate_limits = {_one_line(name): _one_line(value) for name, value in receipt.rate_limits.items()}
+    return receipt
+
+
+def _remove_keys(receipt: Receipt, keys: list[str]) -> None:
     shortest = SHORTEST_IN_ANSWERS if receipt.result in STEP_ANSWERS else SHORTEST_IN_ERRORS
-    clean = partial(scrub, keys=[key for key in keys if key], shortest=shortest)
-
-    def line(text: str | None, longest: int = _LONGEST_LABEL) -> str | None:
-        return _one_line(clean(text), longest) if text else None
-
-    receipt.finish_reason = line(receipt.finish_reason)
-    receipt.generation_id = line(receipt.generation_id)
-    receipt.served_model = line(receipt.served_model)
-    receipt.served_by = line(receipt.served_by)
-    receipt.served_tier = line(receipt.served_tier)
-    receipt.error = line(receipt.error, _LONGEST_ERROR)
-    receipt.rate_limits = {line(name) or "": line(value) or "" for name, value in receipt.rate_limits.items()}
-    if any(keys) and receipt.reply:
-        receipt.reply = clean(receipt.reply.decode("latin-1")).encode("latin-1")
-    said = receipt.text, receipt.thinking, receipt.message
+    clean = partial(scrub, keys=keys, shortest=shortest)
+    said, reply = (receipt.text, receipt.thinking, receipt.message), (receipt.reply or b"").decode("latin-1")
+    lines = {name: text for name in _LINES if (text := getattr(receipt, name))}
+    limits = chain.from_iterable(receipt.rate_limits.items())
+    everything = "\n".join(filter(None, (*said, receipt.data, reply, *lines.values(), *limits)))
+    if clean(everything) == everything:  # as nearly always, and one search is quicker than twenty
+        return
+    for name, text in lines.items():
+        setattr(receipt, name, clean(text))
+    receipt.rate_limits = {clean(name): clean(value) for name, value in receipt.rate_limits.items()}
+    receipt.reply = receipt.reply and clean(reply).encode("latin-1")
     text, thinking, message = (each and clean(each) for each in said)
     if (text, thinking, message) != said:
         receipt.scrubbed = (text, message) != (receipt.text, receipt.message)
@@ -37,10 +45,9 @@ def made_safe(receipt: Receipt, *keys: str | None) -> Receipt:
             receipt.reply = None  # a stream may hold the key in pieces, which no search would find
     if receipt.data and (data := clean(receipt.data)) != receipt.data:
         receipt.data, receipt.scrubbed = data, True
-    return receipt
 
 
-def _one_line(text: str, longest: int) -> str:
+def _one_line(text: str, longest: int = _LONGEST_LABEL) -> str:
     if len(text) > longest:
         text = text[: longest - 1] + "…"
     if text.isprintable():

@@ -1,9 +1,10 @@
 import json
+import random
 
 import pytest
 
 from gridledger.ledger.receipt import CostStatus, Receipt, Result, Usage
-from gridledger.worker.providers.replies.cut_prompt import mark_if_cut
+from gridledger.worker.providers.replies.cut_prompt import _PIECE, _pieces_at_most, mark_if_cut
 
 
 @pytest.mark.parametrize(
@@ -25,3 +26,11 @@ def test_a_cut_is_declared_only_where_it_is_certain(role, text, usage, is_cut):
     receipt, messages = Receipt(Result.ANSWERED, CostStatus.KNOWN), [{"role": role, "content": text}]
     mark_if_cut(receipt, usage, json.dumps({"messages": messages}).encode())
     assert (receipt.result == Result.PROMPT_CUT) == is_cut
+
+
+@pytest.mark.parametrize("is_escaped", [True, False])
+def test_the_quick_count_is_never_below_the_true_one(is_escaped):
+    draw, parts = random.Random(0), [*"aZ'1 \n\"\\_é中भ\uabcd😀", "a" * 19, "é" * 21]
+    for _ in range(2000):
+        text = "".join(draw.choices(parts, k=draw.randrange(9)))
+        assert _pieces_at_most(json.dumps(text, ensure_ascii=is_escaped).encode()) >= len(_PIECE.findall(text))
