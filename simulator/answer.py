@@ -119,7 +119,7 @@ def compose(generation_id: str, request: ModelRequest, behaviour: Behaviour, ste
     """Carry out a step. Only explicit token counts and `over_cap` can exceed the request's cap."""
     started = fault not in ("error_in_200", "rate_limit_in_200")
     text, finish = _shaped(_text(request, behaviour, step) if started else "", fault)
-    calls = _calls(generation_id, step) if started and fault not in _WITHOUT_CALLS else []
+    calls = _calls(generation_id, step) if step.tool_calls and started and fault not in _WITHOUT_CALLS else []
     written = Turn("assistant", text, calls).content
     usage = _usage(request, step, written, fault) if started else Usage(0, 0)
     for call in calls:
@@ -173,8 +173,7 @@ def _text(request: ModelRequest, behaviour: Behaviour, step: Step) -> str:
 
 
 def _with_results(text: str, request: ModelRequest) -> str:
-    results = [result for turn in request.turns for _, result in turn.results]
-    if not results:
+    if "{{" not in text or not (results := [result for turn in request.turns for _, result in turn.results]):
         return text
     return re.sub(r"\{\{result(s?)\}\}", lambda found: ", ".join(results) if found[1] else results[-1], text)
 

@@ -39,6 +39,8 @@ class Turn:
     @property
     def content(self) -> str:
         """Without ids and signatures, which differ from run to run."""
+        if not (self.calls or self.results):
+            return self.text
         calls = [call.name + call.arguments for call in self.calls]
         return "".join([*(text for _, text in self.results), self.text, *calls])
 

@@ -11,7 +11,7 @@ from .answer import BYTES_PER_TOKEN, Answer, ModelRequest, compose
 from .apis.base import Api
 from .faults import ERRORS, Error, plain_error
 from .limits import UNKNOWN_WAIT, Limiter, add_hint
-from .prompt_cache import Entry, Lookup, PromptCache, has_field, problem_with_marks
+from .prompt_cache import Entry, PromptCache, has_field, problem_with_marks
 from .record import Call
 from .routes import REDIRECTED
 from .scenario import Behaviour, Scenario, Step
@@ -56,11 +56,11 @@ class _Model:
             return step, earlier
         self._requests[conversation_sha256] += 1
         behaviour = self.behaviour
-        containing = (steps for part, steps in behaviour.script_contains.items() if part in request.prompt)
         steps = (
             _in_conversation(behaviour, request)
             or behaviour.script.get(request.prompt)
-            or next(containing, behaviour.reply)
+            or next((steps for part, steps in behaviour.script_contains.items() if part in request.prompt), None)
+            or behaviour.reply
         )
         return steps[min(earlier, len(steps) - 1)], earlier
 
@@ -105,8 +105,8 @@ class Provider:
             chance = random.Random(utf8(f"{self.scenario.seed}/{request.model}/{call.conversation_sha256}/{earlier}"))
             latency = chance.uniform(latency, longest)
             fault = fault or (None if raw else _draw(behaviour.faults, chance.random()))
-        cached = model.cache.look_up(request) if model.cache else Lookup()
-        if cached.keys:
+        cached = model.cache and model.cache.look_up(request)
+        if cached and cached.keys:
             step = step.model_copy(update={"cached_tokens": cached.read, "cache_write_tokens": cached.written})
         answer = compose(step.generation_id or f"{self._id_prefix}{call.number}", request, behaviour, step, fault)
         if raw:
@@ -122,7 +122,7 @@ class Provider:
             reply.early_headers = behaviour.early_headers
         if reply.work:
             reply.headers["x-generation-id"] = answer.id
-            reply.cache_entries = model.cache.keep(cached) if model.cache and not request.is_batched else []
+            reply.cache_entries = model.cache.keep(cached) if model.cache and cached and not request.is_batched else []
         reply.headers |= {name.lower(): value for name, value in step.headers.items()}
         reply.latency = latency
         reply.hold = behaviour.hold if step.hold is None else step.hold
@@ -160,8 +160,9 @@ def _invalid_reason(request: ModelRequest, behaviour: Behaviour) -> str | None:
             f"This model's maximum context length is {window} tokens, and the request needs {tokens + cap} "
             f"({tokens} in the messages, {cap} in the completion)."
         )
-    if refused := next((name for name in behaviour.refuses if has_field(request.body, name)), None):
-        return f"{refused} is not supported with this model."
+    for name in behaviour.refuses:
+        if has_field(request.body, name):
+            return f"{name} is not supported with this model."
     return problem_with_marks(request.body) if behaviour.cache else None
 
 

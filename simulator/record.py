@@ -59,10 +59,11 @@ class Record:
         self.open_calls = 0
         self.peak_open = 0
         self.open_by_model: Counter[str] = Counter()
-        self.changed = threading.Condition()
+        self._lock = threading.RLock()  # Entered directly, which costs a fraction of entering its condition.
+        self.changed = threading.Condition(self._lock)
 
     def open(self, call: Call) -> None:
-        with self.changed:
+        with self._lock:
             self.calls.append(call)
             self.billed += call.cost
             self.open_calls += 1
@@ -70,11 +71,11 @@ class Record:
             self.peak_open = max(self.peak_open, self.open_calls)
 
     def announce(self) -> None:
-        with self.changed:
+        with self._lock:
             self.changed.notify_all()
 
     def close(self, call: Call) -> None:
-        with self.changed:
+        with self._lock:
             call.finished = time.time()
             self.open_calls -= 1
             self.open_by_model[call.model] -= 1

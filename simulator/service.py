@@ -125,16 +125,19 @@ class Service:
         request, problem = _read(body, api, headers, url)
         request.is_batched = batch is not None
         step = request.replies_since()
-        content = dumps([turn.content for turn in request.turns]) if step else utf8(request.prompt)
+        prompt_sha256 = conversation_sha256 = sha256(utf8(request.prompt)).hexdigest()
+        if step or request.images:
+            content = dumps([turn.content for turn in request.turns]) if step else utf8(request.prompt)
+            conversation_sha256 = sha256(content + "".join(request.images).encode()).hexdigest()
         call = Call(
             number=len(self.record.calls) + 1,
             api=api.name,
             path=path,
             model=request.model,
             prompt=request.prompt,
-            prompt_sha256=sha256(utf8(request.prompt)).hexdigest(),
+            prompt_sha256=prompt_sha256,
             step=step,
-            conversation_sha256=sha256(content + "".join(request.images).encode()).hexdigest(),
+            conversation_sha256=conversation_sha256,
             body=body,
             body_sha256=sha256(body).hexdigest(),
             headers=headers,

@@ -16,20 +16,28 @@ from .base import Invalid, Json, read_objects
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _STARTS = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8", "image/webp": b"RIFF", "image/gif": b"GIF8"}
 _DATA_URL = re.compile(r"data:([^;]+);base64,(.+)")
+_UNPAIRED = "Each tool call needs one result, and all the results must come straight after the calls."
 
 
 def make_request(model: str, turns: list[Turn], tools: list[Json], cap: int | None, stream: bool) -> ModelRequest:
-    waiting: list[str] = []
-    for turn in [*turns, Turn("assistant")]:
-        if sorted(call_id for call_id, _ in turn.results) != waiting:
-            raise Invalid("Each tool call needs one result, and all the results must come straight after the calls.")
-        if turn.reasoning_tokens is None and any(call.id.endswith(REASONED) for call in turn.calls):
-            raise Invalid("A tool call was sent back without the reasoning that came with it.")
-        waiting = sorted(call.id for call in turn.calls)
-    size = sum(len(utf8(turn.content)) + (turn.reasoning_tokens or 0) * BYTES_PER_TOKEN for turn in turns)
-    size += len(dumps(tools)) if tools else 0
-    prompts = [turn.text for turn in turns if turn.role == "user" and (turn.text or not turn.results)]
-    return ModelRequest(model, prompts[-1] if prompts else "", size, cap, stream, turns=turns, has_tools=bool(tools))
+    size, prompt, waiting = len(dumps(tools)) if tools else 0, "", []
+    for turn in turns:
+        if turn.results or turn.calls or waiting:
+            waiting = _calls_left(turn, waiting)
+        size += len(utf8(turn.content)) + (turn.reasoning_tokens or 0) * BYTES_PER_TOKEN
+        if turn.role == "user" and (turn.text or not turn.results):
+            prompt = turn.text
+    if waiting:
+        raise Invalid(_UNPAIRED)
+    return ModelRequest(model, prompt, size, cap, stream, turns=turns, has_tools=bool(tools))
+
+
+def _calls_left(turn: Turn, waiting: list[str]) -> list[str]:
+    if sorted(call_id for call_id, _ in turn.results) != waiting:
+        raise Invalid(_UNPAIRED)
+    if turn.reasoning_tokens is None and any(call.id.endswith(REASONED) for call in turn.calls):
+        raise Invalid("A tool call was sent back without the reasoning that came with it.")
+    return sorted(call.id for call in turn.calls)
 
 
 def read_tools(declarations: Any, schema_field: str) -> list[Json]:
