@@ -46,19 +46,19 @@ def apply_plan(state: RunState) -> None:
         page: list[PlannedCase] = orjson.loads(state.blob(page_hash))
         if index + len(page) > plan["cases"]:
             raise ValueError("the plan lists more cases than it counts")
-        rows, known = _apply_cases(state, page, known)
+        rows, known = _apply_cases(state, page, known, is_first=is_first)
         wanted = [is_in_pilot(index + offset) for offset in range(len(page))]
         index += len(page)
         for model in plan["models"]:
+            prompts = _prompts(state, model, page)
             for repeat in range(1, plan["repeats"] + 1):
                 numbers = [job_number(model["number"], repeat, row.number) for row in rows]
                 if not is_first:
                     state.load_jobs(numbers)
                     state.load_calls(numbers)
-                for number, case, is_wanted in zip(numbers, page, wanted, strict=True):
-                    _create_or_update_job(
-                        state, None if is_first else state.find_job(number), number, model, case, is_wanted
-                    )
+                for number, (prompt, size), is_wanted in zip(numbers, prompts, wanted, strict=True):
+                    job = None if is_first else state.find_job(number)
+                    _create_or_update_job(state, job, number, prompt, size, is_wanted and prompt is not None)
                 state.flush()
 
 
@@ -123,9 +123,9 @@ def _recount_primary(state: RunState) -> None:
                 state.count_score(grade.job, grade.view, grade.score)
 
 
-def _apply_cases(state: RunState, page: list[PlannedCase], known: int) -> tuple[list[CaseRow], int]:
+def _apply_cases(state: RunState, page: list[PlannedCase], known: int, *, is_first: bool) -> tuple[list[CaseRow], int]:
     """A case keeps the number that it got when it was first planned."""
-    stored = cases_by_id(state, (case["id"] for case in page))
+    stored = {} if is_first else cases_by_id(state, (case["id"] for case in page))
     rows, changed = [], []
     for case in page:
         row = stored.get(case["id"])
@@ -140,14 +140,17 @@ def _apply_cases(state: RunState, page: list[PlannedCase], known: int) -> tuple[
     return rows, known
 
 
+def _prompts(state: RunState, model: PlannedModel, page: list[PlannedCase]) -> list[tuple[str | None, int]]:
+    """For each case, the hash of the prompt that this model is sent, and its input bound."""
+    if (index := model["prompt"]) is None:
+        return [(None, 0)] * len(page)
+    image_tokens = state.model(state.lanes[model["number"]]).image_tokens
+    return [(case["prompts"][index]["sha256"], input_bound(case["prompts"][index], image_tokens)) for case in page]
+
+
 def _create_or_update_job(
-    state: RunState, job: Job | None, number: int, model: PlannedModel, case: PlannedCase, wanted: bool
+    state: RunState, job: Job | None, number: int, prompt: str | None, size: int, wanted: bool
 ) -> None:
-    prompt, size = None, 0
-    if model["prompt"] is not None:
-        planned = case["prompts"][model["prompt"]]
-        prompt, size = planned["sha256"], input_bound(planned, state.model(state.lane(number)).image_tokens)
-    wanted = wanted and prompt is not None
     if job is None:
         state.add_job(new_row(Job, run_id=state.run.id, number=number, prompt=prompt, prompt_bytes=size, wanted=wanted))
         return

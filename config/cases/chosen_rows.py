@@ -86,6 +86,7 @@ class ChosenRows:
         self._is_table = self._noted_error = False
         self._nested_names: list[str] = []  # of the first row
         self._joined = Joined(source.joined, entry.id or "id", notes, problems) if source.joined else None
+        self._is_reshaped = bool(source.joined or entry.file_field or entry.expected) or entry.fields is not None
         if entry.choices and not entry.expected:
             message = "`choices` needs `expected` beside it, to name the field that holds the right option."
             problems.add(source.document.place(source.section, "choices"), message)
@@ -113,14 +114,15 @@ class ChosenRows:
             self._finder.file, self._is_table = shown_path(file.path), format_of(file.path.name) in TABLES
         rows = read_rows(file.path, self._layout, guesses, problems) if file else self._inline_rows()
         first_lines: dict[str, int] = {}
-        last, number = None, 0
+        folder, last, number = file and file.path.parent, None, 0
 
         def place_of(line: int) -> str:
             return f"{self.file}:{line}" if file else source.document.place("cases", line)
 
         for number, (line, row) in enumerate(rows, 1):
+            place = place_of(line)
             try:
-                row = self._completed(row, file, number)
+                row = self._completed(row, file, number) if self._is_reshaped else row
                 if (columns := self._finder.columns(tuple(row))) is not last:
                     self._remember(row, last := columns)
                 if self._excluded and (case_id := self._id(row, columns, file, number)) in self._excluded:
@@ -130,19 +132,19 @@ class ChosenRows:
                     continue
                 if file:  # rows in the grid were checked with it
                     source.keys.check_row(row)
-                self._check_values(row, columns, number, line, place_of(line))
-                if columns.id is None and source.entry.id:
-                    self._without_id.append(place_of(line))
+                self._check_values(row, columns, number, line, place)
+                if columns.id is None and self._finder.id:
+                    self._without_id.append(place)
                     continue
                 if (case_id := self._id(row, columns, file, number)) in first_lines:
                     first = place_of(first_lines[case_id])
                     raise FieldError(f"the id {quoted(case_id)} is already used at {first}. Give each case its own id.")
             except FieldError as error:
-                problems.add(place_of(line), str(error), kind_of(str(error)))
+                problems.add(place, str(error), kind_of(str(error)))
                 continue
             first_lines[case_id] = line
             self.count += 1
-            yield Chosen(case_id, row, columns, place_of(line), file and file.path.parent)
+            yield Chosen(case_id, row, columns, place, folder)
         if not number and problems.count == before:
             message = "there are no cases. Add at least one row (in a table, below a header)."
             problems.add(f"{self.file}:1" if file else source.document.place("cases"), message + self.no_header_hint())

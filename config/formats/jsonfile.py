@@ -19,7 +19,8 @@ _decoder = strict_decoder(WrittenNumber)
 
 
 def _checked(value: Any, source: str) -> Any:
-    if is_too_deep(value, MAX_NESTING, source):
+    is_flat = "[" not in source and source.rfind("{") <= 0  # searching is far quicker than counting
+    if not is_flat and is_too_deep(value, MAX_NESTING, source):
         raise RecursionError  # as the decoder does, at a greater depth
     return value
 

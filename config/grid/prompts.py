@@ -59,7 +59,7 @@ class Prompt:
         self, values: Mapping[str, Any], own: list[Message], shots: list[Message], case: Mapping[str, Any] | None
     ) -> list[Message]:
         """`case` is its id and fields, if any prompt holds them."""
-        opening = [*takewhile(lambda each: each["role"] in SYSTEM_ROLES, own)]
+        opening = [*takewhile(lambda each: each["role"] in SYSTEM_ROLES, own)] if shots else []
         messages = [*opening, *shots, *own[len(opening) :]]
         if self.holds_case:
             messages.append(_json_message(CASE_ROLE, case))

@@ -12,7 +12,7 @@ from ...common.display_text import counted
 from ...common.errors import InputError
 from ...common.usd import usd_text
 from ...config.specs import AMENDABLE, LIMITS, ModelSpec
-from ...ledger.chain import canonical, digest
+from ...ledger.chain import digest
 from ...ledger.job_flow import is_started
 from ...ledger.job_numbers import job_number
 from ...ledger.lane_counts import is_frozen
@@ -186,8 +186,8 @@ def _compare_cases(state: RunState, plan: Plan, compiled: CompiledGrid, found: D
     old_pages = set(plan["pages"])
     reworded: dict[int, list[str]] = {}
     known = 0
-    for page in compiled.pages():
-        if same_layout and digest(canonical(page.cases)) in old_pages:
+    for page in compiled.pages(with_blobs=False):
+        if same_layout and digest(page.to_bytes()) in old_pages:
             known += len(page.cases)
             continue
         rows = cases_by_id(state, [case["id"] for case in page.cases])

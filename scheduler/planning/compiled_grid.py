@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from ...common import exact_json
 from ...common.errors import Problems, error_at, kind_of, quoted
@@ -21,7 +21,6 @@ from ...grading.check_graders import View, joined, prepare
 from ...grading.grader_process import GraderProcess
 from ...grading.registry import is_ours
 from ...ledger.chain import digest
-from ...ledger.plan_format import PlannedCase
 from ...worker.providers.request_body import check_prompt
 from ...worker.tools.runner import ToolLoadError, ToolRunner
 from .case_pages import Page, PageFile
@@ -124,10 +123,10 @@ class CompiledGrid:
         return (page.blobs[case["case_sha256"]] for page in self.pages() for case in page.cases)
 
     def ids(self) -> Iterator[str]:
-        return (case["id"] for page in self.pages() for case in page.cases)
+        return (case["id"] for page in self.pages(with_blobs=False) for case in page.cases)
 
-    def pages(self) -> Iterator[Page]:
-        return self._file.pages()
+    def pages(self, *, with_blobs: bool = True) -> Iterator[Page]:
+        return self._file.pages(with_blobs=with_blobs)
 
     def _refuse_ignored(self, problems: Problems) -> None:
         """A run that began with such a setting goes on with it, while its grid is the same or cannot lose it."""
@@ -151,31 +150,26 @@ class CompiledGrid:
             self._file.add(page)
 
     def _stage_case(self, read: GridCase, page: Page, problems: Problems) -> None:
-        case = read.case
-        prompts = [read.prompts[index] for index, _ in self._lanes.prompt_keys]
-        found: dict[str | None, Any] = {view.check_case(case): None for view in self.views}
+        case, lanes = read.case, self._lanes
+        prompts = [read.prompts[index] for index, _ in lanes.prompt_keys]
+        found = [view.check_case(case) for view in self.views]
         self._keys.add(case)
         for view in self._judged if not any(found) else ():
             for within, part in view.judged(case).items():
-                found |= dict.fromkeys(self._check_judged(view.spec.name, within, part, read, prompts, problems))
-        for key, (shared, own) in self._lanes.variables.items():
-            apart = key in self._lanes.for_agents
-            prompts[self._lanes.prompt_keys.index(key)] = with_variables(
-                read.prompts[key[0]], shared | own, apart=apart
-            )
+                found += self._check_judged(view.spec.name, within, part, read, prompts, problems)
+        for key, (shared, own) in lanes.variables.items():
+            apart = key in lanes.for_agents
+            prompts[lanes.prompt_keys.index(key)] = with_variables(read.prompts[key[0]], shared | own, apart=apart)
             for name in () if apart else own.keys() & case.fields.keys():
-                found[f"{quoted(name)} is one of its fields, and also in a function's `vars`. Rename one"] = None
-        states = [self._first_state(index, read, page) for index in range(len(self._lanes.starts))]
-        prompts += [
-            [*prompts[start[0]], setting(STATE_ROLE, state)]
-            for start, state in zip(self._lanes.starts, states, strict=True)
-        ]
+                found.append(f"{quoted(name)} is one of its fields, and also in a function's `vars`. Rename one")
+        for index, (prompt, _, _) in enumerate(lanes.starts):
+            prompts.append([*prompts[prompt], setting(STATE_ROLE, self._first_state(index, read, page))])
         for model in self.models:
             if model.prompt is not None:
-                found[check_prompt(model.spec, prompts[model.prompt])] = None
+                found.append(check_prompt(model.spec, prompts[model.prompt]))
                 if read.images and (parts := images_in(prompts[model.prompt])):
-                    found[_check_images(model, [read.images[part["sha256"]] for part in parts], problems)] = None
-        for problem in filter(None, found):
+                    found.append(_check_images(model, [read.images[part["sha256"]] for part in parts], problems))
+        for problem in dict.fromkeys(filter(None, found)) if any(found) else ():
             problems.add(read.place, f"case {case.id!r}: {problem}", kind_of(problem))
         if not self.cases:
             self.first_case = case.id, prompts
@@ -183,12 +177,12 @@ class CompiledGrid:
         case_sha256 = page.put(case.to_bytes(read.images))
         self._dataset.update(case_sha256.encode() + b"\n")
         page.cases.append(
-            PlannedCase(
-                id=case.id,
-                case_sha256=case_sha256,
-                expected_sha256=page.put(exact_json.dump_bytes(case.expected)),
-                prompts=[page.put_prompt(prompt, read.images) for prompt in prompts],
-            )
+            {
+                "id": case.id,
+                "case_sha256": case_sha256,
+                "expected_sha256": page.put(exact_json.dump_bytes(case.expected)),
+                "prompts": [page.put_prompt(prompt, read.images) for prompt in prompts],
+            }
         )
 
     def _first_state(self, index: int, read: GridCase, page: Page) -> dict[str, str]:

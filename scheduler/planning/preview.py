@@ -150,7 +150,7 @@ def _prompt_sizes(compiled: CompiledGrid, wanted: Collection[int]) -> Sizes:
         for model in compiled.models
         for each in (model, *compiled.judges)
     }
-    cases = (case for page in compiled.pages() for case in page.cases)
+    cases = (case for page in compiled.pages(with_blobs=False) for case in page.cases)
     for index, case in enumerate(cases):
         for (number, image_tokens), (total, longest) in sizes.items() if index in wanted else ():
             bound = 0 if number is None else input_bound(case["prompts"][number], image_tokens)

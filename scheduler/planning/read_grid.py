@@ -12,7 +12,7 @@ from ...config.grid.loaded import Grid
 from ...config.grid.unpacked import is_unpacked
 from ...config.grid.until import with_goal
 from ...config.limits import MAX_NAME_CHARS
-from ...ledger.chain import canonical, digest, seconds_of
+from ...ledger.chain import digest, seconds_of
 from ...ledger.lane_counts import has_calls_left
 from ...ledger.liveness import run_lock
 from ...ledger.plan_format import GateTerms
@@ -144,7 +144,7 @@ def _is_fresh_run_of(state: RunState, compiled: CompiledGrid, limit: int | None)
     return (
         not (found.changes or found.refusals or any(lane.reused for lane in state.lanes.values()))
         and plan["pilot"] == compiled.pilot(limit)
-        and plan["pages"] == [digest(canonical(page.cases)) for page in compiled.pages()]
+        and plan["pages"] == [digest(page.to_bytes()) for page in compiled.pages(with_blobs=False)]
     )
 
 

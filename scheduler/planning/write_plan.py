@@ -8,7 +8,7 @@ from pathlib import Path
 from ...common.usd import to_pico, usd_text
 from ...config.settings import cells_folder
 from ...config.specs import GraderSpec, ModelSpec
-from ...ledger.chain import canonical, digest, storable
+from ...ledger.chain import digest, storable
 from ...ledger.lane_counts import has_work
 from ...ledger.liveness import worker_leases
 from ...ledger.plan_format import GateTerms, Plan, is_evenly_chosen
@@ -107,7 +107,7 @@ def write_plan(
 
 
 def store_page(state: RunState, page: Page, stored: set[str]) -> str:
-    sha256 = state.put_blob(canonical(page.cases))
+    sha256 = state.put_blob(page.to_bytes())
     if sha256 not in stored:
         bases = {each["sha256"]: case["case_sha256"] for case in page.cases for each in case["prompts"]}
         state.put_blobs(page.blobs, bases | page.bases)
