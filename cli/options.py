@@ -57,7 +57,7 @@ Until = Annotated[
 ]
 Name = Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")]
 Budget = Annotated[str | None, typer.Option(metavar="USD", help="The cap for the whole run, resumes included.")]
-Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="A pilot: N cases, spread evenly over the file.")]
+Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="A pilot: N cases, drawn from all over the file.")]
 
 
 def grid_flags(models: list[str] | None, settings: list[str] | None) -> list[str]:

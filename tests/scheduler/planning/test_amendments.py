@@ -4,6 +4,7 @@ from decimal import Decimal
 import pytest
 
 import gridledger
+from gridledger.scheduler.planning import pilot
 from gridledger.simulator.server import Simulator
 from support.project import Project, model
 from support.simulator import served_twice
@@ -117,17 +118,30 @@ def test_a_retired_model_keeps_its_rows_and_money_and_lets_the_run_end(project, 
     assert gridledger.verify()
 
 
-def test_a_pilot_is_spread_evenly_projected_and_widened_only_by_run(project, sim):
+def test_a_pilot_is_spread_over_the_file_projected_and_widened_only_by_run(project, sim):
     sim.configure({"default": {"reply": {"text": "OK", "cost": "0.0001"}}})
     project.write_grid(sim, 20)
-    pilot = project.cli("run", "grid.yaml", "--limit", "4")
-    assert sorted(call.prompt for call in sim.calls) == sorted(f"question {n}" for n in (1, 6, 11, 16))
-    assert "about US$ 0.002" in pilot.stderr and "gridledger run grid.yaml --name grid" in pilot.stderr
+    piloted = project.cli("run", "grid.yaml", "--limit", "4")
+    places = sorted(int(call.prompt.split()[1]) - 1 for call in sim.calls)
+    assert [place // 5 for place in places] == [0, 1, 2, 3]
+    assert len({place % 5 for place in places}) >= 3  # even steps would meet one kind of case in a file of five kinds
+    assert "about US$ 0.002" in piloted.stderr and "gridledger run grid.yaml --name grid" in piloted.stderr
     resumed = gridledger.resume()
     assert (resumed["new_calls"], resumed["jobs"]["total"], resumed["pilot"]) == (0, 20, {"cases": 4, "of": 20})
     report = run()
     assert (report["new_calls"], report["pilot"]) == (16, None)
     assert not served_twice(sim.calls)
+
+
+def test_a_pilot_that_a_release_spread_evenly_keeps_its_cases(project, sim, monkeypatch):
+    project.write_grid(sim, 20)
+    with monkeypatch.context() as release:
+        release.setattr(pilot, "_drawn", lambda indexes, count: indexes[::5][:count])
+        first = run(limit=4)
+    assert sorted(call.prompt for call in sim.calls) == sorted(f"question {n}" for n in (1, 6, 11, 16))
+    assert run(limit=4)["checkpoint"] == first["checkpoint"]
+    wider = run(limit=7)
+    assert (wider["new_calls"], wider["jobs"]["outcomes"]["answered"]) == (3, 7) and gridledger.verify()
 
 
 def test_reuse_pays_only_for_requests_that_differ(project, sim):
