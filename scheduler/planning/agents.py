@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from itertools import count
 
@@ -14,6 +14,7 @@ from ...ledger.job_numbers import FIRST_ALSO
 from ...ledger.plan_format import PlannedModel
 from ...ledger.run_state import RunState
 from ...ledger.states import Role
+from ...worker.providers.reservation import reservation_terms
 from .pricing import Priced, as_frozen, planned_lane
 
 
@@ -34,6 +35,19 @@ def with_command_checked(model: GridModel, env: Mapping[str, str], frozen: Model
             where += f". Write ./{program}, or put its interpreter before it"
         raise error_at(model.place, f"the agent's program, {quoted(program)}, {where}.")
     return spec
+
+
+def why_no_call_fits(spec: ModelSpec, also: Iterable[ModelSpec]) -> str | None:
+    """If it is certain: the program may ask for fewer tokens than its entry allows, and of its cheapest model."""
+    if not spec.agent or spec.agent.max_usd is None or spec.retired:
+        return None
+    least = min(reservation_terms(each.model_copy(update={"max_tokens": 1}))[0] for each in (spec, *also))
+    if least <= to_pico(spec.agent.max_usd):
+        return None
+    return (
+        f"the agent's max_usd of {spec.agent.max_usd:f} is too small for any call of {spec.name}, so every job would "
+        f"score 0. Raise it: one call at its max_tokens reserves over US$ {usd_text(reservation_terms(spec)[0])}."
+    )
 
 
 def plan_also(state: RunState, also: list[Priced]) -> list[PlannedModel]:
@@ -58,7 +72,7 @@ def agent_warnings(spec: ModelSpec, first_call_pico: int) -> Iterator[str]:
     elif first_call_pico > to_pico(agent.max_usd):
         yield (
             f"One call of {spec.name} can reserve US$ {rounded_up(usd_text(first_call_pico))}, more than the agent's "
-            f"max_usd of {Decimal(agent.max_usd):f}, which would end each job as truncated. Raise it, or lower "
+            f"max_usd of {Decimal(agent.max_usd):f}, and such a call is not made. Raise it, or lower "
             "max_tokens, here or in the program."
         )
     for each in spec.with_also:

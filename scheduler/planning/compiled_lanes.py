@@ -14,6 +14,7 @@ from ...config.providers.structured_verdicts import takes_verdict_schema
 from ...config.specs import JUDGE_PREFIX, USER_PREFIX, ModelSpec, ToolSpec
 from ...worker.providers.request_body import check_model
 from ...worker.tools.runner import ToolRunner
+from .agents import why_no_call_fits
 from .earlier_run import EarlierRun
 from .pricing import Priced, filled_in, why_unusable
 from .user_code import prepared, with_declarations
@@ -58,11 +59,18 @@ class CompiledLanes:
             self.models = [self._check_model(entry, env, frozen, runner, problems) for entry in grid.models if asks]
             self._check_states(problems)
         self.also = self._check_also(env, frozen, problems)
+        for model in self.models:
+            is_as_run = (old := earlier.models.get(model.spec.name)) and old.agent == model.spec.agent
+            if not is_as_run and (why := why_no_call_fits(model.spec, (each.spec for each in self.also_of(model)))):
+                problems.add(model.place, why)
         self.users: list[CompiledModel] = []
         for entry, model in zip(grid.models, self.models, strict=False):
             self._check_user(entry, model, env, frozen, problems)
         self.judges: list[CompiledModel] = []
         self.judges_of: dict[str, list[int]] = {}  # by view: which of them, as its graders number them
+
+    def also_of(self, model: CompiledModel) -> list[CompiledModel]:
+        return [each for each in self.also if each.spec.name in {other.name for other in model.spec.with_also[1:]}]
 
     def _gets_vars(self, entry: GridModel) -> bool:
         old = self._earlier.models.get(entry.spec.name)

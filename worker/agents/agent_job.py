@@ -23,7 +23,8 @@ from ...common.usd import usd_text
 from ...config.specs import Api, ModelSpec
 from ...ledger.chain import digest, storable
 from ...ledger.job_numbers import repeat_of
-from ...ledger.receipt import FAILURES, STEP_ANSWERS, Result
+from ...ledger.lane_counts import count_jobs
+from ...ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, Result
 from ...ledger.run_state import RunState
 from ...ledger.states import Role
 from ...ledger.storage.row_io import new_row
@@ -364,7 +365,12 @@ class AgentJob:
                 return self._request(asked, request.call.step)
             elif reason == "max_usd" and not may_pass:
                 cap = f"the agent's max_usd of US$ {self._agent.max_usd}"
-                self._end(Exit(Result.TRUNCATED, f"its next call could cost US$ {usd_text(pico)}, and so pass {cap}"))
+                why = f"its next call could cost US$ {usd_text(pico)}, and so pass {cap}"
+                if self._worker.read(self._run, partial(_has_made_no_call, self._job), self._job):
+                    fix = "Raise `max_usd` or lower `max_tokens`, and run the grid again."
+                    self._end(Exit(Result.INTERRUPTED, why, fix))
+                else:
+                    self._end(Exit(Result.TRUNCATED, why))
             elif reason == "budget" and not may_pass:
                 short_of = request.call.input_bound, pico
                 self._end(Exit(Result.INTERRUPTED, "no money is left for its next call", short_of=short_of))
@@ -385,6 +391,13 @@ def _blocked(request: Request, state: RunState) -> _Blocked:
         is_any_open = state.live_calls() > state.running_agents() or bool(state.cap and state.cap.returning_pico)
         may_pass = is_any_open and pico <= state.money_in_hand()
     return _Blocked(reason, may_pass, state.ready_at(lane) - state.now, pico)
+
+
+def _has_made_no_call(job: int, state: RunState) -> bool:
+    """In any job. A `max_usd` that lets none be made would score them all 0, and can still be corrected."""
+    own = state.lane(job)
+    has_calls = any(lane.replies or lane.open for lane in (own, *state.also_lanes(own).values()))
+    return not (has_calls or count_jobs(own, ANSWERS))
 
 
 def _with_beta(headers: dict[str, str], beta: str | None) -> dict[str, str]:

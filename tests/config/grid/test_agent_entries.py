@@ -90,3 +90,11 @@ def test_plan_says_what_it_cannot_know(tmp_path):
     assert planned(max_calls=2, also={"x": {"model": "lab/x", "price": {"input": 10, "output": 20}}})[0] > 10 * few
     assert planned(max_usd=0.5)[0] == 0.5 and "is no bound" not in planned(max_usd=0.5)[1]
     assert "more than the agent's max_usd" in planned(max_usd=0.001)[1]
+
+
+def test_a_max_usd_that_no_call_can_fit_is_refused():
+    with pytest.raises(InputError, match=r"max_usd of 0\.0001 is too small for any call of lab/m.*Raise it"):
+        compiled(grid({"max_usd": 0.0001}))
+    compiled(grid({"max_usd": 0.001}))  # the program may ask for few tokens
+    compiled(grid({"max_usd": 0.0001, "also": {"x": {"model": "lab/x", "price": {"input": 0, "output": 0}}}}))
+    compiled(grid({"max_usd": 0.0001}, retired=True))

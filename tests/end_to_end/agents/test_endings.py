@@ -238,3 +238,17 @@ def test_until_stops_launching_the_agent_of_a_model_that_is_beaten(project, sim)
     assert (report["state"], report["decision"]["winner"]) == ("complete", "a")
     assert 400 - report["decision"]["skipped"] == len(project.entries("launch")) == len(sim.calls) < 150
     assert project.json("verify")["ok"]
+
+
+def test_a_max_usd_that_the_first_request_passes_parks_the_model_and_scores_no_job(project, sim):
+    def write(max_usd):
+        agent = write_agent(project, "print(ask('hello'))", max_usd=max_usd)
+        project.write_grid(sim, 2, models=[model(max_tokens=1000, agent=agent)])
+
+    write(0.001)
+    stopped = project.cli("run", "grid.yaml", expect=3)
+    assert "Raise `max_usd` or lower `max_tokens`" in stopped.stderr + stopped.stdout
+    assert [row["outcome"] for row in rows(project)] == ["pending"] * 2 and not sim.calls
+    write(0.01)
+    assert project.json("run", "grid.yaml")["jobs"]["outcomes"] == {"answered": 2}
+    project.cli("verify")
