@@ -412,8 +412,8 @@ class BaselineModel(TypedDict):
     worse: list[str]  # cases with a worse answer, the worst first
     failed: list[str]  # cases with a failed call, which scores 0 and is no answer
     failed_in_baseline: int
-    wins_by_default: int  # cases with a pairwise one, which scores 0 here
-    answered_difference: float | None  # without the cases that have a failed call, or such a win, in either run
+    wins_by_default: int  # cases with a pairwise one. Those that have one in either run are not paired
+    answered_difference: float | None  # without the cases that have a failed call in either run
     answered_interval: list[float] | None
 
 

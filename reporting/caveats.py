@@ -12,7 +12,7 @@ from ..config.grid.aggregates import MAJORITY
 from ..result_types import Model, ModelFacts, Notice, Report
 from .near_misses.notice import near_miss_notices
 from .render.decision_text import decision_notices
-from .render.number_text import listed, score
+from .render.number_text import is_in_brackets, listed, score
 from .status.warnings import cut_off_text
 from .totals.agent_use import agent_notices
 from .totals.reviews import review_notices
@@ -63,7 +63,8 @@ def _called(report: Report) -> list[ModelFacts]:
 def _run(report: Report) -> Notices:
     jobs, outside = report["jobs"], sum(model["outside_pilot"] for model in report["models"])
     left = jobs["outcomes"].get("pending", 0) + jobs["outcomes"].get("in_flight", 0) - outside
-    brackets = " A score in brackets covers only the jobs scored so far." if report["views"] else ""
+    has_brackets = any(is_in_brackets(model) for view in report["views"] for model in view["models"])
+    brackets = " A score in brackets covers only the jobs scored so far." if has_brackets else ""
     if report["simulated"]:
         yield "simulated", "These answers and costs come from a simulator. They say nothing about any real model."
     if cut_off := report["cut_off"]:
@@ -72,8 +73,7 @@ def _run(report: Report) -> Notices:
         called = (model for model in report["models"] if model["model"])
         most = max((model["jobs"] - model["outside_pilot"] for model in called), default=0)
         more = " Answers from before it count too." if most > pilot["cases"] * report["repeats"] else ""
-        is_uneven = any(m["outside_pilot"] and not m["covers_pilot"] for v in report["views"][:1] for m in v["models"])
-        more += brackets if is_uneven and not left else ""
+        more += "" if left else brackets
         yield "pilot", f"A pilot: {pilot['cases']:,} of the {pilot['of']:,} cases were chosen.{more}"
     if left:
         what, midway = ("final reply", f", {jobs['midway']:,} of them midway") if jobs["midway"] else ("reply", "")

@@ -15,8 +15,7 @@ from ..ledger.receipt import FAILURES
 from ..ledger.run_state import RunState
 from ..ledger.states import SKIPPED
 from ..ledger.storage.database import Database
-from ..ledger.storage.row_io import new_row
-from ..ledger.tables import GradeRow, Lane, ViewRow
+from ..ledger.tables import Lane, ViewRow
 from ..result_types import Baseline, BaselineModel
 from .build import build_report, only_view
 from .find_by_name import Side, find_aggregate, find_side, find_view
@@ -92,7 +91,6 @@ def compare_models(
 
 
 _ONE_REVIEWED = "Only this run has reviewers' scores in place of its grader's."
-_NO_WIN = new_row(GradeRow, score=0.0, valid=True, reason="")
 
 
 class Change(NamedTuple):
@@ -109,10 +107,8 @@ class _Repeats:
 
     def __init__(self, state: RunState, view: ViewRow, records: list[JobRecord]) -> None:
         self.first = records[0].job
-        scores = [score_job(state, each, view) for each in records]
-        # Counted as wins, an outage of the rival would hide a drop. So they count as a failed call does.
-        self.scores = [_NO_WIN if state.is_win_by_default(view, each) else each for each in scores]
-        self.has_win_by_default = any(each is _NO_WIN for each in self.scores)
+        self.scores = [score_job(state, each, view) for each in records]
+        self.has_win_by_default = any(state.is_win_by_default(view, each) for each in self.scores)
         self.is_outside_pilot = is_outside_pilot(self.first)
         self.is_skipped = any(each.job.outcome == SKIPPED for each in records)
         self.is_unscored = not self.is_outside_pilot and any(each.score is None for each in self.scores)
@@ -147,17 +143,20 @@ class _ModelChange:
             self._unscored_before += old.is_unscored
         if not values:
             return None
+        # It says nothing of the answer: as a win it would hide a drop, and as a loss it would make one up.
+        if new.has_win_by_default or old.has_win_by_default:
+            self._by_default += new.has_win_by_default
+            self.by_default_in_either += 1
+            return None
         groups = self._aggregate.groups(case)
         gap = self._every.add(case.unit, *values, groups)
-        self._by_default += new.has_win_by_default
-        self.by_default_in_either += (by_default := new.has_win_by_default or old.has_win_by_default)
-        if not (new.has_failed or old.has_failed or by_default):
+        if not (new.has_failed or old.has_failed):
             self._answered.add(case.unit, *values, groups)
         self._failed_before += old.has_failed
         self._failed_only_before += old.has_failed and not new.has_failed
         if new.has_failed:
             self._failed.append(case.row.id)
-        elif gap < 0 and not new.has_win_by_default:
+        elif gap < 0:
             self._worse.append((gap, case.row.number, case.row.id))
         return gap
 
@@ -168,7 +167,8 @@ class _ModelChange:
         if self._skipped or self._skipped_before:  # an interval does not hold where the scores set the end
             bounds, answered = None, (answered[0], None)
         paired, unjudged = every.differences.count, self.by_default_in_either
-        are_few, had_outage = paired + self._skipped < LEAST_OF_BASELINE * cases, self._failed_only_before > paired / 2
+        are_few = paired + unjudged + self._skipped < LEAST_OF_BASELINE * cases
+        had_outage = self._failed_only_before > paired / 2
         reasons = {
             NO_SUCH_MODEL: not is_present,
             unlike: unlike,
@@ -178,7 +178,7 @@ class _ModelChange:
             f"the baseline has no score on {counted(self._unscored_before, 'case')}": self._unscored_before,
             f"only {paired:,} of the baseline's {counted(cases, 'case')} have a score in both runs": are_few,
             f"the baseline's calls failed in {counted(self._failed_before, 'case')}": had_outage,
-            f"{counted(unjudged, 'case')} had a win by default in one run or both": unjudged > paired / 2,
+            f"{counted(unjudged, 'case')} had a win by default in one run or both": unjudged > paired,
         }
         if self._standing:  # the decision has allowed for every score that is missing
             reasons = {unlike: unlike}
@@ -302,7 +302,7 @@ def _other_models(
     if reworded := [f"{name}: {each.other_prompts:,}" for name, each in changes.items() if each.other_prompts]:
         yield f"The prompts differ in some cases ({listed(reworded)})."
     if unjudged := [f"{name}: {n:,}" for name, each in changes.items() if (n := each.by_default_in_either)]:
-        yield f"Some cases have a win by default, which counts as a loss here, in either run ({listed(unjudged)})."
+        yield f"Cases with a win by default in either run are left out, as no judge saw the answer ({listed(unjudged)})."
     for lane, old_lane in pairs:
         new, was = state.model(lane).request_settings(), old.model(old_lane).request_settings()
         if other := [key for key in new | was if new.get(key) != was.get(key)]:

@@ -73,9 +73,21 @@ def _under(report: Report, least: float, aggregate: str | None) -> Iterator[str]
             yield f"{model['name']} has no score"
         elif score < least:
             yield f"{model['name']} scores {score}" + (" in this pilot" if model["outside_pilot"] else "")
-        elif (wins := model["wins_by_default"]) and (aggregate or tidy(score - wins / model["scored"]) < least):
-            # What they add to a mean is known, but not what they add to another aggregate.
-            yield f"{model['name']} scores {score} with {counted(wins, 'win')} by default, which no gate counts"
+        elif (wins := model["wins_by_default"]) and (why := _without_wins(score, wins, model, least, aggregate)):
+            yield f"{model['name']} scores {score} with {counted(wins, 'win')} by default, {why}"
+
+
+def _without_wins(score: float, wins: int, model: ModelScores, least: float, aggregate: str | None) -> str | None:
+    """A win by default says nothing of the answer, so the model's other scores must pass too."""
+    others = model["scored"] - wins
+    total = score * model["scored"] - wins
+    if aggregate:
+        return f"and what they add to {aggregate} is not known"
+    if tidy(total / model["scored"]) >= least:  # however a judge would have decided them
+        return None
+    if wins > others:
+        return "which are most of its scores"
+    return f"and {rest} without them" if (rest := tidy(total / others)) < least else None
 
 
 def _score(report: Report, model: ModelScores, aggregate: str | None) -> float | None:
@@ -128,13 +140,11 @@ def _fell(gap: float | None, bounds: list[float] | None, most: float) -> bool:
 
 
 def _outage(report: Report, model: BaselineModel, most: float) -> str:
-    wins = model["wins_by_default"]
-    by_default = f", as its wins by default in {counted(wins, 'case')} count as losses" if wins else ""
     if not model["failed"]:
-        return by_default
+        return ""
     outcomes = ",".join(each for each in report["jobs"]["outcomes"] if each in FAILURES)
     also = _fell(model["answered_difference"], model["answered_interval"], most)
-    return f"{by_default}, with failed calls in {counted(len(model['failed']), 'case')}: " + (
+    return f", with failed calls in {counted(len(model['failed']), 'case')}: " + (
         "its answers fell too"
         if also
         else f"without those it would pass, and `resume --reask {outcomes}` sends them again"

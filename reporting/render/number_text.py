@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...common.display_text import counted
-from ...result_types import Mean
+from ...result_types import Mean, Scores
 
 NOTHING = "-"
 _LONGEST_REASON = 1000  # as grading/grader_child.py has it
@@ -90,6 +90,10 @@ def so_far(text: str, *cells: Mapping[str, Any]) -> str:
     """A figure over only some of the jobs stands in brackets, unless those are all of a pilot's."""
     is_whole = all(cell["mean_score"] is not None or cell.get("covers_pilot") for cell in cells)
     return text if is_whole else f"({text})"
+
+
+def is_in_brackets(cell: Scores) -> bool:
+    return cell["partial_mean_score"] is not None and not cell["covers_pilot"]
 
 
 def mean(cell: Mean) -> str:

@@ -10,7 +10,7 @@ from ...common.display_text import printable
 from ...result_types import ModelScores, Report, View
 from ..export import Sheet
 from .comparison_tables import aggregate_text
-from .number_text import mean, shown_name
+from .number_text import is_in_brackets, mean, shown_name
 from .report_tables import cost_text, interval_text, ranked
 
 _SPECIAL = re.compile(r"[\\&%$#_{}~^<>|\[\]*\"`]|-(?=-)")
@@ -74,7 +74,7 @@ def _notes(report: Report, view: View) -> list[str]:
         "Simulated: these figures say nothing about any real model.": report["simulated"],
         "The grader dates from after the first answer.": view["post_hoc"],
         **{notice["text"]: True for notice in report["notices"] if notice["kind"] == "pilot"},
-        _PARTIAL: any(m["partial_mean_score"] is not None and not m["covers_pilot"] for m in view["models"]),
+        _PARTIAL: any(map(is_in_brackets, view["models"])),
         "Stopped early: a mean in brackets is biased, and no ranking.": "skipped" in report["jobs"]["outcomes"],
         _PROVISIONAL: any(model["provisional"] for model in view["models"]),
     }

@@ -43,7 +43,8 @@ class ErrorAccumulator:
 
 
 class WarningAccumulator:
-    def __init__(self, model: ModelSpec) -> None:
+    def __init__(self, model: ModelSpec, parked: str | None) -> None:
+        self._parked = parked
         self._max_tokens = model.max_tokens
         self._sends_only_text = not model.image_tokens  # an image is sized at its ceiling, and billed at far less
         self._at_cap = self._short_input = self._scrubbed = 0
@@ -68,7 +69,9 @@ class WarningAccumulator:
             self._short_input += self._sends_only_text and _looks_cut(prompt_bytes, last.input_tokens)
             self._scrubbed += scrubbed
         elif last.error and last.result != Result.RATE_LIMITED:
-            self._errors.add(last.status, last.error)
+            # An agent that was only stopped starts again. One that could not go on has parked its model.
+            if last.result != Result.INTERRUPTED or last.error == self._parked:
+                self._errors.add(last.status, last.error)
 
     def summary(self) -> CallWarnings:
         commonest = self._errors.commonest()

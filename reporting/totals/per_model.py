@@ -88,7 +88,7 @@ class RunTotals:
         aggregates = [*map(Aggregate, plan.get("aggregate", ()))]
         self.models = {number: ModelAccumulator(len(views), aggregates) for number in state.tested}
         self.by_case = [CaseScores(state.tested) for _ in views]
-        self.warnings = {number: WarningAccumulator(state.model(lane)) for number, lane in state.lanes.items()}
+        self.warnings = {n: WarningAccumulator(state.model(lane), lane.parked) for n, lane in state.lanes.items()}
         self.agreement = AgreementAccumulator(state.views)
         self.reviews = ReviewAccumulator(state)
         self.classification = [ClassificationAccumulator(state, view) for view in views]

@@ -40,6 +40,15 @@ def test_a_finished_pilot_reads_as_finished_until_its_models_differ_in_their_cas
     assert not scores(mixed)["b"]["covers_pilot"] and "in brackets" in notices(mixed)["pilot"]
 
 
+def test_brackets_are_explained_only_where_a_score_is_in_them(project, sim):
+    sim.configure({"default": {"reply": {"fault": "empty"}}})
+    project.write_grid(sim, 4, on_failure="withhold")
+    project.cli("submit", "grid.yaml", "--limit", 2)
+    assert "brackets" not in notices(project.json("report"))["incomplete"]
+    withheld = project.json("run", "grid.yaml", "--limit", 2)
+    assert scores(withheld)["a"]["withheld"] and "brackets" not in notices(withheld)["pilot"]
+
+
 def test_a_run_that_has_asked_nothing_still_has_every_row(project, sim):
     project.write_grid(
         sim, 2, budget=0, models=[model(), model("b")], repeats=2, breakdown=["served_by"], cluster_by="input"

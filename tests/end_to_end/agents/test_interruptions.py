@@ -131,7 +131,7 @@ def test_ctrl_c_waits_for_the_open_call_and_a_second_ends_a_program_that_hangs(p
     sim.release()
     wait_until(lambda: project.entries("exit"))
     os.killpg(running.pid, signal.SIGINT)
-    project.finish(running, expect=130)
+    assert "common error" not in project.finish(running, expect=130).stdout
     assert is_gone(hanging) and asked(sim) == {"asks 1": 1, "hangs 1": 1}
     assert [(row["outcome"], row["scores"]["exact"]) for row in rows(project)] == [("pending", None)] * 2
 

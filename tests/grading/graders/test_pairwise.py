@@ -134,24 +134,29 @@ def test_a_race_takes_no_win_over_a_failed_call_for_evidence(played):
 
 
 @pytest.mark.parametrize("grader", [PAIRWISE, {"type": "mean", "of": [PAIRWISE]}])
-def test_no_gate_counts_a_win_by_default(played, tmp_path, sandbox, grader):
-    """`new` has become worse in just the cases where `old` has no answer."""
+def test_a_win_by_default_neither_hides_a_drop_nor_makes_one_up(played, tmp_path, sandbox, grader):
     played.plan([grader], {"new": ["good"] * 12, "old": ["fine"] * 12}).play(by_quality)
-    said = {"new": ["bad"] * 6 + ["good"] * 6, "old": [FAILS, "", "<think>hm"] * 2 + ["fine"] * 6}
-    with Ledger(db := f"sqlite:///{tmp_path}/later.db", create=True) as ledger:
-        later = Played(ledger, db, sandbox).plan([grader], said).play(by_quality)
-        report = later.report()
-        with played.ledger.read("run") as before, ledger.read("run") as state:
-            report["baseline"] = against_baseline(state, before, state.views[0], MEAN)
-        later.said["old"] += [FAILS]
-        later.plan([grader], said | {"new": [*said["new"], "bad"]}).play(by_quality)
-        with ledger.read("run") as state:
-            mostly_out = against_baseline(state, state, state.views[0], MEAN)["models"][0]
+    outage = [FAILS, "", "<think>hm"] * 2
 
-    assert report["views"][0]["models"][0]["mean_score"] == 1
-    assert "wins_by_default" in [each["kind"] for each in report["notices"]]
-    assert "new scores 1.0 with 6 wins by default" in Gates(fail_under=0.51).failures(report)[0]
-    assert not Gates(fail_under=0.5).failures(report)
-    (failure,) = Gates(fail_on_drop=0.1, baseline="run").failures(report)
-    assert "new fell by 0.5" in failure and "wins by default in 6 cases count as losses" in failure
-    assert "7 cases had a win by default" in mostly_out["not_comparable"]
+    def later(name, new, old):
+        with Ledger(db := f"sqlite:///{tmp_path}/{name}.db", create=True) as ledger:
+            report = Played(ledger, db, sandbox).plan([grader], {"new": new, "old": old}).play(by_quality).report()
+            with played.ledger.read("run") as before, ledger.read("run") as state:
+                backwards = against_baseline(before, state, before.views[0], MEAN)["models"][0]
+                return report | {"baseline": against_baseline(state, before, state.views[0], MEAN)}, backwards
+
+    same, backwards = later("same", ["good"] * 12, outage + ["fine"] * 6)
+    assert same["views"][0]["models"][0]["mean_score"] == same["baseline"]["models"][0]["score"] == 1
+    assert "wins_by_default" in [each["kind"] for each in same["notices"]]
+    assert not Gates(fail_under=1, fail_on_drop=0, baseline="run").failures(same)
+    assert (backwards["paired"], backwards["difference"]) == (6, 0)
+
+    worse, _ = later("worse", ["bad"] * 12, outage + ["fine"] * 6)
+    under, drop = Gates(fail_under=0.7, fail_on_drop=0.3, baseline="run").failures(worse)
+    assert "new scores 0.75 with 6 wins by default, and 0.5 without them" in under and "new fell by 0.5" in drop
+    assert not Gates(fail_under=0.5).failures(worse)
+
+    mostly_out, _ = later("out", ["good"] * 12, [*outage, FAILS] + ["fine"] * 5)
+    under, drop = Gates(fail_under=0.5, fail_on_drop=0.3, baseline="run").failures(mostly_out)
+    assert "which are most of its scores" in under and "7 cases had a win by default" in drop
+    assert not Gates(fail_under=0.4).failures(mostly_out)
