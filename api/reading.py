@@ -44,7 +44,10 @@ def report(
     url, options = database_url(db), ReportOptions(view, cases, (), aggregate, target_text(baseline))
     gates = Gates(fail_under, fail_on_drop, aggregate, options.baseline)
     with read_source(url, target_text(name)) as (ledger, state):
-        return gates.enforce(shown_as_a_table(gather(url, ledger.database, state, options)))
+        found = gather(url, ledger.database, state, options)
+    for row in found.get("cases", {}).get("rows", ()):  # they share these, and a caller may change one
+        row |= {"scores": dict(row["scores"]), "outcomes": dict(row["outcomes"])}
+    return gates.enforce(shown_as_a_table(found))
 
 
 @in_keywords

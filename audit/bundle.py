@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ..ledger.queries.job_records import all_lines, all_views
 from ..ledger.run_state import RunState
 from ..ledger.storage.deltas import Splice, Stored, rebuilt, spliced
 from ..ledger.storage.row_io import chunks
+from ..ledger.storage.scratch_index import ScratchIndex
 from ..ledger.store import Ledger
 from .blobs import named_with_bases
 from .bundle_files import (
@@ -56,7 +57,7 @@ def write_bundle(state: RunState, out: Path, extras: Mapping[str, bytes]) -> Non
     """`extras` are further files, by name."""
     files = {name: state.blob(sha256) for name, sha256 in _copies(state).items()}
     files[CHECKPOINT] = f"{Checkpoint.of(state.run)}\n".encode()
-    with writing(out) as writer:
+    with writing(out) as writer, closing(ScratchIndex()) as written:
         for name, data in {**extras, **files}.items():
             with writer.open(name) as file:
                 file.write(data)
@@ -64,17 +65,20 @@ def write_bundle(state: RunState, out: Path, extras: Mapping[str, bytes]) -> Non
             chain.writelines(b"\n".join(lines) + b"\n" for lines in chunks(all_lines(state)))
         for group in chunks(named_with_bases(state), _BLOBS_AT_ONCE):
             for some in chunks(group, _DELTAS_AT_ONCE) if any(base for _, base in group) else [group]:
-                _write_blobs(state, writer, some)
+                _write_blobs(state, writer, written, some)
 
 
-def _write_blobs(state: RunState, writer: FolderWriter | ZipWriter, named: list[tuple[str, str | None]]) -> None:
+def _write_blobs(
+    state: RunState, writer: FolderWriter | ZipWriter, written: ScratchIndex, named: list[tuple[str, str | None]]
+) -> None:
     """In the order given, so that a base is always older than its delta."""
     bases: dict[str, str | None] = {}
     for sha256, base in named:
         if not SHA256.fullmatch(sha256):  # it is about to name a file
             raise Broken(f"the blob {sha256!r}", "its name is not a hash")
-        if not (sha256 in bases or writer.has(f"{BLOBS}/{sha256}") or writer.has(f"{DELTAS}/{sha256}")):
+        if not (sha256 in bases or sha256 in written):
             bases[sha256] = base
+    written.add((sha256, None) for sha256 in bases)
     blobs = state.read_blobs([*bases, *bases.values()])
     for sha256, base in bases.items():
         splice = spliced(blobs[sha256], blobs[base]) if base and base != sha256 else None

@@ -1,6 +1,7 @@
 """Where a bundle's files are: a folder, or one zip. What is read is untrusted, and is never unpacked to disk."""
 
 import os
+import pickle
 import shutil
 import stat
 import tempfile
@@ -9,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, cast
 
 from ..common.errors import InputError
 from .replay import Broken
@@ -31,9 +32,6 @@ class FolderWriter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def has(self, name: str) -> bool:
-        return os.path.exists(f"{self._folder}/{name}")
-
     def open(self, name: str) -> IO[bytes]:
         try:
             return open(f"{self._folder}/{name}", "wb")
@@ -42,14 +40,31 @@ class FolderWriter:
             return self.open(name)
 
 
-class ZipWriter:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+class _Directory:
+    """Keeps a zip's directory in a file until it is written. `zipfile` would hold half a kilobyte for each blob."""
 
-    def has(self, name: str) -> bool:
-        return name in self._archive.NameToInfo
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._count = file, 0
+
+    def append(self, info: zipfile.ZipInfo) -> None:
+        pickle.dump(info, self._file)
+        self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[zipfile.ZipInfo]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._count))
+
+
+class ZipWriter:
+    def __init__(self, archive: zipfile.ZipFile, scratch: IO[bytes]) -> None:
+        self._archive = archive
+        archive.filelist = cast(Any, _Directory(scratch))
 
     def open(self, name: str) -> IO[bytes]:
+        self._archive.NameToInfo.clear()
         info = zipfile.ZipInfo(name)
         info.compress_type, info.external_attr = zipfile.ZIP_DEFLATED, (stat.S_IFREG | 0o644) << 16
         return self._archive.open(info, "w", force_zip64=name == CHAIN)
@@ -66,8 +81,8 @@ def writing(out: Path) -> Iterator[FolderWriter | ZipWriter]:
         with tempfile.TemporaryDirectory(prefix=".bundle-", dir=out.parent) as scratch:
             compiled = Path(scratch, "bundle")
             if is_zip(out):
-                with zipfile.ZipFile(compiled, "w") as archive:
-                    yield ZipWriter(archive)
+                with tempfile.TemporaryFile(dir=scratch) as directory, zipfile.ZipFile(compiled, "w") as archive:
+                    yield ZipWriter(archive, directory)
             else:
                 yield FolderWriter(compiled)
             if out.is_dir():  # empty, and perhaps someone's working folder

@@ -302,7 +302,7 @@ def _other_models(
     if reworded := [f"{name}: {each.other_prompts:,}" for name, each in changes.items() if each.other_prompts]:
         yield f"The prompts differ in some cases ({listed(reworded)})."
     if unjudged := [f"{name}: {n:,}" for name, each in changes.items() if (n := each.by_default_in_either)]:
-        yield f"Cases with a win by default in either run are left out, as no judge saw the answer ({listed(unjudged)})."
+        yield f"Cases with a win by default in either run had no judge, and are left out ({listed(unjudged)})."
     for lane, old_lane in pairs:
         new, was = state.model(lane).request_settings(), old.model(old_lane).request_settings()
         if other := [key for key in new | was if new.get(key) != was.get(key)]:

@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -32,6 +33,7 @@ from .totals.case_walk import CaseJobs
 from .totals.grader_metrics import members_in
 
 _MOST_ANSWERS = 500
+_MOST_SHARED = 4096
 _MOST_IMAGE_BYTES = 20 * 2**20
 _LONGEST_TEXT = 2000  # characters
 _NO_QUESTION = ("assistant", CASE_ROLE, REQUEST_ROLE, *SETTING_ROLES)
@@ -52,21 +54,15 @@ def gather(db: str, database: Database, state: RunState, options: ReportOptions)
             raise no_such(state, "breakdown by", field, state.plan()["breakdown"])
     is_scored = options.cases or options.view is not None or options.baseline is not None
     view, aggregate = find_view(state, options.view) if is_scored else None, find_aggregate(state, options.aggregate)
-    hardest_first: list[tuple[float, int, dict[str, Any]]] = []
-
-    def add_case(case: CaseJobs) -> None:
-        if view and options.cases:
-            row = _case_row(state, view, case)
-            hardest_first.append((inf if row["mean_score"] is None else row["mean_score"], case.row.number, row))
-
-    found = build_report(database, state, split=options.split, on_case=add_case)
+    table = _CaseTable(state, view) if view and options.cases else None
+    found = build_report(database, state, split=options.split, on_case=table and table.add)
     if limits := limits_in_force(state):
         found["limits"] = limits
     if options.view is not None:
         found = only_view(found, options.view)
-    if view and options.cases:
-        models, rows = [lane.name for lane in state.tested.values()], [row for *_, row in sorted(hardest_first)]
-        found["cases"] = {"view": view.name, "models": models, "rows": rows, **_failed_answers(state, view)}
+    if view and table:
+        models = [lane.name for lane in state.tested.values()]
+        found["cases"] = {"view": view.name, "models": models, "rows": table.rows(), **_failed_answers(state, view)}
     if view and options.baseline is not None:
         with baseline_of(db, options.baseline, state) as old:
             if isinstance(old, NoBaseline):
@@ -94,14 +90,36 @@ def _mean(scores: Iterable[float | None]) -> float | None:
     return tidy(sum(known) / len(known)) if known else None
 
 
-def _case_row(state: RunState, view: ViewRow, case: CaseJobs) -> dict[str, Any]:
-    """A model's score is its mean over the repeats that have one, and its outcome is null where theirs differ."""
-    scores, outcomes = {}, {}
-    for jobs in case.by_lane().values():
-        name, distinct = jobs[0].lane.name, {each.job.outcome for each in jobs}
-        scores[name] = _mean(score_job(state, each, view).score for each in jobs)
-        outcomes[name] = distinct.pop() if len(distinct) == 1 else None
-    return {"case": case.row.id, "mean_score": _mean(scores.values()), "scores": scores, "outcomes": outcomes}
+class _CaseTable:
+    """Cases with the same scores, or the same outcomes, share one dict of them, which keeps a large table small."""
+
+    def __init__(self, state: RunState, view: ViewRow) -> None:
+        self._state, self._view = state, view
+        self._rows: dict[int, dict[str, Any]] = {}
+        self._by_model = lru_cache(_MOST_SHARED)(partial(_by_name, [lane.name for lane in state.tested.values()]))
+
+    def add(self, case: CaseJobs) -> None:
+        """A model's score is its mean over the repeats that have one, and its outcome is null where theirs differ."""
+        scores, outcomes = [], []
+        for jobs in case.by_lane().values():
+            distinct = {each.job.outcome for each in jobs}
+            scores.append(_mean(score_job(self._state, each, self._view).score for each in jobs))
+            outcomes.append(distinct.pop() if len(distinct) == 1 else None)
+        self._rows[case.row.number] = {
+            "case": case.row.id,
+            "mean_score": _mean(scores),
+            "scores": self._by_model(*scores),
+            "outcomes": self._by_model(*outcomes),
+        }
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The hardest first."""
+        in_order = (self._rows.pop(number) for number in sorted(self._rows))
+        return sorted(in_order, key=lambda row: inf if row["mean_score"] is None else row["mean_score"])
+
+
+def _by_name(names: list[str], *values: Any) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
 
 
 def _failed_answers(state: RunState, view: ViewRow) -> dict[str, Any]:

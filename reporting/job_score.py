@@ -74,14 +74,8 @@ def cost_of(attempts: Iterable[Attempt]) -> Cost:
         elif attempt.origin in ADOPTED and (attempt.role != Role.AGENT or attempt.continued):
             is_whole = False
             elsewhere.append(attempt.elsewhere_pico)
-    return Cost(
-        known,
-        unsettled,
-        is_whole,
-        bool(elsewhere),
-        sum(elsewhere) if elsewhere and None not in elsewhere else None,
-        declared,
-    )
+    elsewhere_pico = sum(elsewhere) if elsewhere and None not in elsewhere else None
+    return Cost(known, unsettled, is_whole, bool(elsewhere), elsewhere_pico, declared)
 
 
 def own_calls(record: JobRecord) -> list[Attempt]:
@@ -94,8 +88,8 @@ def own_calls(record: JobRecord) -> list[Attempt]:
         for name in ("input_tokens", "output_tokens", "reasoning_tokens") if program and replies else ():
             setattr(program, name, summed(replies, name))
         return [program] if program else []
-    own = (each for each in record.attempts if each.role != Role.USER)
-    return [each for each in own if each.continued or each.id == record.job.attempt]
+    last = record.job.attempt
+    return [each for each in record.attempts if (each.id == last or each.continued) and each.role != Role.USER]
 
 
 def summed(calls: Sequence[Attempt], measure: str) -> int | None:

@@ -2,16 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, make_dataclass
+from functools import cache
+from itertools import groupby, product, starmap
+from typing import Any
+
+from sqlalchemy import Select, bindparam, select
 
 from ..job_flow import Action, is_started
 from ..job_numbers import case_of, job_number, repeat_of
 from ..receipt import STEP_ANSWERS
 from ..run_state import RunState
 from ..states import Role
-from ..storage.row_io import PAGE, chunks
+from ..storage.row_io import PAGE, R, chunks, table_of
 from ..tables import Attempt, CaseRow, Entry, GradeRow, Job, Lane, Review, ViewRow
+
+_SHORTEST_RANGE = 50  # on average, that is worth a query of its own
 
 
 @dataclass(slots=True)
@@ -52,16 +58,35 @@ class JobRecord:
         return step - len({each.step for each in self.attempts if each.role == Role.USER and each.step < step})
 
 
+@cache
+def _between(model: Any, column: str) -> tuple[Select[Any], type]:
+    """With a class for its rows, which is quicker to make and to read than a namespace."""
+    table = table_of(model)
+    in_range = table.c[column].between(bindparam("first"), bindparam("last"))
+    statement = select(table).where(table.c.run_id == bindparam("run"), in_range)
+    return statement, make_dataclass(model.__name__, [*map(str, table.c.keys())], eq=False, repr=False)
+
+
+def _among(state: RunState, model: type[R], column: str, numbers: Iterable[int]) -> list[R]:
+    """A walk through a run asks for consecutive numbers, and a range is read in half the time of a list."""
+    wanted = sorted(set(numbers))
+    ranges = [[number for _, number in run] for _, run in groupby(enumerate(wanted), lambda pair: pair[1] - pair[0])]
+    if len(ranges) > 2 + len(wanted) // _SHORTEST_RANGE:
+        return state.sql.among(model, state.run.id, column, wanted)
+    statement, make = _between(model, column)
+    found = (state.sql.execute(statement, {"run": state.run.id, "first": n[0], "last": n[-1]}) for n in ranges)
+    return [row for result in found for row in starmap(make, result.fetchall())]
+
+
 def _join(state: RunState, jobs: Sequence[Job]) -> list[JobRecord]:
-    sql, run_id = state.sql, state.run.id
-    cases = sql.among(CaseRow, run_id, "number", {case_of(job.number) for job in jobs})
+    cases = _among(state, CaseRow, "number", (case_of(job.number) for job in jobs))
     case_by_number = {case.number: case for case in cases}
     tried = [job.number for job in jobs if job.attempt or job.turn]
     attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
-    for attempt in sorted(sql.among(Attempt, run_id, "job", tried), key=lambda attempt: attempt.request_seq):
+    for attempt in sorted(_among(state, Attempt, "job", tried), key=lambda attempt: attempt.request_seq):
         attempts[attempt.job].append(attempt)
     grades: defaultdict[int, dict[int, GradeRow]] = defaultdict(dict)
-    for grade in sql.among(GradeRow, run_id, "job", tried):
+    for grade in _among(state, GradeRow, "job", tried):
         grades[grade.job][grade.view] = grade
     found = {
         job.number: JobRecord(
@@ -69,13 +94,13 @@ def _join(state: RunState, jobs: Sequence[Job]) -> list[JobRecord]:
         )
         for job in jobs
     }
-    for review in sorted(sql.among(Review, run_id, "job", tried if state.reviewed else ()), key=lambda each: each.seq):
+    for review in sorted(_among(state, Review, "job", tried if state.reviewed else ()), key=lambda each: each.seq):
         found[review.job].reviews = (*found[review.job].reviews, review)
     return list(found.values())
 
 
 def records(state: RunState, numbers: Iterable[int]) -> list[JobRecord]:
-    return _join(state, sorted(state.sql.among(Job, state.run.id, "number", numbers), key=lambda job: job.number))
+    return _join(state, sorted(_among(state, Job, "number", numbers), key=lambda job: job.number))
 
 
 def pages_by_model(state: RunState) -> Iterator[list[JobRecord]]:

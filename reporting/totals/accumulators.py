@@ -50,9 +50,8 @@ class CallAccumulator:
             self.failed_pico += cost.known_pico
         self.endings[outcome, calls[-1].finish_reason if calls and outcome not in (PENDING, SKIPPED) else None] += 1
         if calls and outcome in ANSWERS:
-            values = vars(calls[0]) if len(calls) == 1 else {name: summed(calls, name) for name in _MEASURES}
             for name, counts in self.measures.items():
-                if (value := values[name]) is not None:
+                if (value := summed(calls, name)) is not None:
                     counts[value] += 1
 
     def count(self, *outcomes: str) -> int:

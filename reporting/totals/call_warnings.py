@@ -63,15 +63,18 @@ class WarningAccumulator:
             scrubbed = scrubbed or bool(call.scrubbed)
         last = calls[-1]
         if outcome in ANSWERS:
-            served = {call.served_model for call in calls if call.served_model and self._model_id}
-            self._answered_by.update(each for each in served if not is_same_model(self._model_id, each))
+            for served in {call.served_model for call in calls}:
+                if served and self._model_id and not is_same_model(self._model_id, served):
+                    self._answered_by[served] += 1
             self._at_cap += at_cap and outcome == Result.ANSWERED
             self._short_input += self._sends_only_text and _looks_cut(prompt_bytes, last.input_tokens)
             self._scrubbed += scrubbed
-        elif last.error and last.result != Result.RATE_LIMITED:
-            # An agent that was only stopped starts again. One that could not go on has parked its model.
-            if last.result != Result.INTERRUPTED or last.error == self._parked:
-                self._errors.add(last.status, last.error)
+        elif last.error and last.result != Result.RATE_LIMITED and not self._was_only_stopped(last):
+            self._errors.add(last.status, last.error)
+
+    def _was_only_stopped(self, launch: Attempt) -> bool:
+        """Such an agent starts again. One that could not go on has parked its model."""
+        return launch.result == Result.INTERRUPTED and launch.error != self._parked
 
     def summary(self) -> CallWarnings:
         commonest = self._errors.commonest()
@@ -87,11 +90,9 @@ class WarningAccumulator:
 
 def _looks_cut(prompt_bytes: int, tokens: int | None) -> bool:
     """A cut that is certain is the outcome `prompt_cut`. This one is only likely."""
-    if not tokens or prompt_bytes < _SHORTEST_JUDGED_BYTES:
+    if not tokens or prompt_bytes < _SHORTEST_JUDGED_BYTES or prompt_bytes <= tokens * _BYTES_A_TOKEN_AT_A_WINDOW:
         return False
-    return prompt_bytes > tokens * (
-        _BYTES_A_TOKEN_AT_A_WINDOW if is_at_a_window(tokens) else _BYTES_A_TOKEN_IN_ANY_LANGUAGE
-    )
+    return prompt_bytes > tokens * _BYTES_A_TOKEN_IN_ANY_LANGUAGE or is_at_a_window(tokens)
 
 
 def calls_a_tool(message: bytes | None) -> bool:

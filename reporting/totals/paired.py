@@ -41,8 +41,9 @@ class Paired:
     def add(self, unit: int, a: float, b: float, groups: Collection[str] = ()) -> float:
         """Returns the case's difference."""
         difference = tidy(a - b)
-        for sample, value in ((self.a, a), (self.b, b), (self.differences, difference)):
-            sample.add(unit, value, groups)
+        self.a.add(unit, a, groups)
+        self.b.add(unit, b, groups)
+        self.differences.add(unit, difference, groups)
         self.wins += difference > 0
         self.losses += difference < 0
         return difference
@@ -71,11 +72,13 @@ class CaseScores:
         self._numbers, self._units = array("I"), array("I")
         self._means = {lane: array("d") for lane in lanes}
 
-    def add(self, case: CaseJobs, means: dict[int, float | None]) -> None:
+    def add_case(self, case: CaseJobs) -> None:
+        """Each lane's mean must follow."""
         self._numbers.append(case.row.number)
         self._units.append(case.unit)
-        for lane, mean in means.items():
-            self._means[lane].append(nan if mean is None else mean)
+
+    def add_mean(self, lane: int, mean: float | None) -> None:
+        self._means[lane].append(nan if mean is None else mean)
 
     def on_shared_cases(self, lanes: Collection[int], first: int | None = None) -> dict[int, Sample]:
         """Over the cases that all these lanes have finished, or those among the run's `first` so many."""

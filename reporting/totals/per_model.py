@@ -136,9 +136,10 @@ class RunTotals:
 
     def _add_case(self, case: CaseJobs, scores: dict[int, list[list[GradeRow]]]) -> None:
         for index, by_case in enumerate(self.by_case):
-            of_view = {lane: [each[index] for each in repeats] for lane, repeats in scores.items()}
-            by_case.add(case, {lane: MEAN.of_case(repeats) for lane, repeats in of_view.items()})
-            for lane, repeats in of_view.items():
+            by_case.add_case(case)
+            for lane, of_lane in scores.items():
+                repeats = [each[index] for each in of_lane]
+                by_case.add_mean(lane, MEAN.of_case(repeats))
                 for accumulator in self.models[lane].views[index].aggregates.values():
                     accumulator.add(case, repeats)
 
