@@ -11,7 +11,7 @@ import yaml
 
 from gridledger.cli.main import app
 from gridledger.config.grid.schema import GridFile
-from support.manual import BLOCK, GUIDES, PAGES, page_id
+from support.manual import BLOCK, GUIDES, PAGES, REFERENCE, page_id
 from support.paths import ROOT
 
 
@@ -60,7 +60,7 @@ def test_the_generated_pages_are_current():
     assert pages and not stale, f"Run `python docs/generate.py`, and commit {stale}."
 
 
-@pytest.mark.parametrize("page", GUIDES, ids=page_id)
+@pytest.mark.parametrize("page", [*GUIDES, *REFERENCE], ids=page_id)
 def test_a_file_is_named_before_its_block_since_github_shows_no_title(page):
     text = page.read_text()
     for block in BLOCK.finditer(text):
@@ -71,11 +71,11 @@ def test_the_guides_stay_short():
     assert sum(len(page.read_text().split()) for page in GUIDES) < 18_000
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *GUIDES], ids=page_id)
+@pytest.mark.parametrize("page", [ROOT / "README.md", *GUIDES, *REFERENCE], ids=page_id)
 def test_every_part_of_a_grid_fits_the_schema(page):
     whole = {"cases": "cases.csv", "budget": 1, "models": ["sim/small"]}
     for language, file, text in BLOCK.findall(page.read_text()):
-        if language == "yaml" and not file and not text.startswith("steps:"):  # that is a workflow
+        if language == "yaml" and not file and not text.startswith(("steps:", "services:", "scrape_configs:")):
             GridFile.model_validate(whole | yaml.safe_load(text))
 
 

@@ -2,67 +2,19 @@
 
 import csv
 import json
-import os
 import re
 import runpy
-import shlex
 import shutil
-import subprocess
-import sys
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
-import yaml
 
 import gridledger
 from gridledger.grading.base import InvalidAnswer
-from support.manual import BLOCK, GUIDES, page_id
+from support.manual import BLOCK, FIRST_GUIDE, GUIDES, PRACTICE, follow, page_id, save_files, shows
 from support.paths import ROOT
 from support.results import scores
 from support.servers import Missing, skipping_if_missing
-
-DOCUMENTED_SIMULATOR = "http://127.0.0.1:8900/v1"
-PRACTICE = yaml.safe_load((ROOT / "docs/guides/practice.yaml").read_text())
-
-
-def shows(printed, shown):
-    """Whatever the spacing. An ellipsis stands for anything."""
-    parts = (re.escape(" ".join(part.split())) for part in shown.split("…"))
-    return re.search(rf"(?<!\S){'.*?'.join(parts)}(?!\S)", " ".join(printed.split()))
-
-
-def run_program(project, *command, expect=0):
-    done = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, text=True)
-    assert done.returncode == expect and "Traceback" not in done.stderr, f"{command}\n{done.stdout}\n{done.stderr}"
-    return done
-
-
-def type_in(project, line):
-    """A line that needs no shell is forked, which saves its imports."""
-    status = re.search(r"# exits with (\d+)$", line)
-    expect = int(status[1]) if status else 0
-    program, *arguments = shlex.split(line, comments=True)
-    if program == "gridledger" and not re.search(r"[$|&;<>*`]", line):
-        return project.cli(*arguments, expect=expect)
-    return run_program(project, "sh", "-ec", line, expect=expect)
-
-
-def follow(page, project, sim):
-    """Saves each block with a title, runs `sh` and `python`, and holds each `text` block to the output before it."""
-    project.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    outputs = []
-    for language, file, text in BLOCK.findall(page.read_text().replace(DOCUMENTED_SIMULATOR, sim.url)):
-        if file:
-            (project.folder / file).write_text(text)
-        elif language == "text":
-            assert shows(outputs[-1], text), f"The page shows:\n{text}\nIt printed:\n{outputs[-1]}"
-        elif language == "python":
-            outputs.append(run_program(project, sys.executable, "-c", text).stdout)
-        elif language == "sh":
-            commands = [type_in(project, line) for line in text.replace("\\\n", "").splitlines()]
-            outputs.append("".join(done.stdout + done.stderr for done in commands))
-    return "".join(outputs)
 
 
 def finished(project, run):
@@ -125,7 +77,7 @@ MORE_CHECKS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in GUIDES if page.stem != "cluster"], ids=page_id)  # it needs servers
+@pytest.mark.parametrize("page", [page for page in GUIDES if page.stem != "cluster"], ids=page_id)
 def test_the_examples_print_what_their_guide_shows(page, project, sim):
     with skipping_if_missing():
         if page.stem == "code" and not shutil.which("bwrap"):
@@ -138,6 +90,24 @@ def test_the_examples_print_what_their_guide_shows(page, project, sim):
         assert sum(Decimal(report["cost"]["known_usd"]) for report in reports) == sim.billed > 0
     if check := MORE_CHECKS.get(page.stem):
         check(project, sim, printed)
+
+
+def test_the_cluster_guide_starts_its_services_and_prints_what_it_shows(project, sim, postgres_url, redis):
+    page = ROOT / "docs/guides/cluster.md"
+    servers = {"postgresql": postgres_url, "redis": redis.url.removesuffix("0") + "2"}  # apart from other tests' queues
+    set_up = BLOCK.findall(page.read_text())[0][2]
+    project.env |= {name: servers[scheme] for name, scheme in re.findall(r"^export (\w+)=(\w+)://", set_up, re.M)}
+    project.db = postgres_url
+    sim.configure(PRACTICE)
+    save_files(FIRST_GUIDE, project, sim)
+    services = [project.start(role, is_service=True) for role in re.findall(r"gridledger (\w+) &", set_up)]
+
+    follow(page, project, sim)
+
+    assert Decimal(finished(project, "capitals")["cost"]["known_usd"]) == sim.billed and len(sim.calls) == 8
+    for service in services:
+        service.terminate()
+    assert [project.finish(service, expect=None).returncode for service in services] == [143] * 3
 
 
 def test_output_that_differs_is_noticed():
