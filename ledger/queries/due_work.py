@@ -63,7 +63,7 @@ def jobs_due(state: RunState, action: Action, lane: Lane | None = None, most: in
     """The first jobs with this next action, in one lane or in all, each with the step that it is at."""
     first, last = lane_span(lane.number) if lane else (0, lane_span(FIRST_JUDGE)[0])
     values = {"run": state.run.id, "action": str(action), "first": first, "last": last, "most": most}
-    return dict(state.sql.execute(_DUE, values).fetchall())
+    return dict(state.sql.tuples(_DUE, values))
 
 
 def jobs_with_outcome(state: RunState, lane: Lane, outcome: str, after: int) -> list[Job]:
@@ -130,7 +130,7 @@ def calls_to_make(
     most = min(most, lane.waiting)
     if state.has_steps and most and longest >= 0:
         values = {"run": state.run.id, "lane": lane.number, "most": most, "longest": longest}
-        later = [*map(Candidate._make, state.sql.execute(_LATER_CALLS, values).fetchall())]
+        later = [*map(Candidate._make, state.sql.tuples(_LATER_CALLS, values))]
         if lane.role != Role.SUBJECT:
             return later
         if affordable:
@@ -151,7 +151,7 @@ def _first_calls(state: RunState, lane: Lane, most: int, longest: int) -> list[C
     may_search, first, page_size = not state.open_calls(), 0, most
     while longest >= 0 and len(found) < most:
         values = {"run": state.run.id, "lane": lane.number, "most": page_size, "first": first}
-        page = [*map(Candidate._make, state.sql.execute(_FIRST_CALLS, values).fetchall())]
+        page = [*map(Candidate._make, state.sql.tuples(_FIRST_CALLS, values))]
         found += [call for call in page if call.input_bound <= longest]
         if len(page) < page_size or not may_search:
             break

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import URL, Connection, Engine, NullPool, StaticPool, create_engine, event, exc, make_url
 from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_fixed
@@ -193,7 +193,9 @@ class Database:
         """After a restart the pool's connections are dead. The first to be tried shows it, and all are replaced."""
         connection = self._engine.connect()
         try:
-            if begin:
+            if begin and self.path:
+                cast(Any, connection.connection.driver_connection).execute(begin)
+            elif begin:
                 connection.exec_driver_sql(begin)
         except BaseException as error:
             connection.close()

@@ -1,8 +1,8 @@
 """Rows in and out of one transaction, with Core statements: the ORM would double the cost of a job."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from itertools import islice
 from operator import itemgetter
 from types import SimpleNamespace
@@ -11,8 +11,10 @@ from typing import Any, TypeVar, cast
 import orjson
 from sqlalchemy import (
     ARRAY,
+    Boolean,
     Column,
     Connection,
+    Dialect,
     Executable,
     Select,
     Table,
@@ -64,10 +66,17 @@ def _all_of_run(table: Table) -> Select[Any]:
     return _of_run(table).order_by(*table.primary_key)
 
 
+def _in_values(column: Column[Any], dialect: str) -> Any:
+    """SQLite is given one JSON list, so that it prepares one statement for lists of any length."""
+    if dialect == "sqlite":
+        return column.in_(select(literal_column("value")).select_from(func.json_each(bindparam("values"))))
+    return column.in_(bindparam("values", expanding=True))
+
+
 @cache
 def _among(table: Table, column: str, dialect: str) -> Select[Any]:
     if dialect == "sqlite":
-        return _of_run(table).where(table.c[column].in_(bindparam("values", expanding=True)))
+        return _of_run(table).where(_in_values(table.c[column], dialect))
     # PostgreSQL takes a new run to have few rows, and would answer an IN by reading them all. OFFSET keeps each lookup.
     wanted = func.unnest(bindparam("values", type_=ARRAY(table.c[column].type))).table_valued("key").render_derived()
     found = _of_run(table).where(table.c[column] == wanted.c.key).offset(literal_column("0")).lateral()
@@ -82,50 +91,77 @@ def _page(table: Table) -> Select[Any]:
 
 
 _blobs = table_of(Blob)
-_BLOBS = select(_blobs).where(_blobs.c.sha256.in_(bindparam("values", expanding=True)))
 
 
 @cache
-def _blobs_with_bases() -> Executable:
+def _blobs_among(dialect: str) -> Select[Any]:
+    return select(_blobs).where(_in_values(_blobs.c.sha256, dialect))
+
+
+@cache
+def _blobs_with_bases(dialect: str) -> Select[Any]:
     """Subqueries keep each step a lookup by key, however few rows PostgreSQL takes the table to have."""
 
     def of(row: Any, column: str) -> Any:
         return select(_blobs.c[column]).where(_blobs.c.sha256 == row.c.sha256).scalar_subquery()
 
-    chain = _BLOBS.with_only_columns(_blobs.c.sha256).cte("chain", recursive=True)
+    chain = _blobs_among(dialect).with_only_columns(_blobs.c.sha256).cte("chain", recursive=True)
     chain = chain.union(select(of(chain, "base")).where(chain.c.sha256.is_not(None)))
     return select(chain.c.sha256, of(chain, "data"), of(chain, "base"))
+
+
+@lru_cache(maxsize=256)
+def _columns(query: Select[Any]) -> tuple[list[str], list[str]]:
+    """The names of all, and of the booleans. An attribute is found faster by its interned name."""
+    columns = {sys.intern(str(name)): column for name, column in query.selected_columns.items()}
+    return [*columns], [name for name, column in columns.items() if isinstance(column.type, Boolean)]
+
+
+@lru_cache(maxsize=256)
+def _compiled(query: Select[Any], dialect: Dialect) -> tuple[str, list[tuple[str, Any]]]:
+    """Its text, and each parameter with the value that the query itself gives it."""
+    compiled = query.compile(dialect=dialect)
+    expanded = compiled.construct_expanded_state(compiled.params)
+    return expanded.statement, [*zip(expanded.positiontup or (), expanded.positional_parameters, strict=True)]
 
 
 class Sql:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-
-    @property
-    def is_sqlite(self) -> bool:
-        return self.connection.dialect.name == "sqlite"
+        self._dialect = connection.dialect.name
+        self.is_sqlite = self._dialect == "sqlite"
+        self._driver: Any = connection.connection.driver_connection
 
     def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Any:
         return self.connection.execute(statement, values)
 
-    def rows(self, model: type[R], statement: Executable, values: Mapping[str, Any] | None = None) -> list[R]:
-        result = self.connection.execute(statement, values)
-        names = [*map(sys.intern, map(str, result.keys()))]  # an attribute is found faster by its interned name
-        rows = []
-        for found in result.fetchall():
-            row = SimpleNamespace()
-            vars(row).update(zip(names, found, strict=True))
-            rows.append(row)
+    def tuples(self, query: Select[Any], values: Mapping[str, Any]) -> Sequence[Any]:
+        """For a query that is made often. SQLite answers one in less time than SQLAlchemy takes to send it."""
+        if not self.is_sqlite:
+            return self.connection.execute(query, values).fetchall()
+        text, parameters = _compiled(query, self.connection.dialect)
+        return self._driver.execute(text, [values.get(name, own) for name, own in parameters]).fetchall()
+
+    def rows(self, model: type[R], query: Select[Any], values: Mapping[str, Any] | None = None) -> list[R]:
+        rows, (names, booleans) = [], _columns(query)
+        for found in self.tuples(query, values or {}):
+            rows.append(row := SimpleNamespace())
+            (fields := vars(row)).update(zip(names, found, strict=True))
+            for name in booleans:
+                if fields[name] is not None:
+                    fields[name] = bool(fields[name])
         return cast(list[R], rows)
 
     def all(self, model: type[R], run_id: int) -> list[R]:
         return self.rows(model, _all_of_run(table_of(model)), {"run": run_id})
 
     def among(self, model: type[R], run_id: int, column: str, values: Iterable[Any]) -> list[R]:
-        statement, values = _among(table_of(model), column, self.connection.dialect.name), dict.fromkeys(values)
-        return [
-            row for chunk in chunks(values) for row in self.rows(model, statement, {"run": run_id, "values": chunk})
-        ]
+        query = _among(table_of(model), column, self._dialect)
+        return [row for some in self._lists(values) for row in self.rows(model, query, {"run": run_id, "values": some})]
+
+    def _lists(self, values: Iterable[Any]) -> Iterator[Any]:
+        """As `_in_values` takes them."""
+        return (orjson.dumps(some).decode() if self.is_sqlite else some for some in chunks(dict.fromkeys(values)))
 
     def pages(self, model: type[R], run_id: int) -> Iterator[list[R]]:
         """A run's rows in key order, a page at a time."""
@@ -137,27 +173,28 @@ class Sql:
 
     def blobs(self, hashes: Iterable[str]) -> dict[str, bytes]:
         """Whole. One that cannot be rebuilt from its base is left out, like one that is missing."""
-        wanted = self._blob_rows(_BLOBS, hashes)
+        wanted = self._blob_rows(_blobs_among(self._dialect), hashes)
         if not (bases := {base for _, base in wanted.values() if base is not None}):
             return {sha256: data for sha256, (data, _) in wanted.items()}
-        rows = wanted | self._blob_rows(_blobs_with_bases(), bases - wanted.keys())
+        rows = wanted | self._blob_rows(_blobs_with_bases(self._dialect), bases - wanted.keys())
         return dict(deltas.rebuilt(wanted, lambda sha256: deltas.from_row(*rows[sha256]) if sha256 in rows else None))
 
-    def _blob_rows(self, statement: Executable, hashes: Iterable[str]) -> dict[str, tuple[bytes, str | None]]:
-        rows = (row for chunk in chunks(hashes) for row in self.execute(statement, {"values": chunk}).fetchall())
+    def _blob_rows(self, query: Select[Any], hashes: Iterable[str]) -> dict[str, tuple[bytes, str | None]]:
+        rows = (row for some in self._lists(hashes) for row in self.tuples(query, {"values": some}))
         return {sha256: (data, base) for sha256, data, base in rows if data is not None}
 
     def save(self, model: type[R], rows: Collection[R]) -> None:
         """Insert or update. Blobs and entries are only ever inserted."""
         if not rows:
             return
-        dialect, values = self.connection.dialect.name, [*map(vars, rows)]
+        values, (statement, parameters) = [*map(vars, rows)], _upsert(table_of(model), self._dialect)
+        if self.is_sqlite:
+            self._driver.executemany(statement, map(parameters, values))
         # psycopg takes longer over each row's round trip than the server does over a whole list of them.
-        if dialect == "postgresql" and (model is not Blob or sum(len(row["data"]) for row in values) < _BYTES_IN_JSON):
+        elif model is not Blob or sum(len(row["data"]) for row in values) < _BYTES_IN_JSON:
             document = orjson.dumps(values, default=lambda data: f"\\x{data.hex()}").decode()
             self.connection.exec_driver_sql(_upsert_of_json(table_of(model)), (document,))
         else:
-            statement, parameters = _upsert(table_of(model), dialect)
             self.connection.exec_driver_sql(statement, [*map(parameters, values)])
 
     def delete(self, model: type[R], rows: Collection[R]) -> None:

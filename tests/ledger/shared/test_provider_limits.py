@@ -9,6 +9,7 @@ from gridledger.common.errors import InputError
 from gridledger.config.grid.load import load_grid
 from gridledger.ledger.job_numbers import job_number, lane_of
 from gridledger.ledger.shared.monthly_cap import set_cap
+from gridledger.ledger.storage.row_io import Sql
 from gridledger.ledger.store import Ledger
 from gridledger.ledger.writes import receipts, run_control
 from gridledger.scheduler.loop import _wants
@@ -153,13 +154,14 @@ def test_turns_that_the_feeder_does_not_use_for_one_model_go_to_another(ledger):
     assert lanes_of(tick(ledger, "run", lanes=[3])) == {("run", 3): 2}
 
 
-def test_a_run_under_no_limit_makes_no_query_for_those_of_others(db_url):
+def test_a_run_under_no_limit_makes_no_query_for_those_of_others(db_url, monkeypatch):
     with Ledger(db_url, create=True) as ledger:
         start(ledger, "free")
         start(ledger, "limited", providers={"sim": {"base_url": "http://127.0.0.1:10/v1", "rpm": 1}})
 
         def statements():
-            seen = []
+            seen, tuples = [], Sql.tuples  # which on SQLite goes past SQLAlchemy's events
+            monkeypatch.setattr(Sql, "tuples", lambda *given: seen.append(str(given[1])) or tuples(*given))
             event.listen(Engine, "before_cursor_execute", note := lambda _c, _k, text, *_: seen.append(text))
             try:
                 reply(ledger, tick(ledger, "free")[:1])
