@@ -106,6 +106,11 @@ class Pacing:
             return model.concurrency
         return min(model.concurrency, math.ceil(self.limit * climb))
 
+    def is_unhindered(self, now: float) -> bool:
+        """Whether the provider is taking calls as fast as they are sent."""
+        has_trouble = self.throttled_at or self.overloaded_since or self.undialled_since or self.failures_in_a_row
+        return not (has_trouble or self.rate(now))
+
     def rate(self, now: float) -> float | None:
         """The learnt pace in calls a second, while there is one."""
         climb = self._climb(now)

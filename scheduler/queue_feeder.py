@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ..config.limits import MAX_JOBS
 from ..ledger.chain import seconds_of
+from ..ledger.forecast import FairShare
 from ..ledger.job_flow import Action
 from ..ledger.lane_counts import has_tools_to_run, has_work_for_graders
 from ..ledger.queries.due_work import SpreadOrder, calls_to_make, jobs_due
@@ -21,6 +22,7 @@ from ..ledger.writes import batches
 from ..ledger.writes.admission import DryRun, blocked_reason
 from ..ledger.writes.run_control import awaited_batches
 from .first_writes import FirstWrites
+from .prefetch import Prefetched, prefetch_size
 from .provider_turns import ProviderTurns, Shares
 from .queue.celery_app import BATCH, CALL, GRADE, STEP
 
@@ -82,6 +84,7 @@ class Feeder:
         self._windows: defaultdict[int | Action, _Window] = defaultdict(_Window)  # by lane for calls, else by action
         self._orders: dict[tuple[int, str | None], SpreadOrder] = {}  # by lane and start
         self._first_writes: defaultdict[int, FirstWrites] = defaultdict(FirstWrites)  # by lane
+        self._prefetched: defaultdict[int, Prefetched] = defaultdict(Prefetched)  # by lane
         self._turns = ProviderTurns()
         self._gathering_since: dict[int, float] = {}  # by lane
         self._polls: dict[tuple[str, bool], float] = {}  # by batch, and whether it is to be cancelled: when next
@@ -125,12 +128,16 @@ class Feeder:
         if is_batched:
             share = lane.open + (0 if self._is_gathering(state, lane, feeding) else batches.room(state, lane))
         room = min((share if is_batched else share + lane.batched) - state.slots_taken(lane), ahead.room(lane))
-        if room <= 0:
+        prefetched, early = self._prefetched[lane.number], prefetch_size(state, lane, share)
+        if early and (refill_at := prefetched.refill_at(lane, room, early, now)) > now:
+            feeding.wake_by(refill_at)
+            return
+        if room + early <= 0:
             return
         if (ready_at := state.ready_at(lane, ahead.pacing)) > now:
             feeding.wake_by(ready_at)
             return
-        if not (room := min(room, turns)):
+        if not (room := min(room + early, turns)):
             return
         window = self._windows[lane.number]
         if (key := (lane.number, state.run.started_at)) not in self._orders:
@@ -140,14 +147,15 @@ class Feeder:
         )
         feeding.wake_by(until)
         window.keep_only([(call.job, call.step) for call in calls])
-        due = []
-        for step, job, input_bound, dispatches in calls:
+        for count, (step, _, input_bound, _) in enumerate(calls):
             if reason := blocked_reason(state, lane, input_bound, step, ahead):
                 feeding.wake_by(state.ready_at(lane, ahead.pacing) if reason == "pace" else math.inf)
+                if not early or reason != "lane full" or FairShare(state, input_bound).may_run_short:
+                    calls = calls[:count]
                 break
             ahead.admit(lane, input_bound, step)
-            if window.take((job, step), dispatches, now):
-                due.append((job, step))
+        prefetched.note_published(lane, len(calls))
+        due = [(job, step) for step, job, _, dispatches in calls if window.take((job, step), dispatches, now)]
         if not is_batched:
             size = _CALLS_IN_A_MESSAGE[state.run.driver or ""]
             feeding.messages += [(CALL, state.run.name, some) for some in chunks(due, size)]

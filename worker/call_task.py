@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -27,6 +27,7 @@ from .functions.permission import Permission, how_to_allow, lack_of
 from .http.caller import Caller
 from .http.exchange import OnData
 from .key_hosts import KeyHosts
+from .lane_slots import LaneSlots
 from .lease import Lease
 from .providers.request_body import build_body
 from .receipt_writer import ReceiptWriter
@@ -81,13 +82,18 @@ class Worker:
         env: Mapping[str, str],
         key_hosts: KeyHosts | None = None,
         functions: Permission | None = None,
+        slots: LaneSlots | None = None,
     ) -> None:
-        """Without the last two, the grid is the user's own, and says what code runs."""
+        """Without `key_hosts` and `functions`, the grid is the user's own, and says what code runs.
+
+        `slots` is for the only worker of its runs. On a cluster, a call that waited would keep out another model's.
+        """
         self.id, self._functions, self._env = lease.id, functions, env
         self._committer, self.outage, self._lease = committer, outage, lease
         self.caller = Caller(env, key_hosts)
         self.spool = Spool(ledger.database)
         self.receipts = ReceiptWriter(committer, self.spool, outage)
+        self._slots = slots
         self._attempts = itertools.count(1)
         self._admitting = 0
         self.unrecorded = 0  # calls that were admitted and have no receipt in the ledger yet
@@ -110,6 +116,8 @@ class Worker:
                 gevent.spawn_raw(self._call, run, job, step)
 
     def _call(self, run: str, job: int, step: int) -> None:
+        if self._slots and (run, job, step) in self._slots.waiting:  # it has waited long enough to be published again
+            return
         try:
             with suppress(NoSuchRun):
                 request = self.read(run, partial(self.prepare, job=job, step=step), job)
@@ -144,10 +152,16 @@ class Worker:
 
         Every attempt is admitted afresh. Between attempts the call is waiting, so a crash there loses nothing.
         """
-        receipt, wait_seconds = self.send(run, request) or (None, None)
+        with ExitStack() as slot:
+            if self._slots:
+                slot.enter_context(self._slots.taken(run, request))
+            # The slot is passed on as the reply ends, so the next admission shares this receipt's commit.
+            receipt, wait_seconds = self.send(run, request, on_end=slot.close) or (None, None)
         return wait_seconds if receipt and receipt.result == Result.RATE_LIMITED else None
 
-    def send(self, run: str, request: Request, on_data: OnData | None = None) -> tuple[Receipt, float] | None:
+    def send(
+        self, run: str, request: Request, on_data: OnData | None = None, on_end: Callable[[], None] = lambda: None
+    ) -> tuple[Receipt, float] | None:
         """Admit, send once and record. Gives the receipt and the lane's wait in seconds, or None if not admitted."""
         reservation = self._admit(run, request)
         if reservation is None:
@@ -155,6 +169,7 @@ class Worker:
         self.unrecorded += 1
         try:
             receipt = self.caller.send(request.model, request.sent, reservation.admitted_at, on_data)
+            on_end()
             return receipt, self.receipts.record(reservation, receipt)
         finally:
             self.unrecorded -= 1

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, make_dataclass
 from functools import cache
 from itertools import groupby, product, starmap
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Select, bindparam, select
 
@@ -73,7 +73,7 @@ def _among(state: RunState, model: type[R], column: str, numbers: Iterable[int])
     ranges = [[number for _, number in run] for _, run in groupby(enumerate(wanted), lambda pair: pair[1] - pair[0])]
     if len(ranges) > 2 + len(wanted) // _SHORTEST_RANGE:
         return state.sql.among(model, state.run.id, column, wanted)
-    statement, make = _between(model, column)
+    statement, make = _between(cast(Any, model), column)
     found = (state.sql.execute(statement, {"run": state.run.id, "first": n[0], "last": n[-1]}) for n in ranges)
     return [row for result in found for row in starmap(make, result.fetchall())]
 

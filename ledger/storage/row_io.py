@@ -31,6 +31,7 @@ from . import deltas
 
 R = TypeVar("R", bound=Row)
 T = TypeVar("T")
+Query = Select[*tuple[Any, ...]]
 
 PAGE = 1000
 _BYTES_IN_JSON = 8 * 2**20  # of blobs, which double in size there
@@ -57,12 +58,12 @@ def new_row(model: type[R], **values: Any) -> R:
 
 
 @cache
-def _of_run(table: Table) -> Select[Any]:
+def _of_run(table: Table) -> Query:
     return select(table).where(table.c.run_id == bindparam("run"))
 
 
 @cache
-def _all_of_run(table: Table) -> Select[Any]:
+def _all_of_run(table: Table) -> Query:
     return _of_run(table).order_by(*table.primary_key)
 
 
@@ -74,7 +75,7 @@ def _in_values(column: Column[Any], dialect: str) -> Any:
 
 
 @cache
-def _among(table: Table, column: str, dialect: str) -> Select[Any]:
+def _among(table: Table, column: str, dialect: str) -> Query:
     if dialect == "sqlite":
         return _of_run(table).where(_in_values(table.c[column], dialect))
     # PostgreSQL takes a new run to have few rows, and would answer an IN by reading them all. OFFSET keeps each lookup.
@@ -84,7 +85,7 @@ def _among(table: Table, column: str, dialect: str) -> Select[Any]:
 
 
 @cache
-def _page(table: Table) -> Select[Any]:
+def _page(table: Table) -> Query:
     key = list(table.primary_key)[1:]
     after = tuple_(*(bindparam(column.name, type_=column.type) for column in key))
     return _all_of_run(table).where(tuple_(*key) > after).limit(PAGE)
@@ -94,12 +95,12 @@ _blobs = table_of(Blob)
 
 
 @cache
-def _blobs_among(dialect: str) -> Select[Any]:
+def _blobs_among(dialect: str) -> Query:
     return select(_blobs).where(_in_values(_blobs.c.sha256, dialect))
 
 
 @cache
-def _blobs_with_bases(dialect: str) -> Select[Any]:
+def _blobs_with_bases(dialect: str) -> Query:
     """Subqueries keep each step a lookup by key, however few rows PostgreSQL takes the table to have."""
 
     def of(row: Any, column: str) -> Any:
@@ -111,14 +112,14 @@ def _blobs_with_bases(dialect: str) -> Select[Any]:
 
 
 @lru_cache(maxsize=256)
-def _columns(query: Select[Any]) -> tuple[list[str], list[str]]:
+def _columns(query: Query) -> tuple[list[str], list[str]]:
     """The names of all, and of the booleans. An attribute is found faster by its interned name."""
     columns = {sys.intern(str(name)): column for name, column in query.selected_columns.items()}
     return [*columns], [name for name, column in columns.items() if isinstance(column.type, Boolean)]
 
 
 @lru_cache(maxsize=256)
-def _compiled(query: Select[Any], dialect: Dialect) -> tuple[str, list[tuple[str, Any]]]:
+def _compiled(query: Query, dialect: Dialect) -> tuple[str, list[tuple[str, Any]]]:
     """Its text, and each parameter with the value that the query itself gives it."""
     compiled = query.compile(dialect=dialect)
     expanded = compiled.construct_expanded_state(compiled.params)
@@ -135,14 +136,14 @@ class Sql:
     def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Any:
         return self.connection.execute(statement, values)
 
-    def tuples(self, query: Select[Any], values: Mapping[str, Any]) -> Sequence[Any]:
+    def tuples(self, query: Query, values: Mapping[str, Any]) -> Sequence[Any]:
         """For a query that is made often. SQLite answers one in less time than SQLAlchemy takes to send it."""
         if not self.is_sqlite:
             return self.connection.execute(query, values).fetchall()
         text, parameters = _compiled(query, self.connection.dialect)
         return self._driver.execute(text, [values.get(name, own) for name, own in parameters]).fetchall()
 
-    def rows(self, model: type[R], query: Select[Any], values: Mapping[str, Any] | None = None) -> list[R]:
+    def rows(self, model: type[R], query: Query, values: Mapping[str, Any] | None = None) -> list[R]:
         rows, (names, booleans) = [], _columns(query)
         for found in self.tuples(query, values or {}):
             rows.append(row := SimpleNamespace())
@@ -179,7 +180,7 @@ class Sql:
         rows = wanted | self._blob_rows(_blobs_with_bases(self._dialect), bases - wanted.keys())
         return dict(deltas.rebuilt(wanted, lambda sha256: deltas.from_row(*rows[sha256]) if sha256 in rows else None))
 
-    def _blob_rows(self, query: Select[Any], hashes: Iterable[str]) -> dict[str, tuple[bytes, str | None]]:
+    def _blob_rows(self, query: Query, hashes: Iterable[str]) -> dict[str, tuple[bytes, str | None]]:
         rows = (row for some in self._lists(hashes) for row in self.tuples(query, {"values": some}))
         return {sha256: (data, base) for sha256, data, base in rows if data is not None}
 

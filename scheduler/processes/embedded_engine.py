@@ -26,6 +26,7 @@ from ...ledger.storage.outage import Outage
 from ...ledger.writes import run_control
 from ...ledger.writes.group_commit import Committer
 from ...worker.call_task import Worker
+from ...worker.lane_slots import LaneSlots
 from ...worker.lease import Lease
 from ...worker.step_task import Stepping
 from ...worker.tools.runner import ToolRunner
@@ -77,7 +78,7 @@ class Engine:
         if any(model.runs_tools for model in models):
             self._stepping.warm_up()
         self._lease = Lease(self._ledger.database, "embedded", slots.calling, run_id)
-        self._worker = Worker(self._ledger, self._committer, self._outage, self._lease, env)
+        self._worker = Worker(self._ledger, self._committer, self._outage, self._lease, env, slots=LaneSlots())
         self._consumers = [
             # A task that waits to retry holds a slot but no connection.
             Consumer(EMBEDDED, CALL, self._worker.call_task, 2 * slots.calling + 8),

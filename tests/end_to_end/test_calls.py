@@ -96,6 +96,16 @@ def test_rpm_spaces_the_requests(project, sim):
     assert times[-1] - times[0] >= 0.599
 
 
+def test_one_call_follows_another_with_no_more_open_than_its_concurrency(project, sim):
+    sim.configure({"default": {"latency": 0.02}})
+    project.write_grid(sim, 60, models=[model("a", concurrency=3)])
+    project.cli("run", "grid.yaml")
+    assert len(sim.calls) == 60 and sim.summary()["peak_open"] <= 3 and not served_twice(sim.calls)
+    ended, begun = ({entry["time"] for entry in project.entries(kind)} for kind in ("receipt", "request"))
+    assert ended & begun  # the entries of one commit have one time
+    project.cli("verify")
+
+
 def test_a_model_that_is_held_up_does_not_hold_up_another(project, sim):
     throttled = {"reply": {"fault": "rate_limit", "retry_after": 300}}
     sim.configure({"models": {"slow": {"hold": True}, "throttled": throttled}})
