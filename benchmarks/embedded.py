@@ -9,10 +9,9 @@ from table import LIMIT, Row
 
 from support.project import model
 
-READING_COMMANDS = ("verify", "report", "resume", "export --format jsonl")
 AFTER_A_RUN = (
-    *("status", *READING_COMMANDS, "compare a b", "report --cases --out report.html"),
-    *("export --format bundle --out bundle", "export --out run.zip"),
+    *(f"plan {GRID}", "resume", "status", "spend", "verify", "regrade", "report", "report --cases --out report.html"),
+    *("compare a b", "export --format jsonl", "export --format bundle --out bundle", "export --out run.zip"),
 )
 TWO_MODELS = {"a": OPEN // 2, "b": OPEN // 2}
 
@@ -53,7 +52,7 @@ def bulk(rig):
     jobs = rig.size(20_000, 500)
     runs = rig.by_turns((OURS, RELEASE, LM_EVAL, CACHED), 3, lambda tool: rig.run(tool, jobs))
     seconds, megabytes = least(runs, "seconds"), least(runs, "megabytes")
-    yield Row(f"Wall time, {jobs:,} instant calls", "s", seconds.pop(OURS), seconds, {LM_EVAL: 1.8}, {LM_EVAL: 1})
+    yield Row(f"Wall time, {jobs:,} instant calls", "s", seconds.pop(OURS), seconds, {CACHED: 1}, {LM_EVAL: 1})
     yield Row(f"Peak memory, {jobs:,} jobs", "MB", megabytes.pop(OURS), megabytes, {LM_EVAL: 0.5})
 
 
@@ -88,7 +87,7 @@ def open_500(rig):
     runs[INSPECT] = [rig.run(INSPECT, jobs, open_calls, latency=latency)]
     seconds = {"ideal": jobs / open_calls * latency} | least(runs, "calling_seconds")
     what = f"{jobs:,} calls of {latency} s, {open_calls:,} open: first request to last reply"
-    yield Row(what, "s", seconds.pop(OURS), seconds, {"ideal": 1.1}, {"ideal": 1.03})
+    yield Row(what, "s", seconds.pop(OURS), seconds, {"ideal": 1.08}, {"ideal": 1.03})
 
 
 def open_5000(rig):
@@ -109,16 +108,11 @@ def scale(rig):
     """A run of two models at two sizes, and what is done with it afterwards."""
     few, many = rig.size((20_000, 200_000), (400, 1200))
     small, large, before = _run_and_read(rig, few), _run_and_read(rig, many), f"{few:,} jobs"
-    per_job = {before: 1000 * small["run"].cpu_seconds / few}
-    yield Row(f"CPU a job, {many:,} jobs", "ms", 1000 * large["run"].cpu_seconds / many, per_job, {before: 1.25})
     for what, used in large.items():
-        most = {LIMIT: 235} if what == "run" else {before: 1.5}
-        beside = {before: small[what].seconds}
-        must = {LIMIT: 1} if what == "status" else {before: 1.25 * many / few}
-        if what in READING_COMMANDS:
-            beside["the run"], must["the run"] = large["run"].seconds, 0.25
-        yield Row(f"`{what}`, {many:,} jobs", "s", used.seconds, beside, must)
-        yield Row("The same: peak memory", "MB", used.megabytes, {before: small[what].megabytes}, most)
+        cpu_before, megabytes_before = {before: small[what].cpu_seconds}, {before: small[what].megabytes}
+        yield Row(f"CPU of `{what}`, {many:,} jobs", "s", used.cpu_seconds, cpu_before, {before: 1.2 * many / few})
+        yield Row("The same: wall time", "s", used.seconds, {before: small[what].seconds})
+        yield Row("The same: peak memory", "MB", used.megabytes, megabytes_before, {before: 1.25})
 
 
 def _run_and_read(rig, jobs):
