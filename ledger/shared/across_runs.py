@@ -28,6 +28,8 @@ _SERVED = select(_runs).where(
     _runs.c.id != bindparam("run"),
     or_(
         (_runs.c.driver != "cluster") & _ALIVE.where(_workers.run_id == _runs.c.id).exists(),
+        # Workers make calls with no scheduler, and whatever serves one of a cluster's runs serves them all.
+        (_runs.c.driver == "cluster") & (_runs.c.driver == bindparam("asker")),
         (_runs.c.driver == "cluster")
         & _ALIVE.where(_workers.role == "worker").exists()
         & _ALIVE.where(_workers.role == "scheduler").exists(),
@@ -53,4 +55,4 @@ def lock_ledger(sql: Sql) -> float:
 
 def others_served(sql: Sql, run: Run, now: float) -> list[Run]:
     """The other live runs that some process works for. One that has crashed drops out when its lease ends."""
-    return sql.rows(Run, _SERVED, {"run": run.id, "now": now})
+    return sql.rows(Run, _SERVED, {"run": run.id, "asker": run.driver, "now": now})

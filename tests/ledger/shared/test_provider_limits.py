@@ -195,3 +195,12 @@ def test_models_that_their_provider_holds_back_leave_the_clusters_slots_to_other
     with ledger.read("run") as state:
         shares = fair_shares(_wants([state]), 24)
     assert {lane: share for (_, lane), share in shares.items()} == {1: 18, 2: 6}
+
+
+def test_a_clusters_runs_share_the_limit_while_its_scheduler_is_away(ledger):
+    """Workers still take what is queued, and agents make their calls with no scheduler."""
+    for name in ("first", "second"):
+        write_grid(ledger, grid_with({"sim": {"concurrency": 5}}, ["sim/a"]), name)
+        with ledger.write(name) as state:
+            run_control.start(state, "cluster")
+    assert (send_all(ledger, "first"), send_all(ledger, "second")) == (5, 0)
