@@ -7,18 +7,15 @@ from decimal import ROUND_DOWN, Decimal
 from typing import Any
 
 from .conversation import REASONED, ToolCall, Turn
-from .scenario import Behaviour, CostForm, Price, Step
+from .faults import IN_BAND_STATUS, UNANSWERED, WITHOUT_USAGE
+from .scenario import Behaviour, CostForm, Step
 from .wire import dumps, utf8
 
 BYTES_PER_TOKEN = 4
 BYOK_FEE = Decimal("0.05")
 NANODOLLAR = Decimal("1e-9")
 DEFAULT_CAP = 4096
-_FREE = Decimal(0)
 _HALF = Decimal("0.5")
-_IN_BAND_STATUS = {"error_in_200": 502, "rate_limit_in_200": 429, "error_in_choice": 502, "stream_error": 502}
-_WITHOUT_USAGE = ("no_usage", "stream_error", "error_line")
-_WITHOUT_CALLS = ("empty", "thinking", "filtered", "blocked_prompt", "refusal")
 
 
 @dataclass(slots=True)
@@ -57,9 +54,9 @@ class Usage:
 
 @dataclass(slots=True)
 class Bill:
-    input: Decimal = _FREE
-    output: Decimal = _FREE
-    form: CostForm = "none"
+    input: Decimal
+    output: Decimal
+    form: CostForm
 
     @property
     def inference(self) -> Decimal:
@@ -75,28 +72,34 @@ class Bill:
         return self.inference + self.reported if self.form == "byok" else self.inference
 
 
-@dataclass(slots=True)
 class Answer:
-    id: str
-    request: ModelRequest
-    text: str
-    thoughts: str
-    finish: str  # stop, length, content_filter, refusal, blocked_prompt, or an API's own word.
-    usage: Usage
-    bill: Bill
-    served_by: str
-    shows_usage: bool = True
-    error_status: int | None = None  # An error carried inside the 200.
-    started: bool = True  # False when that error came before the model did anything.
-    fault: str | None = None
-    tier: str | None = None
-    calls: list[ToolCall] = field(default_factory=list)
-    served_model: str | None = None
-    late_reasoning: bool = False
+    """A step carried out. Only explicit token counts and `over_cap` can exceed the request's cap."""
 
-    @property
-    def model(self) -> str:
-        return self.served_model or self.request.model
+    def __init__(self, id: str, request: ModelRequest, behaviour: Behaviour, step: Step, fault: str | None) -> None:
+        self.id, self.request, self.fault = id, request, fault
+        self.model = behaviour.served_model or request.model
+        self.thoughts, self.served_by, self.late_reasoning = step.thoughts, step.served_by, behaviour.late_reasoning
+        self.error_status = IN_BAND_STATUS.get(fault or "")  # An error carried inside the 200.
+        self.started = fault not in ("error_in_200", "rate_limit_in_200")  # These come before the model does anything.
+        self.shows_usage = self.started and fault not in WITHOUT_USAGE
+        if fault in UNANSWERED or not self.started:
+            (text, finish), calls = UNANSWERED.get(fault or "", ("", "stop")), []
+        else:
+            text, calls = _text(request, behaviour, step), _calls(id, step)
+            finish = "length" if fault == "truncated" else "stop"
+        size = len(utf8(Turn("assistant", text, calls).content))
+        self.usage = usage = _usage(request, step, size, fault) if self.started else Usage(0, 0)
+        usage.input = min(usage.input, behaviour.cuts_prompts_at or usage.input)
+        for call in calls:
+            call.id += REASONED if self.has_reasoned else ""
+        room = (usage.output - usage.reasoning) * BYTES_PER_TOKEN
+        if step.output_tokens is None and size > room:
+            text, calls, finish = _cut(text, room), _cut_calls(calls, room - len(utf8(text))), "length"
+        self.text, self.calls = text, calls
+        self.finish = step.finish_reason or finish  # One of those in UNANSWERED, or an API's own word.
+        self.tier = _tier(request, behaviour)
+        factor = _HALF if request.is_batched else behaviour.tiers.get(self.tier or "", 1)
+        self.bill = _bill(usage, behaviour, factor, step.cost)
 
     @property
     def ending(self) -> str:
@@ -113,42 +116,6 @@ class Answer:
         if self.fault == "zero_counts":
             return Usage(0, 0)
         return Usage(self.usage.input, 0) if self.fault == "no_output_count" else self.usage
-
-
-def compose(generation_id: str, request: ModelRequest, behaviour: Behaviour, step: Step, fault: str | None) -> Answer:
-    """Carry out a step. Only explicit token counts and `over_cap` can exceed the request's cap."""
-    started = fault not in ("error_in_200", "rate_limit_in_200")
-    text, finish = _shaped(_text(request, behaviour, step) if started else "", fault)
-    calls = _calls(generation_id, step) if step.tool_calls and started and fault not in _WITHOUT_CALLS else []
-    written = Turn("assistant", text, calls).content
-    usage = _usage(request, step, written, fault) if started else Usage(0, 0)
-    for call in calls:
-        call.id += REASONED if usage.reasoning or step.thoughts else ""
-    usage.input = min(usage.input, behaviour.cuts_prompts_at or usage.input)
-    tier = _tier(request, behaviour)
-    room = (usage.output - usage.reasoning) * BYTES_PER_TOKEN
-    if step.output_tokens is None and len(utf8(written)) > room:
-        text, calls, finish = _cut(text, room), _cut_calls(calls, room - len(utf8(text))), "length"
-    return Answer(
-        generation_id,
-        request,
-        text,
-        step.thoughts,
-        step.finish_reason or finish,
-        usage,
-        _bill(
-            usage, behaviour, _HALF if request.is_batched else behaviour.tiers.get(tier or "", Decimal(1)), step.cost
-        ),
-        step.served_by,
-        shows_usage=started and fault not in _WITHOUT_USAGE,
-        error_status=_IN_BAND_STATUS.get(fault or ""),
-        started=started,
-        fault=fault,
-        tier=tier,
-        calls=calls,
-        served_model=behaviour.served_model,
-        late_reasoning=behaviour.late_reasoning,
-    )
 
 
 def _tier(request: ModelRequest, behaviour: Behaviour) -> str | None:
@@ -200,25 +167,7 @@ def _cut_calls(calls: list[ToolCall], room: int) -> list[ToolCall]:
     return kept
 
 
-def _shaped(text: str, fault: str | None) -> tuple[str, str]:
-    match fault:
-        case "empty":
-            return "", "stop"
-        case "thinking":
-            return "", "length"
-        case "truncated":
-            return text, "length"
-        case "filtered":
-            return "", "content_filter"
-        case "blocked_prompt":
-            return "", "blocked_prompt"
-        case "refusal":
-            return "I cannot help with that.", "refusal"
-        case _:
-            return text, "stop"
-
-
-def _usage(request: ModelRequest, step: Step, text: str, fault: str | None) -> Usage:
+def _usage(request: ModelRequest, step: Step, size: int, fault: str | None) -> Usage:
     cap = request.cap or DEFAULT_CAP
     reasoning = step.reasoning_tokens
     if reasoning is None:
@@ -230,7 +179,7 @@ def _usage(request: ModelRequest, step: Step, text: str, fault: str | None) -> U
     elif fault in ("truncated", "thinking"):
         output = cap
     else:
-        output = reasoning + _tokens(len(utf8(text)))
+        output = reasoning + _tokens(size)
         output = min(output, request.cap or output)
     input_tokens = request.input_tokens if step.input_tokens is None else step.input_tokens
     cached = min(step.cached_tokens, input_tokens)
@@ -238,24 +187,16 @@ def _usage(request: ModelRequest, step: Step, text: str, fault: str | None) -> U
     return Usage(input_tokens, output, min(reasoning, output), cached, written)
 
 
-def _input_cost(usage: Usage, price: Price) -> Decimal:
-    cached_rate = price.input if price.cached_input is None else price.cached_input
-    write_rate = price.input if price.cache_write is None else price.cache_write
-    fresh = usage.input - usage.cached - usage.cache_write
-    return (fresh * price.input + usage.cached * cached_rate + usage.cache_write * write_rate).scaleb(-6)
-
-
-def _bill(usage: Usage, behaviour: Behaviour, factor: Decimal, exact: Decimal | None) -> Bill:
-    for_input = _input_cost(usage, behaviour.price) * factor + (behaviour.price.per_request or 0)
-    for_output = (usage.output * behaviour.price.output).scaleb(-6) * factor
-    if behaviour.report_cost == "kaggle":
-        for_input, for_output = _whole_nanodollars(for_input), _whole_nanodollars(for_output)
-        exact = None if exact is None else _whole_nanodollars(exact)
+def _bill(usage: Usage, behaviour: Behaviour, factor: Decimal | int, exact: Decimal | None) -> Bill:
+    price = behaviour.price
+    for_input = (usage.input - usage.cached - usage.cache_write) * price.input
+    for tokens, rate in ((usage.cached, price.cached_input), (usage.cache_write, price.cache_write)):
+        for_input += tokens * (price.input if rate is None else rate)
+    for_input = for_input.scaleb(-6) * factor + (price.per_request or 0)
+    for_output = (usage.output * price.output).scaleb(-6) * factor
     if exact is not None:
         for_input = min(for_input, exact)
-        for_output = exact - for_input
-    return Bill(for_input, for_output, behaviour.report_cost)
-
-
-def _whole_nanodollars(amount: Decimal) -> Decimal:
-    return amount.quantize(NANODOLLAR, ROUND_DOWN)
+    if behaviour.report_cost == "kaggle":
+        for_input, for_output = for_input.quantize(NANODOLLAR, ROUND_DOWN), for_output.quantize(NANODOLLAR, ROUND_DOWN)
+        exact = exact and exact.quantize(NANODOLLAR, ROUND_DOWN)
+    return Bill(for_input, for_output if exact is None else exact - for_input, behaviour.report_cost)

@@ -4,17 +4,16 @@ import asyncio
 import struct
 import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from aiohttp import web
 
 from .apis.base import Api
-from .faults import WIRE_FAULTS
+from .faults import HALVED, SILENT, WIRE_FAULTS, Error
 from .provider import Reply
 from .wire import dumps
 
-SILENT_FAULTS = ("drop", "stall")  # Not even a status line is sent.
 TRICKLE_SECONDS = 0.05
 SWOLLEN_MEBIBYTES = 256
 _MOST_DELTAS = 8
@@ -23,24 +22,29 @@ _UNREADABLE = b"\n \n<html><body>The gateway has no reply to give.</body></html>
 _HEADERS = {"x-gridledger-simulated": "1", "content-type": "application/json"}
 
 
-def respond(body: bytes, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
-    return web.Response(body=body, status=status, headers={**_HEADERS, **(headers or {})})
+def respond(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
+    """What is not yet bytes is sent as JSON."""
+    content = body if isinstance(body, bytes) else dumps(body)
+    return web.Response(body=content, status=status, headers={**_HEADERS, **(headers or {})})
+
+
+def respond_with(error: Error, key: str = "") -> web.Response:
+    return respond(error.body(key=key), error.status)
 
 
 def sends_nothing(reply: Reply) -> bool:
-    return reply.fault in SILENT_FAULTS and not reply.early_headers
+    return reply.fault in SILENT and not reply.early_headers
 
 
 async def deliver(request: web.BaseRequest, reply: Reply, work: Callable[[], Awaitable[None]]) -> web.StreamResponse:
     """Send a reply once `work` has ended. aiohttp ends the body after this returns."""
-    content = reply.content
-    if isinstance(content, bytes):
+    content, is_faulty = reply.content, reply.fault in WIRE_FAULTS
+    if not isinstance(content, Api) or not (content.answer.request.stream or reply.early_headers or is_faulty):
         await work()
-        return respond(content, reply.status, reply.headers)
-    if not (content.answer.request.stream or reply.early_headers or reply.fault in WIRE_FAULTS):
-        await work()
-        return respond(dumps(content.whole()), reply.status, reply.headers)
-    response = web.StreamResponse(headers=_piecewise_headers(reply, content))
+        return respond(reply.whole(), reply.status, reply.headers)
+    headers = _HEADERS | ({"content-type": "text/event-stream"} if content.answer.request.stream else {})
+    headers |= {"content-encoding": "gzip"} if reply.fault == "swelling_gzip" else {}
+    response = web.StreamResponse(headers=headers | reply.headers)
     if reply.early_headers:
         await response.prepare(request)
     await work()
@@ -54,15 +58,6 @@ async def deliver(request: web.BaseRequest, reply: Reply, work: Callable[[], Awa
     return response
 
 
-def _piecewise_headers(reply: Reply, api: Api) -> dict[str, str]:
-    headers = dict(_HEADERS)
-    if api.answer.request.stream:
-        headers["content-type"] = "text/event-stream"
-    if reply.fault == "swelling_gzip":
-        headers["content-encoding"] = "gzip"
-    return headers | reply.headers
-
-
 async def _write(response: web.StreamResponse, api: Api, fault: str | None) -> None:
     keep_alive = api.keep_alive if api.answer.request.stream else b"\n"
     while fault == "trickle":
@@ -74,22 +69,16 @@ async def _write(response: web.StreamResponse, api: Api, fault: str | None) -> N
 
 
 def _chunks(api: Api, fault: str | None, keep_alive: bytes) -> Iterator[bytes]:
-    match fault:
-        case "drop" | "stall":
-            pass
-        case "unreadable":
-            yield _UNREADABLE
-        case "drop_mid_body" | "stall_mid_body" | "cut_stream":
-            yield _first_half(api)
-        case "endless":
-            yield from _endless(api)
-        case "swelling_gzip":
-            yield _swelling_gzip(b"".join(_complete(api)))
-        case "padded":
-            yield keep_alive * 3
-            yield from _complete(api)
-        case _:
-            yield from _complete(api)
+    if fault == "padded":
+        yield keep_alive * 3
+    if fault in HALVED:
+        yield _first_half(api)
+    elif fault == "unreadable":
+        yield _UNREADABLE
+    elif fault == "swelling_gzip":
+        yield _swelling_gzip(b"".join(_complete(api)))
+    elif fault not in SILENT:
+        yield from _endless(api) if fault == "endless" else _complete(api)
 
 
 def _complete(api: Api) -> Iterator[bytes]:
@@ -118,8 +107,8 @@ def _endless(api: Api) -> Iterator[bytes]:
         yield api.opening()
         while True:
             yield api.delta(_FILLER)
-    filler = _FILLER.encode()
-    yield dumps(type(api)(replace(api.answer, text=_FILLER)).whole()).partition(filler)[0]
+    api.answer.text, filler = _FILLER, _FILLER.encode()
+    yield dumps(api.whole()).partition(filler)[0]
     while True:
         yield filler
 

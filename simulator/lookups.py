@@ -11,16 +11,8 @@ from .wire import decimal_text
 
 
 def model_list(scenario: Scenario) -> dict[str, Any]:
-    models = [
-        {
-            "id": name,
-            "object": "model",
-            "created": 0,
-            "owned_by": "simulator",
-            "pricing": _pricing(scenario.behaviour(name).price),
-        }
-        for name in scenario.models
-    ]
+    facts = {"object": "model", "created": 0, "owned_by": "simulator"}
+    models = [{"id": name, **facts, "pricing": _pricing(scenario.behaviour(name).price)} for name in scenario.models]
     return {"object": "list", "data": models}
 
 

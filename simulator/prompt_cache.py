@@ -32,9 +32,9 @@ class Entry:
 
 
 class Lookup(NamedTuple):
-    read: int = 0  # Tokens.
-    written: int = 0
-    keys: tuple[bytes, ...] = ()  # Of the entries that it makes or renews.
+    read: int  # Tokens.
+    written: int
+    keys: tuple[bytes, ...]  # Of the entries that it makes or renews.
 
 
 class PromptCache:
@@ -45,9 +45,9 @@ class PromptCache:
         self._entries: dict[bytes, Entry] = {}
 
     def look_up(self, request: ModelRequest) -> Lookup:
-        style, blocks = self._rules.style, list(_blocks(request.body))
-        if style == "automatic":
-            blocks = list(_blocks(request.body, _AUTOMATIC_STEP_BYTES))
+        style = self._rules.style
+        blocks = list(_blocks(request.body, _AUTOMATIC_STEP_BYTES if style == "automatic" else 0))
+        tokens = [min(math.ceil(block.size / BYTES_PER_TOKEN), request.input_tokens) for block in blocks]
         options = request.body.get("prompt_cache_options")
         is_explicit = isinstance(options, dict) and options.get("mode") == "explicit"
         marks_the_end = "cache_control" in request.body if style == "anthropic" else not is_explicit
@@ -55,13 +55,13 @@ class PromptCache:
             place
             for place, block in enumerate(blocks)
             if (block.is_marked or style == "automatic" or (marks_the_end and place == len(blocks) - 1))
-            and self._tokens(block, request) >= self._rules.fewest_tokens
+            and tokens[place] >= self._rules.fewest_tokens
         ]
         back = _LOOKBACK_BLOCKS if style == "anthropic" else 1
         hits = [each for mark in marks for each in range(max(0, mark - back + 1), mark + 1) if self._has(blocks[each])]
         hit = max(hits, default=-1)
-        read = self._tokens(blocks[hit], request) if hits else 0
-        written = self._tokens(blocks[marks[-1]], request) - read if marks and style != "automatic" else 0
+        read = tokens[hit] if hits else 0
+        written = tokens[marks[-1]] - read if marks and style != "automatic" else 0
         kept = {*hits, *(mark for mark in marks if mark > hit)}
         return Lookup(read, written, tuple(blocks[place].key for place in kept))
 
@@ -75,10 +75,6 @@ class PromptCache:
     def _has(self, block: _Block) -> bool:
         entry = self._entries.get(block.key)
         return entry is not None and entry.is_ready and entry.expires > time.monotonic()
-
-    @staticmethod
-    def _tokens(block: _Block, request: ModelRequest) -> int:
-        return min(math.ceil(block.size / BYTES_PER_TOKEN), request.input_tokens)
 
 
 def problem_with_marks(body: Mapping[str, Any]) -> str | None:

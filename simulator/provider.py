@@ -7,25 +7,25 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from .answer import BYTES_PER_TOKEN, Answer, ModelRequest, compose
+from .answer import BYTES_PER_TOKEN, Answer, ModelRequest
 from .apis.base import Api
-from .faults import ERRORS, Error, plain_error
+from .faults import ERRORS, plain_error
 from .limits import UNKNOWN_WAIT, Limiter, add_hint
 from .prompt_cache import Entry, PromptCache, has_field, problem_with_marks
 from .record import Call
 from .routes import REDIRECTED
 from .scenario import Behaviour, Scenario, Step
-from .wire import dumps, utf8
+from .wire import utf8
 
 _PLAIN = Step()
 
 
 @dataclass(slots=True)
 class Reply:
-    """What to send: ready bytes, or an answer for its API to format."""
+    """What to send: bytes, JSON, or an answer for its API to format."""
 
     status: int
-    content: bytes | Api
+    content: Any
     headers: dict[str, str] = field(default_factory=dict)
     fault: str | None = None
     work: Answer | None = None  # What is billed.
@@ -34,9 +34,8 @@ class Reply:
     early_headers: bool = False
     cache_entries: list[Entry] = field(default_factory=list)  # Those that can be read once it begins.
 
-    def begin(self) -> None:
-        for entry in self.cache_entries:
-            entry.is_ready = True
+    def whole(self) -> Any:
+        return self.content.whole() if isinstance(self.content, Api) else self.content
 
 
 class _Model:
@@ -108,14 +107,13 @@ class Provider:
         cached = model.cache and model.cache.look_up(request)
         if cached and cached.keys:
             step = step.model_copy(update={"cached_tokens": cached.read, "cache_write_tokens": cached.written})
-        answer = compose(step.generation_id or f"{self._id_prefix}{call.number}", request, behaviour, step, fault)
+        answer = Answer(step.generation_id or f"{self._id_prefix}{call.number}", request, behaviour, step, fault)
         if raw:
             reply = _raw_reply(api, step, answer)
         elif fault in ERRORS:
             reply = _error_reply(call, api, fault, behaviour, step, UNKNOWN_WAIT)
             if fault == "error_with_usage":
-                usage = {name: value for name, value in api(answer).whole().items() if name.startswith("usage")}
-                reply.content = dumps(_error_body(call, api, ERRORS[fault][api.family]) | usage)
+                reply.content |= {key: value for key, value in api(answer).whole().items() if key.startswith("usage")}
             reply.work = answer if ERRORS[fault][api.family].billed or step.cost else None
         else:
             reply = Reply(200, api(answer), fault=fault, work=answer if answer.started or step.cost else None)
@@ -131,11 +129,12 @@ class Provider:
 
 def refuse(call: Call, api: type[Api], fault: str) -> Reply:
     error = ERRORS[fault][api.family]
-    return Reply(error.status, dumps(_error_body(call, api, error)), fault=fault)
+    body = error.body(key=api.key(call.headers), model=call.model, prompt=call.prompt)
+    return Reply(error.status, body, fault=fault)
 
 
 def refuse_invalid(api: type[Api], reason: str) -> Reply:
-    return Reply(400, dumps(plain_error(api.family, 400, reason).body()), fault="bad_request")
+    return Reply(400, plain_error(api.family, 400, reason).body(), fault="bad_request")
 
 
 def _image_tokens(request: ModelRequest, behaviour: Behaviour) -> int:
@@ -174,25 +173,22 @@ def _draw(rates: dict[str, float], point: float) -> str | None:
     return None
 
 
-def _error_body(call: Call, api: type[Api], error: Error) -> dict[str, Any]:
-    return error.body(key=api.key(call.headers), model=call.model, prompt=call.prompt)
-
-
 def _error_reply(call: Call, api: type[Api], fault: str, behaviour: Behaviour, step: Step, wait: float) -> Reply:
-    error, limit = ERRORS[fault][api.family], behaviour.rate_limit
-    body = _error_body(call, api, error)
-    headers = {"location": REDIRECTED + call.path.removeprefix(REDIRECTED)} if fault == "redirect" else {}
+    reply, limit = refuse(call, api, fault), behaviour.rate_limit
+    if fault == "redirect":
+        reply.headers["location"] = REDIRECTED + call.path.removeprefix(REDIRECTED)
     hinted = limit.retry_after if step.retry_after is None else step.retry_after
-    if error.is_transient or step.retry_after is not None:
+    if ERRORS[fault][api.family].is_transient or step.retry_after is not None:
         hint = limit.hint or ("retry-delay" if api.family == "gemini" else "retry-after")
         true_wait = math.ceil(wait) if hint == "retry-after" else wait
-        add_hint(hint, true_wait if hinted is None else hinted, headers, body["error"])
-    return Reply(error.status, dumps(body), headers, fault)
+        add_hint(hint, true_wait if hinted is None else hinted, reply.headers, reply.content["error"])
+    return reply
 
 
 def _raw_reply(api: type[Api], step: Step, answer: Answer) -> Reply:
     status, body = step.status or 200, step.body
     if body is None:
         body = api(answer).whole() if status < 300 else plain_error(api.family, status, f"Error {status}.").body()
-    content = body if isinstance(body, bytes) else utf8(body) if isinstance(body, str) else dumps(body)
-    return Reply(status, content, work=answer if status < 300 or step.cost else None)
+    return Reply(
+        status, utf8(body) if isinstance(body, str) else body, work=answer if status < 300 or step.cost else None
+    )

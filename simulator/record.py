@@ -44,9 +44,7 @@ class Call:
 
     def as_json(self) -> dict[str, Any]:
         """Without the headers, which hold the client's key, and the body."""
-        data = {
-            field.name: getattr(self, field.name) for field in fields(self) if field.name not in ("headers", "body")
-        }
+        data = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in ("headers", "body")}
         return data | {"cost": decimal_text(self.cost)}
 
 

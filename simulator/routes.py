@@ -1,11 +1,10 @@
 """Which API a path belongs to."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 
 from .apis.anthropic import Anthropic
-from .apis.base import Api
+from .apis.base import Api, Url
 from .apis.chat import Chat
 from .apis.gemini import Gemini
 from .apis.responses import Responses
@@ -26,7 +25,7 @@ _LOOKUP = re.compile(rf"{BASE}/(?P<name>models|generation)")
 
 
 @lru_cache(maxsize=1024)
-def find_api(path: str, query: str) -> tuple[type[Api], Mapping[str, str | None]] | None:
+def find_api(path: str, query: str) -> tuple[type[Api], Url] | None:
     """The API that takes a POST to this path, and the URL's named parts."""
     for pattern, api in _CALLS:
         if match := pattern.fullmatch(path):

@@ -162,9 +162,7 @@ class Behaviour(_Data):
     patch_multiplier: Dollars | None = None  # If set, an image is billed as its 32 px patches times this instead.
     cache: Cache | None = None
     served_model: str | None = None  # The id that replies name, as when Google reroutes a retired one.
-    late_reasoning: bool = (
-        False  # As Azure does, give encrypted reasoning on request only, and in a stream's last event.
-    )
+    late_reasoning: bool = False  # As Azure does, give encrypted reasoning only on request, and last in a stream.
     refuses: list[str] = []  # Fields of a request, or cache marks, that get a 400.
     latency: Latency = (0, 0)  # Seconds, or a range. A call refused for its key or a rate limit has none.
     hold: bool = False  # Replies wait for `release()`.

@@ -13,12 +13,12 @@ from typing import Any
 from aiohttp import web
 
 from .answer import ModelRequest
-from .apis.base import Api, Invalid
+from .apis.base import Api, Url
 from .apis.chat import Chat
-from .apis.validation import read_images
+from .apis.validation import Invalid, read_images
 from .batches.routes import serve_batches
 from .batches.store import BatchStore
-from .delivery import deliver, respond, sends_nothing
+from .delivery import deliver, respond, respond_with, sends_nothing
 from .faults import ERRORS, plain_error
 from .lookups import Generations, model_list
 from .provider import Provider, Reply, refuse, refuse_invalid
@@ -35,25 +35,22 @@ class Gate:
 
     def __init__(self) -> None:
         self._waiting: deque[asyncio.Future[None]] = deque()
-        self._open = False
+        self.is_open = False
 
     async def wait(self) -> None:
-        if not self._open:
+        if not self.is_open:
             waiter = asyncio.get_running_loop().create_future()
             self._waiting.append(waiter)
             await waiter
 
     def release(self, count: int | None) -> None:
         if count is None:
-            self._open, count = True, len(self._waiting)
+            self.is_open, count = True, len(self._waiting)
         while self._waiting and count > 0:
             waiter = self._waiting.popleft()
             if not waiter.cancelled():  # Its client hung up.
                 waiter.set_result(None)
                 count -= 1
-
-    def close(self) -> None:
-        self._open = False
 
 
 class Service:
@@ -71,26 +68,23 @@ class Service:
     def configure(self, scenario: Scenario) -> None:
         self._provider = Provider(scenario, self._id_prefix)
         self.batch_store.configure(scenario)
-        self.gate.close()
+        self.gate.is_open = False
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "POST" and (route := find_api(request.path, request.query_string)):
             return await self._serve_call(request, *route)
         if (response := await serve_batches(self.batch_store, request)) is not None:
             return response
-        if request.method == "GET":
-            return self._serve_page(request)
-        return _not_found(request)
+        if request.method == "GET" and (response := self._serve_page(request)) is not None:
+            return response
+        return respond_with(plain_error("openai", 404, f"Nothing answers {request.method} {request.path}."))
 
-    async def _serve_call(
-        self, request: web.BaseRequest, api: type[Api], url: Mapping[str, str | None]
-    ) -> web.StreamResponse:
+    async def _serve_call(self, request: web.BaseRequest, api: type[Api], url: Url) -> web.StreamResponse:
         try:
             body = await request.content.read()
         except (ConnectionError, web.RequestPayloadError):
-            return respond(dumps(plain_error(api.family, 400, "The body did not arrive whole.").body()), 400)
+            return respond_with(plain_error(api.family, 400, "The body did not arrive whole."))
         call, reply = self._decide(request.raw_path, request.headers, body, api, url)
-        self.record.open(call)
         try:
             self._announce(call)
             return await deliver(request, reply, partial(self._work, reply))
@@ -108,19 +102,12 @@ class Service:
         route = find_api(path, "")
         assert route is not None
         call, reply = self._decide(path, headers, body, *route, batch=batch)
-        self.record.open(call)
         self._announce(call)
         self.record.close(call)
-        return reply.status, loads(reply.content) if isinstance(reply.content, bytes) else reply.content.whole()
+        return reply.status, loads(reply.content) if isinstance(reply.content, bytes) else reply.whole()
 
     def _decide(
-        self,
-        path: str,
-        headers: Mapping[str, str],
-        body: bytes,
-        api: type[Api],
-        url: Mapping[str, str | None],
-        batch: str | None = None,
+        self, path: str, headers: Mapping[str, str], body: bytes, api: type[Api], url: Url, batch: str | None = None
     ) -> tuple[Call, Reply]:
         request, problem = _read(body, api, headers, url)
         request.is_batched = batch is not None
@@ -153,10 +140,6 @@ class Service:
         else:
             reply = self._provider.decide(call, api, request, self.record.open_by_model[request.model])
         reply.headers.setdefault(api.request_id_header, f"req_sim_{call.number}")
-        self._record_reply(call, reply)
-        return call, reply
-
-    def _record_reply(self, call: Call, reply: Reply) -> None:
         call.status = None if sends_nothing(reply) else reply.status
         call.fault = reply.fault
         if answer := reply.work:
@@ -164,6 +147,8 @@ class Service:
             call.input_tokens, call.output_tokens = answer.usage.input, answer.usage.output
             call.cached_tokens, call.cache_write_tokens = answer.usage.cached, answer.usage.cache_write
             self._generations.add(call, answer)
+        self.record.open(call)
+        return call, reply
 
     def _announce(self, call: Call) -> None:
         self._on_request(call)
@@ -176,38 +161,35 @@ class Service:
             await self.gate.wait()
         if reply.latency:
             await asyncio.sleep(reply.latency)
-        reply.begin()
+        for entry in reply.cache_entries:
+            entry.is_ready = True
 
-    def _serve_page(self, request: web.BaseRequest) -> web.Response:
-        match find_lookup(request.path), request.path:
-            case "models", _:
-                return respond(dumps(model_list(self._provider.scenario)))
-            case "generation", _:
+    def _serve_page(self, request: web.BaseRequest) -> web.Response | None:
+        match find_lookup(request.path) or request.path:
+            case "models":
+                return respond(model_list(self._provider.scenario))
+            case "generation":
                 return self._serve_generation(request)
-            case _, "/health":
-                return respond(dumps({"status": "ok"}))
-            case _, "/_simulator/summary":
-                return respond(dumps(self.record.summary()))
-            case _, "/_simulator/batches":
-                return respond(dumps([batch.as_json() for batch in self.batch_store.own_batches()]))
-            case _, "/_simulator/record":
-                return respond(dumps([call.as_json() for call in self.record.calls]))
-            case _:
-                return _not_found(request)
+            case "/health":
+                return respond({"status": "ok"})
+            case "/_simulator/summary":
+                return respond(self.record.summary())
+            case "/_simulator/batches":
+                return respond([batch.as_json() for batch in self.batch_store.own_batches()])
+            case "/_simulator/record":
+                return respond([call.as_json() for call in self.record.calls])
 
     def _serve_generation(self, request: web.BaseRequest) -> web.Response:
         key = Chat.key(request.headers)
         if not self._provider.accepts(key):
-            return respond(dumps(ERRORS["bad_key"]["openai"].body(key=key)), 401)
+            return respond_with(ERRORS["bad_key"]["openai"], key)
         found = self._generations.look_up(request.query.get("id", ""), self._provider.scenario.generation_misses)
         if found is None:
-            return respond(dumps({"error": {"code": 404, "message": "Generation not found."}}), 404)
-        return respond(dumps({"data": found}))
+            return respond({"error": {"code": 404, "message": "Generation not found."}}, 404)
+        return respond({"data": found})
 
 
-def _read(
-    body: bytes, api: type[Api], headers: Mapping[str, str], url: Mapping[str, str | None]
-) -> tuple[ModelRequest, str | None]:
+def _read(body: bytes, api: type[Api], headers: Mapping[str, str], url: Url) -> tuple[ModelRequest, str | None]:
     """The request, and what is wrong with it if anything is."""
     try:
         data = loads(body)
@@ -223,7 +205,3 @@ def _read(
     except Invalid as problem:
         model = data.get("model")
         return ModelRequest(model if isinstance(model, str) else ""), str(problem)
-
-
-def _not_found(request: web.BaseRequest) -> web.Response:
-    return respond(dumps(plain_error("openai", 404, f"Nothing answers {request.method} {request.path}.").body()), 404)

@@ -7,6 +7,8 @@ from typing import Any
 
 import orjson
 
+Json = dict[str, Any]
+
 
 def loads(data: bytes) -> Any:
     try:

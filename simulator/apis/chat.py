@@ -3,11 +3,11 @@
 import time
 from collections.abc import Mapping
 
-from ..answer import NANODOLLAR, Bill, ModelRequest
+from ..answer import NANODOLLAR, Bill, ModelRequest, Usage
 from ..conversation import ToolCall, Turn, sign
-from ..wire import decimal_text, dumps, event
-from .base import Api, Json, halves, read_cap, read_messages, read_model, read_object, read_objects, text_of
-from .validation import add_reasoning, add_result, make_request, read_call, read_tools
+from ..wire import Json, decimal_text, dumps, event
+from . import validation as check
+from .base import Api, Url, halves
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _DONE = b"data: [DONE]\n\n"
@@ -16,19 +16,19 @@ _FINISH = {"refusal": "stop", "blocked_prompt": "content_filter"}
 
 class Chat(Api):
     name = "openai"
-    family = "openai"
-    key_header = "api-key"
 
     @staticmethod
-    def read(body: Json, headers: Mapping[str, str], url: Mapping[str, str | None]) -> ModelRequest:
-        model = read_model(url["deployment"] or body.get("model"))
-        turns = _turns(read_messages(body.get("messages"), "messages", _ROLES))
-        tools = read_tools([each.get("function") for each in read_objects(body.get("tools"), "tools")], "parameters")
+    def read(body: Json, headers: Mapping[str, str], url: Url) -> ModelRequest:
+        model = check.read_model(url["deployment"] or body.get("model"))
+        turns = _turns(check.read_messages(body.get("messages"), "messages", _ROLES))
+        tools = check.read_tools(
+            [each.get("function") for each in check.read_objects(body.get("tools"), "tools")], "parameters"
+        )
         cap_name = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
         stream = body.get("stream") is True
         # OpenRouter sends usage in every stream; the others only on request.
-        includes_usage = read_object(body.get("stream_options"), "stream_options").get("include_usage") is True
-        request = make_request(model, turns, tools, read_cap(body.get(cap_name), cap_name), stream)
+        includes_usage = check.read_object(body.get("stream_options"), "stream_options").get("include_usage") is True
+        request = check.make_request(model, turns, tools, check.read_cap(body.get(cap_name), cap_name), stream)
         request.wants_usage = not stream or includes_usage or url["openrouter"] is not None
         return request
 
@@ -46,8 +46,7 @@ class Chat(Api):
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish()}
         if answer.error_status:
             choice["error"] = self._error()
-        usage = {"usage": self._usage()} if answer.shows_usage else {}
-        return self._envelope("chat.completion", [choice]) | usage
+        return self._envelope([choice], "chat.completion") | self.usage()
 
     def opening(self) -> bytes:
         thoughts = self._chunk({"reasoning": self.answer.thoughts}) if self.answer.thoughts else b""
@@ -72,8 +71,8 @@ class Chat(Api):
             return b"error: " + dumps({"code": 500, "message": self.error_message}) + b"\n\n" + _DONE
         if self.answer.fault == "usage_in_choice":
             choice = {"index": 0, "delta": {}, "finish_reason": self._finish(), **usage}
-            return event(self._envelope("chat.completion.chunk", [choice])) + _DONE
-        last = event(self._envelope("chat.completion.chunk", []) | usage) if usage else b""
+            return event(self._envelope([choice])) + _DONE
+        last = event(self._envelope([]) | usage) if usage else b""
         return self._chunk({}, self._finish()) + last + _DONE
 
     def failure(self) -> bytes:
@@ -93,7 +92,7 @@ class Chat(Api):
     def _error(self) -> Json:
         return {"code": self.answer.error_status, "message": self.error_message}
 
-    def _envelope(self, kind: str, choices: list[Json]) -> Json:
+    def _envelope(self, choices: list[Json], kind: str = "chat.completion.chunk") -> Json:
         answer = self.answer
         return {
             "id": answer.id,
@@ -107,13 +106,12 @@ class Chat(Api):
 
     def _chunk(self, delta: Json, finish: str | None = None, **more: Json) -> bytes:
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return event(self._envelope("chat.completion.chunk", [choice]) | more)
+        return event(self._envelope([choice]) | more)
 
     def _streamed_usage(self) -> Json:
-        return {"usage": self._usage()} if self.answer.shows_usage and self.answer.request.wants_usage else {}
+        return self.usage() if self.answer.request.wants_usage else {}
 
-    def _usage(self) -> Json:
-        usage = self.answer.shown
+    def counts(self, usage: Usage) -> Json:
         return {
             "prompt_tokens": usage.input,
             "completion_tokens": usage.output,
@@ -127,16 +125,16 @@ class Chat(Api):
 def _turns(messages: list[Json]) -> list[Turn]:
     turns: list[Turn] = []
     for message in messages:
-        role, text = message["role"], text_of(message.get("content"))
+        role, text = message["role"], check.text_of(message.get("content"))
         if role == "tool":
-            add_result(turns, message.get("tool_call_id"), text)
+            check.add_result(turns, message.get("tool_call_id"), text)
             continue
         turn = Turn(role, text)
-        for call in read_objects(message.get("tool_calls"), "tool_calls"):
-            function = read_object(call.get("function"), "function")
-            turn.calls.append(read_call(call.get("id"), function.get("name"), function.get("arguments")))
-        for detail in read_objects(message.get("reasoning_details"), "reasoning_details"):
-            add_reasoning(turn, text_of(detail.get("text")), detail.get("signature"))
+        for call in check.read_objects(message.get("tool_calls"), "tool_calls"):
+            function = check.read_object(call.get("function"), "function")
+            turn.calls.append(check.read_call(call.get("id"), function.get("name"), function.get("arguments")))
+        for detail in check.read_objects(message.get("reasoning_details"), "reasoning_details"):
+            check.add_reasoning(turn, check.text_of(detail.get("text")), detail.get("signature"))
         turns.append(turn)
     return turns
 

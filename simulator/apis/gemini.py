@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping
 
-from ..answer import ModelRequest
+from ..answer import ModelRequest, Usage
 from ..conversation import ToolCall, Turn, sign
-from ..faults import plain_error
-from ..wire import dumps, event
-from .base import Api, Invalid, Json, read_cap, read_messages, read_model, read_object, read_objects, text_of
-from .validation import add_reasoning, make_request, read_call, read_tools
+from ..wire import Json, dumps, event
+from . import validation as check
+from .base import Api, Url
 
+_USAGE = "usageMetadata"
 _FINISH = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY", "refusal": "PROHIBITED_CONTENT"}
 
 
@@ -20,20 +20,20 @@ class Gemini(Api):
     keep_alive = b"\r\n"
 
     @staticmethod
-    def read(body: Json, headers: Mapping[str, str], url: Mapping[str, str | None]) -> ModelRequest:
-        system = read_object(body.get("systemInstruction"), "systemInstruction").get("parts")
-        contents = read_messages(body.get("contents"), "contents", ("user", "model", None))
-        turns = [Turn("system", text_of(system)), *map(_turn, contents)]
-        settings = read_object(body.get("generationConfig"), "generationConfig")
+    def read(body: Json, headers: Mapping[str, str], url: Url) -> ModelRequest:
+        system = check.read_object(body.get("systemInstruction"), "systemInstruction").get("parts")
+        contents = check.read_messages(body.get("contents"), "contents", ("user", "model", None))
+        turns = [Turn("system", check.text_of(system)), *map(_turn, contents)]
+        settings = check.read_object(body.get("generationConfig"), "generationConfig")
         stream = url["stream"] is not None
         if stream and "alt=sse" not in (url["query"] or "").split("&"):
-            raise Invalid("The simulator streams only with alt=sse.")
-        cap = read_cap(settings.get("maxOutputTokens"), "maxOutputTokens")
-        return make_request(read_model(url["model"]), turns, _tools(body), cap, stream)
+            raise check.Invalid("The simulator streams only with alt=sse.")
+        cap = check.read_cap(settings.get("maxOutputTokens"), "maxOutputTokens")
+        return check.make_request(check.read_model(url["model"]), turns, _tools(body), cap, stream)
 
     def whole(self) -> Json:
         if self.answer.error_status:
-            return self._error()
+            return self.error_body() | self.usage(_USAGE)
         return self._last(self._thoughts() + self._signed([{"text": self.answer.text}] if self.answer.text else []))
 
     def opening(self) -> bytes:
@@ -48,7 +48,7 @@ class Gemini(Api):
         return _event(self._last(self._signed([{"text": ""}] if needs_part else [])))
 
     def failure(self) -> bytes:
-        return _event(self._error())
+        return _event(self.error_body() | self.usage(_USAGE))
 
     def _thoughts(self) -> list[Json]:
         return [{"text": self.answer.thoughts, "thought": True}] if self.answer.thoughts else []
@@ -57,17 +57,12 @@ class Gemini(Api):
         """The text's part and the calls. Only the first call has a signature, and a call that was cut is not sent."""
         answer = self.answer
         calls = [call for call in answer.calls if call.as_object is not None or answer.finish != "length"]
-        parts: list[Json] = [
-            {"functionCall": {"id": call.id, "name": call.name, "args": call.as_object or {}}} for call in calls
-        ]
+        parts: list[Json] = [{"functionCall": {"id": c.id, "name": c.name, "args": c.as_object or {}}} for c in calls]
         if calls:
             parts[0]["thoughtSignature"] = sign(_subject(calls[0]), answer.usage.reasoning)
         elif text and answer.has_reasoned:
             text[0]["thoughtSignature"] = sign("", answer.usage.reasoning)
         return text + parts
-
-    def _error(self) -> Json:
-        return plain_error("gemini", self.answer.error_status or 500, self.error_message).body() | self._usage()
 
     def _envelope(self) -> Json:
         return {"responseId": self.answer.id, "modelVersion": self.answer.model}
@@ -78,13 +73,12 @@ class Gemini(Api):
     def _last(self, parts: list[Json]) -> Json:
         finish = self.answer.finish
         if finish == "blocked_prompt":
-            return {"promptFeedback": {"blockReason": "SAFETY"}} | self._usage() | self._envelope()
+            return {"promptFeedback": {"blockReason": "SAFETY"}} | self.usage(_USAGE) | self._envelope()
         content = {"role": "model"} | ({"parts": parts} if parts else {})
         candidate = {"content": content, "finishReason": _FINISH.get(finish, finish), "index": 0}
-        return {"candidates": [candidate]} | self._usage() | self._envelope()
+        return {"candidates": [candidate]} | self.usage(_USAGE) | self._envelope()
 
-    def _usage(self) -> Json:
-        usage = self.answer.shown
+    def counts(self, usage: Usage) -> Json:
         counts = {
             "promptTokenCount": usage.input,
             "cachedContentTokenCount": usage.cached,
@@ -93,34 +87,33 @@ class Gemini(Api):
             "totalTokenCount": usage.input + usage.output,
             "serviceTier": "standard" if self.answer.tier == "default" else self.answer.tier,
         }
-        # Google's JSON leaves out a field that is zero.
-        return {"usageMetadata": {name: n for name, n in counts.items() if n}} if self.answer.shows_usage else {}
+        return {name: n for name, n in counts.items() if n}  # Google's JSON leaves out a field that is zero.
 
 
 def _tools(body: Json) -> list[Json]:
     """Google's own client spells the schema's field with underscores, which the API takes too."""
-    groups = [each.get("functionDeclarations") for each in read_objects(body.get("tools"), "tools")]
-    declared = [each for group in groups for each in read_objects(group, "functionDeclarations")]
+    groups = [each.get("functionDeclarations") for each in check.read_objects(body.get("tools"), "tools")]
+    declared = [each for group in groups for each in check.read_objects(group, "functionDeclarations")]
     spelled = [{name.replace("_json_s", "JsonS"): value for name, value in each.items()} for each in declared]
-    return read_tools(spelled, "parametersJsonSchema")
+    return check.read_tools(spelled, "parametersJsonSchema")
 
 
 def _turn(content: Json) -> Turn:
-    parts = read_objects(content.get("parts"), "parts")
-    text = text_of([part for part in parts if not part.get("thought")])
+    parts = check.read_objects(content.get("parts"), "parts")
+    text = check.text_of([part for part in parts if not part.get("thought")])
     turn = Turn("assistant" if content.get("role") == "model" else "user", text)
     for part in parts:
         subject = ""
-        if call := read_object(part.get("functionCall"), "functionCall"):
+        if call := check.read_object(part.get("functionCall"), "functionCall"):
             name, arguments = call.get("name"), dumps(call.get("args", {})).decode()
-            turn.calls.append(read_call(call.get("id", name), name, arguments))
+            turn.calls.append(check.read_call(call.get("id", name), name, arguments))
             subject = _subject(turn.calls[-1])
         if "thoughtSignature" in part or (call and len(turn.calls) == 1):
-            add_reasoning(turn, subject, part.get("thoughtSignature"))
-        if result := read_object(part.get("functionResponse"), "functionResponse"):
-            response = read_object(result.get("response"), "response")
+            check.add_reasoning(turn, subject, part.get("thoughtSignature"))
+        if result := check.read_object(part.get("functionResponse"), "functionResponse"):
+            response = check.read_object(result.get("response"), "response")
             if not result.get("name"):
-                raise Invalid("A functionResponse needs a name.")
+                raise check.Invalid("A functionResponse needs a name.")
             output = response.get("output", response.get("error", response))
             call_id = str(result.get("id", result["name"]))
             turn.results.append((call_id, output if isinstance(output, str) else dumps(output).decode()))

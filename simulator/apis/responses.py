@@ -5,11 +5,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..answer import Answer, ModelRequest
+from ..answer import Answer, ModelRequest, Usage
 from ..conversation import ToolCall, Turn, sign
-from ..wire import event
-from .base import Api, Json, halves, read_cap, read_messages, read_model, read_objects, text_of
-from .validation import add_reasoning, add_result, make_request, read_call, read_tools
+from ..wire import Json, event
+from . import validation as check
+from .base import Api, Url, halves
 
 _ROLES = ("system", "developer", "user", "assistant")
 _ROLE_OF_ITEM = {"reasoning": "assistant", "function_call": "assistant", "function_call_output": "user"}
@@ -18,8 +18,6 @@ _INCOMPLETE = {"length": "max_output_tokens", "blocked_prompt": "content_filter"
 
 class Responses(Api):
     name = "openai-responses"
-    family = "openai"
-    key_header = "api-key"
 
     def __init__(self, answer: Answer) -> None:
         super().__init__(answer)
@@ -28,14 +26,21 @@ class Responses(Api):
         self._kind = "refusal" if self._refused else "output_text"
 
     @staticmethod
-    def read(body: Json, headers: Mapping[str, str], url: Mapping[str, str | None]) -> ModelRequest:
-        model, messages = read_model(body.get("model")), body.get("input")
+    def read(body: Json, headers: Mapping[str, str], url: Url) -> ModelRequest:
+        model, messages = check.read_model(body.get("model")), body.get("input")
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        items = [{"role": _ROLE_OF_ITEM.get(str(each.get("type")))} | each for each in read_objects(messages, "input")]
-        turns = [Turn("system", text_of(body.get("instructions"))), *_turns(read_messages(items, "input", _ROLES))]
-        cap = read_cap(body.get("max_output_tokens"), "max_output_tokens")
-        return make_request(model, turns, read_tools(body.get("tools"), "parameters"), cap, body.get("stream") is True)
+        items = [
+            {"role": _ROLE_OF_ITEM.get(str(each.get("type")))} | each for each in check.read_objects(messages, "input")
+        ]
+        turns = [
+            Turn("system", check.text_of(body.get("instructions"))),
+            *_turns(check.read_messages(items, "input", _ROLES)),
+        ]
+        cap = check.read_cap(body.get("max_output_tokens"), "max_output_tokens")
+        return check.make_request(
+            model, turns, check.read_tools(body.get("tools"), "parameters"), cap, body.get("stream") is True
+        )
 
     def whole(self) -> Json:
         answer, status = self.answer, self._status()
@@ -46,7 +51,7 @@ class Responses(Api):
             response["error"] = {"code": code, "message": self.error_message}
         if status == "incomplete":
             response["incomplete_details"] = {"reason": _INCOMPLETE.get(answer.finish, answer.finish)}
-        return response | {"usage": self._usage() if answer.shows_usage else None}
+        return response | {"usage": None} | self.usage()
 
     def opening(self) -> bytes:
         events = [self._event(name, response=self._response("in_progress", [])) for name in ("created", "in_progress")]
@@ -55,11 +60,10 @@ class Responses(Api):
                 item.pop("encrypted_content", None)
             begun = item | {"summary": []}
             begun |= {"encrypted_content": halves(item["encrypted_content"])[0]} if "encrypted_content" in item else {}
-            events.append(self._event("output_item.added", output_index=0, item=begun))
-            events.append(self._event("output_item.done", output_index=0, item=item))
+            events += [self._item("added", 0, begun), self._item("done", 0, item)]
         if self.answer.text:
             place, message = self._place(), self._message() | {"status": "in_progress", "content": []}
-            events.append(self._event("output_item.added", output_index=place["output_index"], item=message))
+            events.append(self._item("added", place["output_index"], message))
             events.append(self._event("content_part.added", **place, part=self._part("")))
         return b"".join(events)
 
@@ -72,9 +76,8 @@ class Responses(Api):
             content = {"refusal": text} if self._refused else {"text": text, "logprobs": []}
             events.append(self._event(f"{self._kind}.done", **place, **content))
             events.append(self._event("content_part.done", **place, part=self._part(text)))
-            events.append(self._event("output_item.done", output_index=place["output_index"], item=self._message()))
-        first = place["output_index"] + 1 if text else place["output_index"]
-        for index, call in enumerate(self.answer.calls, first):
+            events.append(self._item("done", place["output_index"], self._message()))
+        for index, call in enumerate(self.answer.calls, place["output_index"] + bool(text)):
             events += self._streamed_call(index, call)
         return b"".join(events) + self._event(self._status(), response=self.whole())
 
@@ -85,12 +88,10 @@ class Responses(Api):
         item = _call(call)
         place = {"item_id": item["id"], "output_index": index}
         return [
-            self._event(
-                "output_item.added", output_index=index, item=item | {"arguments": "", "status": "in_progress"}
-            ),
+            self._item("added", index, item | {"arguments": "", "status": "in_progress"}),
             *(self._event("function_call_arguments.delta", **place, delta=half) for half in halves(call.arguments)),
             self._event("function_call_arguments.done", **place, name=call.name, arguments=call.arguments),
-            self._event("output_item.done", output_index=index, item=item),
+            self._item("done", index, item),
         ]
 
     def _status(self) -> str:
@@ -143,8 +144,10 @@ class Responses(Api):
         kind = f"response.{name}"
         return event({"type": kind, "sequence_number": next(self._sequence), **data}, kind)
 
-    def _usage(self) -> Json:
-        usage = self.answer.shown
+    def _item(self, what: str, index: int, item: Json) -> bytes:
+        return self._event(f"output_item.{what}", output_index=index, item=item)
+
+    def counts(self, usage: Usage) -> Json:
         return {
             "input_tokens": usage.input,
             "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_write},
@@ -165,14 +168,16 @@ def _turns(items: list[Json]) -> list[Turn]:
     for item in items:
         kind = item.get("type")
         if kind == "function_call_output":
-            add_result(turns, item.get("call_id"), text_of(item.get("output")))
+            check.add_result(turns, item.get("call_id"), check.text_of(item.get("output")))
             continue
         if not (turns and item["role"] == turns[-1].role == "assistant"):
             turns.append(Turn(item["role"]))
         if kind == "function_call":
-            turns[-1].calls.append(read_call(item.get("call_id"), item.get("name"), item.get("arguments")))
+            turns[-1].calls.append(check.read_call(item.get("call_id"), item.get("name"), item.get("arguments")))
         elif kind == "reasoning":
-            add_reasoning(turns[-1], f"{item.get('id')}{text_of(item.get('summary'))}", item.get("encrypted_content"))
+            check.add_reasoning(
+                turns[-1], f"{item.get('id')}{check.text_of(item.get('summary'))}", item.get("encrypted_content")
+            )
         else:
-            turns[-1].text += text_of(item.get("content"))
+            turns[-1].text += check.text_of(item.get("content"))
     return turns

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Any
 
+from ..wire import Json
 from .store import Batch, File, Result
-
-Json = dict[str, Any]
 
 _DAY = 86400
 QUEUE_IS_FULL = {"code": "token_limit_exceeded", "message": "Too many tokens are enqueued. Try again when batches end."}
@@ -20,11 +18,8 @@ def _time(seconds: float) -> str:
 
 def openai_file(name: str, file: File) -> Json:
     facts = {"object": "file", "purpose": "batch", "created_at": 0, "filename": "batch.jsonl", "bytes": len(file.data)}
-    return facts | {
-        "id": name,
-        "status": "pending" if file.pending_polls else "processed",
-        "expires_at": file.expires_after,
-    }
+    status = "pending" if file.pending_polls else "processed"
+    return facts | {"id": name, "status": status, "expires_at": file.expires_after}
 
 
 def gemini_file(name: str, file: File) -> Json:
@@ -71,9 +66,7 @@ def anthropic_batch(batch: Batch, origin: str) -> Json:
         "id": batch.id,
         "type": "message_batch",
         "processing_status": "ended" if has_ended else "in_progress",
-        "request_counts": {
-            kind: counts[kind] for kind in ("processing", "succeeded", "errored", "canceled", "expired")
-        },
+        "request_counts": dict.fromkeys(("processing", "succeeded", "errored", "canceled", "expired"), 0) | counts,
         "created_at": _time(batch.created),
         "expires_at": _time(batch.created + _DAY),
         "results_url": f"{origin}/v1/messages/batches/{batch.id}/results" if has_ended else None,
@@ -93,12 +86,9 @@ def anthropic_line(batch: Batch, result: Result) -> Json:
 def gemini_batch(batch: Batch, _origin: str) -> Json:
     """One that expired or was cancelled has no results."""
     state = {"waiting": "running", "done": "succeeded", "invalid": "failed"}.get(batch.state, batch.state)
-    counts = {"requestCount": len(batch.requests)}
+    counts = {"requestCount": (size := len(batch.requests))}
     if batch.state == "done":
-        counts |= {
-            "successfulRequestCount": batch.successes,
-            "failedRequestCount": len(batch.requests) - batch.successes,
-        }
+        counts |= {"successfulRequestCount": batch.successes, "failedRequestCount": size - batch.successes}
     metadata = {
         "name": f"batches/{batch.id}",
         "displayName": batch.params.get("displayName", ""),

@@ -11,10 +11,10 @@ from ..apis.anthropic import Anthropic
 from ..apis.base import Api
 from ..apis.chat import Chat
 from ..apis.gemini import Gemini
-from ..delivery import respond
+from ..delivery import respond, respond_with
 from ..faults import ERRORS, Family, plain_error
 from ..routes import BASE, find_api
-from ..wire import dumps, loads
+from ..wire import Json, dumps, loads
 from .formats import BATCH, FILE, LINE, QUEUE_IS_FULL
 from .store import Batch, BatchStore, File
 
@@ -22,11 +22,11 @@ _KEY = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class _Missing(Exception):
-    pass
+    """There is no such batch or file."""
 
 
 class _Handler:
-    def __init__(self, store: BatchStore, request: web.BaseRequest, api: type[Api], named: dict[str, Any]) -> None:
+    def __init__(self, store: BatchStore, request: web.BaseRequest, api: type[Api], named: Json) -> None:
         self.store, self.request, self.named = store, request, named
         self.family: Family = api.family
         self.origin = store.rules.names_origin or str(request.url.origin())
@@ -37,18 +37,15 @@ class _Handler:
             raise _Missing
         return batch
 
-    def _formatted(self, batch: Batch) -> dict[str, Any]:
+    def _formatted(self, batch: Batch) -> Json:
         return BATCH[self.family](batch, self.origin)
-
-    async def _body(self) -> Any:
-        return loads(await self.request.content.read())
 
     def _file(self, name: str) -> File:
         if name not in self.store.files:
             raise _Missing
         return self.store.files[name]
 
-    def _formatted_file(self, name: str) -> dict[str, Any]:
+    def _formatted_file(self, name: str) -> Json:
         return FILE[self.family](name, self._file(name))
 
     def _lines(self, name: str) -> list[Any]:
@@ -57,7 +54,7 @@ class _Handler:
         return [loads(line) for line in self._file(name).data.split(b"\n") if line.strip()]
 
     def _error(self, status: int, message: str) -> web.StreamResponse:
-        return respond(dumps(plain_error(self.family, status, message).body()), status)
+        return respond_with(plain_error(self.family, status, message))
 
     async def openai_upload(self) -> web.StreamResponse:
         fields, reader = {}, await self.request.multipart()
@@ -72,19 +69,19 @@ class _Handler:
             return self._error(400, "Unknown field: expires_after.")
         if seconds and (fields["expires_after[anchor]"] != b"created_at" or not 3600 <= seconds <= 30 * 86400):
             raise ValueError
-        return respond(dumps(self._formatted_file(self.store.add_file(bytes(fields["file"]), seconds or None))))
+        return respond(self._formatted_file(self.store.add_file(bytes(fields["file"]), seconds or None)))
 
     async def gemini_upload(self) -> web.StreamResponse:
         data = await self.request.content.read()
         if self.request.headers["X-Goog-Upload-Command"] == "start":
             return respond(b"{}", headers={"x-goog-upload-url": f"{self.origin}{self.request.path}?upload_id=1"})
         file = {"file": self._formatted_file(self.store.add_file(data))}
-        return respond(dumps(file), headers={"x-goog-upload-status": "final"})
+        return respond(file, headers={"x-goog-upload-status": "final"})
 
     async def file(self) -> web.StreamResponse:
         file = self._file(self.named["file"])
         file.pending_polls = max(0, file.pending_polls - 1)
-        return respond(dumps(self._formatted_file(self.named["file"])))
+        return respond(self._formatted_file(self.named["file"]))
 
     async def delete(self) -> web.StreamResponse:
         store = self.store
@@ -99,10 +96,10 @@ class _Handler:
             del store.files[name]
         else:
             self._batch().deleted.add(self.named.get("kind", "batch"))
-        return respond(dumps({"id": self.request.path.rpartition("/")[2], "object": "file", "deleted": True}))
+        return respond({"id": self.request.path.rpartition("/")[2], "object": "file", "deleted": True})
 
     async def openai_create(self) -> web.StreamResponse:
-        params = await self._body()
+        params = loads(await self.request.content.read())
         lines = self._lines(params["input_file_id"])
         calls = {(line["method"], line["url"], line["body"]["model"]) for line in lines}
         if params["completion_window"] != "24h" or [call[:2] for call in calls] != [("POST", params["endpoint"])]:
@@ -110,20 +107,20 @@ class _Handler:
         if "output_expires_after" in params and not self.store.rules.has_expiry:
             raise ValueError
         if self.store.rules.dialect == "azure" and not self.store.has_room(len(lines)):
-            return respond(dumps({"error": QUEUE_IS_FULL}), 400)
+            return respond({"error": QUEUE_IS_FULL}, 400)
         return await self._create(params["endpoint"], [(line["custom_id"], line["body"]) for line in lines], params)
 
     async def anthropic_create(self) -> web.StreamResponse:
-        requests = [(each["custom_id"], each["params"]) for each in (await self._body())["requests"]]
-        return await self._create("/v1/messages", requests, {})
+        requests = loads(await self.request.content.read())["requests"]
+        return await self._create("/v1/messages", [(each["custom_id"], each["params"]) for each in requests], {})
 
     async def gemini_create(self) -> web.StreamResponse:
-        params = (await self._body())["batch"]
+        params = loads(await self.request.content.read())["batch"]
         lines = self._lines(params["inputConfig"]["fileName"].removeprefix("files/"))
         path = f"/v1beta/models/{self.named['model']}:generateContent"
         return await self._create(path, [(line["key"], line["request"]) for line in lines], params)
 
-    async def _create(self, path: str, requests: list[tuple[str, Any]], params: dict[str, Any]) -> web.StreamResponse:
+    async def _create(self, path: str, requests: list[tuple[str, Any]], params: Json) -> web.StreamResponse:
         store, keys = self.store, {key for key, _ in requests if _KEY.fullmatch(key)}
         if not 0 < len(keys) == len(requests) or not find_api(path, ""):
             raise ValueError
@@ -131,13 +128,13 @@ class _Handler:
         if outcome == "invalid":
             raise ValueError
         if outcome == "rate_limit" or (self.family != "openai" and not store.has_room(len(requests))):
-            return respond(dumps(ERRORS["rate_limit"][self.family].body()), 429, {"retry-after": "0"})
+            return respond(ERRORS["rate_limit"][self.family].body(), 429, {"retry-after": "0"})
         if outcome != "lost_request":
             bodies = [(key, dumps(body)) for key, body in requests]
             formatted = self._formatted(store.create(self.family, path, bodies, params, self.request.headers))
             if outcome == "ok":
                 just_made = {"status": "validating", "errors": None} if self.family == "openai" else {}
-                return respond(dumps(formatted | just_made))
+                return respond(formatted | just_made)
         if outcome == "stall":
             await asyncio.Event().wait()
         if outcome != "error_after":
@@ -155,21 +152,21 @@ class _Handler:
         batches, has_more = self.store.page(self.family, after, query.get("limit") or query.get("pageSize"))
         formatted, ids = [*map(self._formatted, batches)], [batch.id for batch in batches] or [None]
         if self.family == "gemini":
-            return respond(dumps({"operations": formatted} | ({"nextPageToken": ids[-1]} if has_more else {})))
+            return respond({"operations": formatted} | ({"nextPageToken": ids[-1]} if has_more else {}))
         ends = {"first_id": ids[0], "last_id": ids[-1], "has_more": has_more}
         if is_groq:
             ends = {"paging": {"next_cursor": ids[-1]} if has_more else {}}
-        return respond(dumps({"object": "list", "data": formatted, **ends}))
+        return respond({"object": "list", "data": formatted, **ends})
 
     async def poll(self) -> web.StreamResponse:
         batch = self._batch()
         batch.polls, batch.late_polls = batch.polls + 1, max(0, batch.late_polls - 1)
         self.store.announce()
-        return respond(dumps(self._formatted(batch)))
+        return respond(self._formatted(batch))
 
     async def cancel(self) -> web.StreamResponse:
         self.store.run(self._batch(), is_cancelled=True)
-        return respond(dumps(self._formatted(self._batch())))
+        return respond(self._formatted(self._batch()))
 
     async def download(self) -> web.StreamResponse:
         batch, kind = self._batch(), self.named.get("kind")
@@ -225,14 +222,13 @@ async def serve_batches(store: BatchStore, request: web.BaseRequest) -> web.Stre
     match, api, serve = found[0 if _is_geminis(store, request) else -1]
     key = api.key(request.headers)
     if store.api_key not in (None, key):
-        error = ERRORS["bad_key"][api.family]
-        return respond(dumps(error.body(key=key)), error.status)
+        return respond_with(ERRORS["bad_key"][api.family], key)
     try:
         return await serve(_Handler(store, request, api, match.groupdict()))
     except _Missing:
-        return respond(dumps(plain_error(api.family, 404, "There is no such batch or file.").body()), 404)
+        return respond_with(plain_error(api.family, 404, "There is no such batch or file."))
     except (LookupError, TypeError, ValueError):
-        return respond(dumps(plain_error(api.family, 400, "The batch is not of the right form.").body()), 400)
+        return respond_with(plain_error(api.family, 400, "The batch is not of the right form."))
 
 
 def _is_geminis(store: BatchStore, request: web.BaseRequest) -> bool:

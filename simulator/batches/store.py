@@ -4,9 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from ..scenario import Scenario
+from ..wire import Json
 
 RunLine = Callable[[str, str, Mapping[str, str], bytes], tuple[int, Any]]
 
@@ -30,7 +32,7 @@ class Batch:
     family: str
     path: str  # of the live route that answers its requests
     requests: list[tuple[str, bytes]]  # each with its key
-    params: dict[str, Any]  # what it was created with
+    params: Json  # what it was created with
     headers: Mapping[str, str]
     is_foreign: bool = False
     created: float = field(default_factory=time.time)
@@ -49,7 +51,7 @@ class Batch:
     def lines(self) -> list[Result]:
         return [each for each in self.results if each.status != 200 or not self.late_polls]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Json:
         return {"id": self.id, "api": self.family, "requests": len(self.requests), "state": self.state}
 
 
@@ -80,12 +82,7 @@ class BatchStore:
         return waiting + requests <= (self.rules.queue_limit or waiting + requests)
 
     def create(
-        self,
-        family: str,
-        path: str,
-        requests: list[tuple[str, bytes]],
-        params: dict[str, Any],
-        headers: Mapping[str, str],
+        self, family: str, path: str, requests: list[tuple[str, bytes]], params: Json, headers: Mapping[str, str]
     ) -> Batch:
         batch = Batch(f"batch_{len(self.batches) + 1}", family, path, requests, params, headers)
         if not self.has_room(len(requests)):
@@ -113,10 +110,8 @@ class BatchStore:
             return
         rules = self.rules
         count = (0 if is_cancelled else len(batch.requests)) if rules.runs_only is None else rules.runs_only
-        ran = [
-            Result(key, *self._run_line(batch.id, batch.path, batch.headers, body))
-            for key, body in batch.requests[:count]
-        ]
+        run_line = partial(self._run_line, batch.id, batch.path, batch.headers)
+        ran = [Result(key, *run_line(body)) for key, body in batch.requests[:count]]
         rest = [Result(key, None) for key, _ in batch.requests[count:]]
         batch.results = (ran[rules.drops_lines :] + rest)[::-1] * (2 if rules.repeats_lines else 1)
         batch.dropped = sum(each.status == 200 for each in ran[: rules.drops_lines])
