@@ -1,5 +1,6 @@
 """Money is a Decimal in code, whole picodollars in the database, and a decimal string in JSON."""
 
+from contextlib import suppress
 from decimal import ROUND_CEILING, Context, Decimal, InvalidOperation
 
 from .errors import InputError
@@ -31,12 +32,10 @@ def parse_amount(name: str, given: object) -> int | None:
     """US dollars as the user gave them for this flag or argument, in picodollars."""
     if given is None:
         return None
-    try:
+    with suppress(InvalidOperation):
         usd = Decimal(str(given).strip().removeprefix("US").removeprefix("$"))
         if 0 <= usd <= MAX_BUDGET_USD:
             return to_pico(usd)
-    except InvalidOperation:
-        pass
     raise InputError(f"{name} must be US dollars from 0 to {MAX_BUDGET_USD:,}, such as 12.50, not {given!r}.")
 
 

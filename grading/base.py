@@ -19,7 +19,11 @@ class Grader(ABC):
 
     def check_case(self, case: Case) -> str | None:
         """Why this case cannot be graded, with the fix. Runs on every case before any call is made."""
-        return NO_EXPECTED if is_absent(case.expected) else None
+        return NO_EXPECTED if is_absent(case.expected) else self._problem_with_key(case.expected)
+
+    def _problem_with_key(self, expected: Any) -> str | None:
+        """The same, for an expected answer that is there."""
+        return None
 
     @abstractmethod
     def grade(self, case: Case, answer: Answer) -> Grade | float | bool: ...
@@ -76,9 +80,5 @@ def flag(option: str, value: Any) -> bool:
     return value
 
 
-RIGHT = Grade(1.0)
-WRONG = Grade(0.0, reason="wrong answer")
-
-
-def right_or_wrong(is_right: bool, extracted: str) -> Grade:
-    return Grade(1.0, extracted=extracted) if is_right else Grade(0.0, reason=WRONG.reason, extracted=extracted)
+def right_or_wrong(is_right: bool, extracted: str | None = None, **more: Any) -> Grade:
+    return Grade(float(is_right), reason="" if is_right else "wrong answer", extracted=extracted, **more)

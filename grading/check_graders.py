@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -84,14 +84,10 @@ def prepare(grader: GridGrader, folder: Path, new_process: NewProcess) -> View:
     for each in grader.members:
         with problems.collecting():
             members.append(prepare(each, folder, new_process))
-        if (
-            each.judge
-            and (same := asked.setdefault(repr(each.spec.settings() | {"name": "", "weight": 1}), each)) is not each
-        ):
-            fix = "For a second opinion, give one another `model`, `seed` or `rubric`."
-            problems.add(
-                each.place, f"this is the judge at {same.place} again, which is never asked the same twice. {fix}"
-            )
+        settings = repr(each.spec.settings() | {"name": "", "weight": 1})
+        if each.judge and (same := asked.setdefault(settings, each)) is not each:
+            again = f"this is the judge at {same.place} again, which is never asked the same twice."
+            problems.add(each.place, f"{again} For a second opinion, give one another `model`, `seed` or `rubric`.")
     problems.raise_if_any()
     return _Composed(spec.model_copy(update={"members": tuple(each.spec for each in members)}), None, members=members)
 
@@ -102,13 +98,14 @@ def prepare_view(
     """Check one grader, or raise InputError. A python grader is loaded in a `new_process`, to see that it loads."""
     errors = _extract_errors(spec.extract)
     try:
-        known = _option_names(spec.type)
+        is_python = spec.type == registry.PYTHON
+        known = ["function", "options"] if is_python else list(inspect.signature(_class(spec.type)).parameters)
         errors += [_unknown_option(key, spec.type, known) for key in spec.options if key not in (*known, "value")]
         if "value" in known:  # a plug-in's own
             spec = spec.model_copy(update={"value": None})
         options = {key: spec.options[key] for key in spec.options if key in known}
         spec = spec.model_copy(update={"options": options, "rules": registry.rules_of(spec.type, spec.extract)})
-        view = _python_view(spec, folder, new_process) if spec.type == registry.PYTHON else _class_view(spec, folder)
+        view = _python_view(spec, folder, new_process) if is_python else _class_view(spec, folder)
         if spec.value is not None:
             view = replace(view, _with_value=_checked_value(spec))
         if not errors:
@@ -119,9 +116,8 @@ def prepare_view(
 
 
 def _checked_value(spec: GraderSpec) -> Callable[[Case], Case]:
-    if spec.type == registry.LABEL and not (
-        isinstance(spec.value, str) and ("{" not in spec.value or field_named(spec.value))
-    ):
+    is_one_label = isinstance(spec.value, str) and ("{" not in spec.value or field_named(spec.value))
+    if spec.type == registry.LABEL and not is_one_label:
         raise OptionError("value", "must be one of the labels, or one field, as in '{{ topic }}'")
     if spec.type in JUDGED and "expected" not in CaseTemplate("rubric", spec.options["rubric"]).variables:
         raise OptionError("value", "reaches a judge only as {{ expected }} in its `rubric`. Use it there, or remove it")
@@ -135,12 +131,6 @@ def _extract_errors(extract: str | None) -> list[OptionError]:
     except ValueError as error:
         return [OptionError("extract", str(error))]
     return [OptionError("extract", "has no group. Put parentheses around the part to grade, as in 'Answer: (.+)'")]
-
-
-def _option_names(type_name: str) -> list[str]:
-    if type_name == registry.PYTHON:
-        return ["function", "options"]
-    return list(inspect.signature(_class(type_name)).parameters)
 
 
 def _class(type_name: str) -> type[Grader]:
@@ -181,7 +171,10 @@ def _class_view(spec: GraderSpec, folder: Path) -> View:
         grader.shown, grader.rubric_first = spec.shown and spec.shown.model_dump(), spec.rubric_first
         grader.sees_calls = spec.sees_calls
     is_bundled = grader_class.__module__.startswith("gridledger.")  # known by its type and rules, so it may be edited
-    source = None if is_bundled else _module_source(grader_class)
+    source = None
+    if not is_bundled:
+        with suppress(OSError, TypeError):  # as when it is imported from an archive
+            source = Path(inspect.getfile(grader_class)).read_bytes()
     return View(spec.model_copy(update={"options": options, "code_sha256": _sha256(source)}), source, grader)
 
 
@@ -191,14 +184,12 @@ def _frozen_option(type_name: str, key: str, value: Any, folder: Path) -> Any:
         return value if value.lstrip().startswith("{") else _text_file(key, folder / value)
     if (type_name, key) == (registry.CODE, "program") and isinstance(value, dict) and list(value) == ["file"]:
         return _text_file(key, folder / str(value["file"]))
+    if (type_name, key) == ("number", "tolerance"):
+        return str(value)
     try:
         text = exact_json.dumps(value)
     except (TypeError, ValueError):
-        text = None
-    if (type_name, key) == ("number", "tolerance"):
-        return str(value)
-    if text is None:
-        raise OptionError(key, "must hold only text, finite numbers, true, false, null, lists and mappings")
+        raise OptionError(key, "must hold only text, finite numbers, true, false, null, lists and mappings") from None
     return text if (type_name, key) == ("json", "schema") and value is not None else json.loads(text)
 
 
@@ -215,7 +206,11 @@ def _python_view(spec: GraderSpec, folder: Path, new_process: NewProcess) -> Vie
     if not file or not name.isidentifier():
         raise OptionError("function", "must name a file and a function in it, as in `function: grade.py:grade`")
     code, source = recorded_code("function", folder / file)
-    spec = spec.model_copy(update={**code, "options": _python_options(spec, folder)})
+    keywords = _frozen_option(spec.type, "options", spec.options.get("options"), folder)
+    if not isinstance(keywords, dict | None):
+        raise OptionError("options", "must map the function's keyword arguments to values, as in `{strict: true}`")
+    options = {"function": spec.options["function"], **({"options": keywords} if keywords else {})}
+    spec = spec.model_copy(update={**code, "options": options})
     try:
         with closing(new_process()) as graders:
             files = graders.trace(spec.model_copy(update={"extract": None}))
@@ -233,28 +228,12 @@ def recorded_code(option: str, file: Path) -> tuple[dict[str, Any], bytes]:
     return {"code_path": str(path), "code_sha256": _sha256(source), "code_imports": imports}, source
 
 
-def _python_options(spec: GraderSpec, folder: Path) -> dict[str, Any]:
-    keywords = _frozen_option(spec.type, "options", spec.options.get("options"), folder)
-    if not isinstance(keywords, dict | None):
-        raise OptionError("options", "must map the function's keyword arguments to values, as in `{strict: true}`")
-    return {"function": spec.options["function"], **({"options": keywords} if keywords else {})}
-
-
 def _read(option: str, path: Path) -> bytes:
     try:
         return path.read_bytes()
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        raise OptionError(
-            option, f"names {path}, which cannot be read ({cause}). Paths start at the grid file"
-        ) from None
-
-
-def _module_source(grader_class: type[Grader]) -> bytes | None:
-    try:
-        return Path(inspect.getfile(grader_class)).read_bytes()
-    except (OSError, TypeError):
-        return None  # as when it is imported from an archive
+        why = getattr(error, "strerror", error)
+        raise OptionError(option, f"names {path}, which cannot be read ({why}). Paths start at the grid file") from None
 
 
 def _sha256(source: bytes | None) -> str | None:

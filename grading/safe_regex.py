@@ -1,7 +1,9 @@
 """Users' regular expressions, compiled and matched under limits, so that none can fill memory or run for ever."""
 
 import re
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -61,30 +63,24 @@ def _try_compiling(pattern: str, ignore_case: bool) -> None:
 
 
 def found(pattern: str, text: str, ignore_case: bool = False) -> bool:
-    try:
-        return compiled(pattern, ignore_case).search(text, timeout=_seconds(pattern)) is not None
-    except (TimeoutError, MemoryError) as error:
-        raise _limit_error(pattern, error) from None
+    with _limited(pattern) as seconds:
+        return compiled(pattern, ignore_case).search(text, timeout=seconds) is not None
 
 
 def last_group(pattern: str, text: str) -> str | None:
     """Group 1 of the last match."""
-    last = None
+    with _limited(pattern) as seconds:
+        last = deque(compiled(pattern).finditer(text, timeout=seconds), maxlen=1)
+    return last[0][1] if last else None
+
+
+@contextmanager
+def _limited(pattern: str) -> Iterator[float]:
+    seconds = _SECONDS_ONCE_OVER_LIMIT if pattern in _over_limit else CPU_SECONDS
     try:
-        for match in compiled(pattern).finditer(text, timeout=_seconds(pattern)):
-            last = match
+        yield seconds
     except (TimeoutError, MemoryError) as error:
-        raise _limit_error(pattern, error) from None
-    return last.group(1) if last else None
-
-
-def _seconds(pattern: str) -> float:
-    return _SECONDS_ONCE_OVER_LIMIT if pattern in _over_limit else CPU_SECONDS
-
-
-def _limit_error(pattern: str, error: Exception) -> CannotGrade:
-    what = "ran out of memory" if isinstance(error, MemoryError) else f"ran for over {_seconds(pattern)} s"
-    _over_limit.add(pattern)
-    return CannotGrade(
-        f"the pattern {pattern[:80]!r} {what} on this answer. Simplify its repeats, then run `gridledger regrade GRID`"
-    )
+        _over_limit.add(pattern)
+        what = "ran out of memory" if isinstance(error, MemoryError) else f"ran for over {seconds} s"
+        fix = "Simplify its repeats, then run `gridledger regrade GRID`"
+        raise CannotGrade(f"the pattern {pattern[:80]!r} {what} on this answer. {fix}") from None

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
@@ -73,11 +74,5 @@ def _text(name: str, file: str, long_statements: bool = False) -> str:
 
 
 def _cases(name: str, seed: int, size: int | None, long_statements: bool) -> list[dict[str, Any]]:
-    # Imported here so that listing the suites, as `--help` does, stays cheap.
-    from .cents_matter import cases as cents_matter
-    from .csv_contract import cases as csv_contract
-    from .pixrecon import cases as pixrecon
-
-    if name == "pixrecon":
-        return pixrecon.generate(seed, size, long_statements)
-    return (cents_matter if name == "cents_matter" else csv_contract).generate(seed, size)
+    generate = import_module(f".{name}.cases", __package__).generate  # only now, so that `--help` stays cheap
+    return generate(seed, size, long_statements) if long_statements else generate(seed, size)

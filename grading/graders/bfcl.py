@@ -5,8 +5,9 @@ from typing import Any
 
 from ...common import exact_json
 from ...config.case import Case
-from ..base import Grader, InvalidAnswer
+from ..base import Grader
 from ..types import Answer, Grade
+from .tool_call import calls_made
 
 _TYPES = {"string": str, "any": str, "integer": int, "float": float, "boolean": bool, "dict": dict}
 _TYPES |= {"array": list, "tuple": list}
@@ -31,9 +32,7 @@ class Bfcl(Grader):
         return None
 
     def grade(self, case: Case, answer: Answer) -> Grade:
-        made = _plain([{"name": call["name"], "arguments": call["arguments"]} for call in answer.tool_calls])
-        if not all(isinstance(call["arguments"], dict) for call in made):
-            raise InvalidAnswer("the arguments are not a JSON object")
+        made = _plain(calls_made(answer))
         reason = _fault(list(made), _expected_calls(case))
         return Grade(float(not reason), reason=reason, extracted=exact_json.dumps(made))
 

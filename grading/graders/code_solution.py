@@ -6,8 +6,7 @@ import re
 import textwrap
 
 from ...common.user_code import parsed
-from .code_blocks import PYTHON, Block, as_body, blocks_of, is_set_up, is_stub, likeliest, returns
-from .code_in_prose import unfenced_blocks, with_plain_fences
+from .code_blocks import PYTHON, all_blocks, as_body, is_set_up, is_stub, likeliest, top_level
 from .code_statements import (
     DEFINITIONS,
     Statement,
@@ -44,13 +43,9 @@ def names_tested(program: ast.Module, answer_lines: range, is_quoted: bool) -> s
 
 
 def solution_of(answer: str, tested: set[str]) -> str:
-    text = re.sub(r"\r\n?", "\n", answer)
-    if parsed(text) or as_body(text):  # a docstring may hold a fence
-        blocks = [Block("python", text)]
-    else:
-        blocks = list(blocks_of(with_plain_fences(text))) or unfenced_blocks(text) or [Block("", text)]
+    blocks = all_blocks(answer)
     texts = [_dedented(each.text, tested) for each in blocks if not each.label or PYTHON.fullmatch(each.label)]
-    codes = [*map(_statements, texts)]
+    codes = [statements(text, top_level(text)) for text in texts]
     code = None
     if sum(map(len, codes)) <= _MOST_STATEMENTS:
         code = _library(texts, codes, tested) or _body(texts, codes, tested) or _script(texts, codes)
@@ -58,16 +53,12 @@ def solution_of(answer: str, tested: set[str]) -> str:
     return (as_body(code) or code).rstrip().lstrip("\n")
 
 
-def _statements(text: str) -> Code:
-    return statements(text, tree) if (tree := parsed(text)) and not returns(tree) else []
-
-
 def _dedented(text: str, tested: set[str]) -> str:
     """Left as it is, an indented function would become a part of the prompt's. A method or a body is meant to."""
     flush = textwrap.dedent(text)
     if flush == text or re.search(r"(?m)^def \w+\(\s*self\b", flush):
         return text
-    code = _statements(flush)
+    code = statements(flush, top_level(flush))
     return flush if _provided([each for each in code if each.is_definition], tested) else text
 
 
@@ -126,9 +117,8 @@ def _with_set_up(codes: list[Code], chosen: list[int], roots: set[str]) -> tuple
 
 def _replacements(code: Code) -> Code:
     are_constants = is_set_up(_joined([code]))
-    return [
-        each for each in code if (each.is_definition or are_constants) and not (each.is_import or is_stub(each.node))
-    ]
+    own = (each for each in code if not (each.is_import or is_stub(each.node)))
+    return [each for each in own if each.is_definition or are_constants]
 
 
 def _is_only_set_up(code: Code) -> bool:
@@ -142,11 +132,8 @@ def _usage(code: Code, provided: set[str], tested: set[str]) -> set[Statement]:
     needed = reached_from(tested, code)
     data = needed & bound_by(each for each in code if not (each.is_definition or each.is_import))
     tried = leading_to(provided | {"input", ".stdin", ".argv"} | _RUN_TESTS - tested, code)
-    return {
-        each
-        for each in code
-        if each.uses & tried and not (each.is_definition or each.binds & needed or _may_change(each, data, needed))
-    }
+    trying = (each for each in code if each.uses & tried and not each.is_definition)
+    return {each for each in trying if not (each.binds & needed or _may_change(each, data, needed))}
 
 
 def _may_change(statement: Statement, data: set[str], needed: set[str]) -> bool:

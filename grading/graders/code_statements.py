@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
-_SCOPES = (*DEFINITIONS, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+FUNCTIONS = (*DEFINITIONS, ast.Lambda)
+_SCOPES = (*FUNCTIONS, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 @dataclass(eq=False)
@@ -26,10 +27,10 @@ class Statement:
         return isinstance(self.node, IMPORTS)
 
 
-def statements(text: str, tree: ast.Module) -> list[Statement]:
+def statements(text: str, nodes: list[ast.stmt]) -> list[Statement]:
     """Those that share a line count as one."""
     lines, found, done = text.split("\n"), list[Statement](), 0
-    for node in tree.body:
+    for node in nodes:
         inside = list(ast.walk(node))
         uses = used_names(node) | {f".{each.attr}" for each in inside if isinstance(each, ast.Attribute)}
         calls = {each.func.id for each in inside if isinstance(each, ast.Call) and isinstance(each.func, ast.Name)}
@@ -42,17 +43,17 @@ def statements(text: str, tree: ast.Module) -> list[Statement]:
     return found
 
 
-def _in_scope(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+def in_scope(roots: Iterable[ast.AST], scopes: tuple[type, ...] = _SCOPES) -> Iterator[ast.AST]:
     nodes = list(roots)
     while nodes:
         yield (node := nodes.pop())
-        if not isinstance(node, _SCOPES):
+        if not isinstance(node, scopes):
             nodes += ast.iter_child_nodes(node)
 
 
 def bound_names(*roots: ast.AST) -> set[str]:
     names = set()
-    for node in _in_scope(roots):
+    for node in in_scope(roots):
         match node:
             case ast.Name(name, ast.Store()) | ast.arg(name) | ast.ExceptHandler(name=str(name)):
                 names.add(name)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...config.case import Case
-from ..base import RIGHT, WRONG, Grader, InvalidAnswer, OptionError, flag
+from ..base import Grader, InvalidAnswer, OptionError, flag, right_or_wrong
 from ..strictjson import canonical, fence_option, is_text_list, read_answer, read_expected
 from ..types import Answer, Grade
 
@@ -49,12 +49,12 @@ class Json(Grader):
         if self.schema and not self.schema.allows(got):
             raise InvalidAnswer("does not fit the schema")
         if self.fields == []:
-            return RIGHT
+            return Grade(1.0)
         expected = read_expected(case.expected)
         if self.fields is None:
-            return RIGHT if self._equal(got, expected) else WRONG
+            return right_or_wrong(self._equal(got, expected))
         right = {path: int(self._equal(_field(got, path), _field(expected, path))) for path in self.fields}
-        return Grade(1.0, metrics=right) if all(right.values()) else Grade(0.0, reason=WRONG.reason, metrics=right)
+        return right_or_wrong(all(right.values()), metrics=right)
 
     def _equal(self, got: Any, expected: Any) -> bool:
         return canonical(got, self.unordered) == canonical(expected, self.unordered)

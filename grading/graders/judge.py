@@ -21,7 +21,6 @@ from ..base import CannotGrade, JudgeGrader, OptionError, flag
 from ..types import Answer, Grade
 from . import verdict, verdict_rules_2
 from .case_template import CaseTemplate
-from .word_verdict import read_word
 
 _TASK = "You are grading an answer by a rubric."
 _ABOUT_BLOCKS = (
@@ -92,12 +91,8 @@ class Judge(JudgeGrader):
     ) -> list[Message]:
         # No text can hold its own hash, so none can close its block early.
         mark = hashlib.sha256(exact_json.dump_bytes(blocks)).hexdigest()[:16]
-        material = "\n\n".join(
-            [
-                _ABOUT_BLOCKS.format(mark=mark) + (_ABOUT_IMAGES if images else ""),
-                *(f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in blocks.items()),
-            ]
-        )
+        tagged = (f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in blocks.items())
+        material = "\n\n".join([_ABOUT_BLOCKS.format(mark=mark) + (_ABOUT_IMAGES if images else ""), *tagged])
         rubric = f"The rubric:\n{self._rubric.render(case).strip()}"
         if self.rubric_first:  # a provider caches only the start that prompts share
             start, rest = f"{task}\n\n{rubric}\n\n{_RUBRIC_ENDS}\n\n", f"{material}\n\n{closing}"
@@ -106,13 +101,12 @@ class Judge(JudgeGrader):
         return [{"role": "user", "content": _around(images, start, rest) if images else start + rest}]
 
     def read(self, answer: Answer, reply: str) -> Grade:
+        said, shown = part_thinking(reply).final, "\n".join(self._blocks(answer).values())
         if self._labels:
-            shown = "\n".join(self._blocks(answer).values())
-            label, reason = read_word(part_thinking(reply).final, shown, "label", [*self._labels])
+            label, reason = verdict.read_word(said, shown, "label", [*self._labels])
             counts = {each: int(each == label) for each in reversed(self._labels)}
             return Grade(self._labels[label], reason=reason, extracted=label, metrics=counts)
-        read_verdict = (verdict if self.rules >= 3 else verdict_rules_2).read_verdict
-        score, reason = read_verdict(part_thinking(reply).final, "\n".join(self._blocks(answer).values()))
+        score, reason = (verdict if self.rules >= 3 else verdict_rules_2).read_verdict(said, shown)
         if not self._low <= score <= self._high:
             raise CannotGrade(f"the judge gave {score:g}, which is outside its scale of {self._low} to {self._high}")
         return Grade((score - self._low) / (self._high - self._low), reason=reason, extracted=f"{score:g}")
@@ -200,10 +194,8 @@ def _template(key: str, source: str) -> CaseTemplate:
 
 
 def _around(images: list[dict[str, str]], start: str, rest: str) -> list[dict[str, str]]:
-    labelled = [part for each in images for part in (_label(each, images), each)]
-    return [
-        {"type": "text", "text": each} if isinstance(each, str) else each for each in (start, *labelled, rest) if each
-    ]
+    parts = (start, *(part for each in images for part in (_label(each, images), each)), rest)
+    return [{"type": "text", "text": each} if isinstance(each, str) else each for each in parts if each]
 
 
 def _label(part: Mapping[str, Any], images: list[dict[str, str]]) -> str:
@@ -211,8 +203,6 @@ def _label(part: Mapping[str, Any], images: list[dict[str, str]]) -> str:
 
 
 def _turn(message: Mapping[str, Any], images: list[dict[str, str]]) -> str:
-    content = message["content"]
-    text = (
-        content if isinstance(content, str) else "\n".join(part.get("text", _label(part, images)) for part in content)
-    )
+    if not isinstance(text := message["content"], str):
+        text = "\n".join(part.get("text", _label(part, images)) for part in text)
     return f"[{message['role']}] {part_thinking(text).final if message['role'] == 'assistant' else text}"

@@ -7,7 +7,7 @@ from typing import Any
 from ...common import exact_json
 from ...common.errors import listing, suggestion
 from ...config.case import Case
-from ..base import WRONG, Grader, InvalidAnswer, OptionError
+from ..base import Grader, InvalidAnswer, OptionError, right_or_wrong
 from ..reading.wording import DENIAL, any_of
 from ..types import Answer, Grade, Item
 
@@ -55,9 +55,7 @@ def field_named(value: str) -> str | None:
 
 class Label(Grader):
     def __init__(self, labels: list[Any]) -> None:
-        is_listed = isinstance(labels, list) and not any(
-            each is None or isinstance(each, dict | list) for each in labels
-        )
+        is_listed = isinstance(labels, list) and not any(isinstance(each, dict | list | None) for each in labels)
         if not (is_listed and 2 <= len(labels) <= _MOST_LABELS):
             raise OptionError("labels", f"must list from 2 to {_MOST_LABELS:,} labels, as in [spam, ham]")
         self.labels = [*map(exact_json.as_text, labels)]
@@ -76,25 +74,22 @@ class Label(Grader):
     def label_of(self, expected: Any) -> str | None:
         return self._by_text.get(_plain(exact_json.as_text(expected)))
 
-    def check_case(self, case: Case) -> str | None:
-        if (problem := super().check_case(case)) or self.label_of(case.expected):
-            return problem
-        text = exact_json.as_text(case.expected)[:60]
+    def _problem_with_key(self, expected: Any) -> str | None:
+        if self.label_of(expected):
+            return None
+        text = exact_json.as_text(expected)[:60]
         hint = suggestion(text, self.labels)
         return f"its expected answer, {text!r}, is not one of the `labels`.{hint} They are {listing(self.labels)}"
 
     def grade(self, case: Case, answer: Answer) -> Grade:
         expected, got = self.label_of(case.expected), self.label_of(answer.text) or self._read(answer.text)
-        reason = "" if got == expected else WRONG.reason
-        return Grade(float(got == expected), reason=reason, items=[Item(str(expected), got)], extracted=got)
+        return right_or_wrong(got == expected, got, items=[Item(str(expected), got)])
 
     def _read(self, answer: str) -> str:
         text = self._mention.sub(lambda found: f"{_MARK}{self._numbers[found[0]]}{_MARK}", _plain(answer))
         lines = [line for line in text.splitlines() if line.strip()]
         alone = [found[1] for line in lines if (found := _ALONE.fullmatch(line))]
-        stated = {
-            found[1] for found in _STATED.finditer(text) if not _DENIAL.search(_clause_before(text, found.start()))
-        }
+        stated = {found[1] for found in _STATED.finditer(text) if not _is_denied_at(text, found.start())}
         if alone and any(map(_ALONE.fullmatch, (lines[0], lines[-1]))):
             stated.update(alone)
         if stated and _SECOND_THOUGHT.search(text):
@@ -104,17 +99,16 @@ class Label(Grader):
         return self.labels[int(found.pop())]
 
 
-def _clause_before(text: str, end: int) -> str:
-    return re.split(r"[.,;:!?\n]", text[max(0, end - 200) : end])[-1]
+def _is_denied_at(text: str, end: int) -> bool:
+    """Unlike in `clause_before`, only punctuation ends a denial's reach, and no word such as "as" or "and"."""
+    return bool(_DENIAL.search(re.split(r"[.,;:!?\n]", text[max(0, end - 200) : end])[-1]))
 
 
 def _affirmed(text: str) -> set[str]:
     """The labels that it names other than to deny, concede or ask about them. One that it does both to is in doubt."""
     affirmed, denied = set(), set()
     text = _AS_A_KEY.sub(r"\1?", text)
-    conceded = {
-        found[1] for found in re.finditer(_NAMED, text) if _TAKEN_BACK.match(text, found.end(), found.end() + 400)
-    }
+    conceded = {each[1] for each in re.finditer(_NAMED, text) if _TAKEN_BACK.match(text, each.end(), each.end() + 400)}
     for clause in (part for each in _CLAUSE.findall(text) if _MARK in each for part in _BUT.split(each)):
         denial = _DENIAL.search(clause)
         for found in re.finditer(_NAMED, clause):

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..base import InvalidAnswer
-from ..reading.wording import ANSWER, LINK, OR, any_of, clause_before, is_doubted
+from ..reading.wording import ANSWER, LINK, OR, any_of, is_doubted_at
 
 _NAMES = "sqrt|pi|sin|cos|tan|cot|sec|csc|log|ln|exp"
 _SYMBOLS = str.maketrans(
@@ -137,7 +137,7 @@ def _declared(text: str, formulas: list[Formula]) -> list[Formula]:
         lead = text[found.end() : found.end() + 9]
         starts = range(found.end(), found.end() + len(lead) - len(lead.lstrip(" \n*$€£")) + 1)
         index = next((indexes[each] for each in starts if each in indexes), None)
-        if index is not None and not is_doubted(clause_before(text, found.start())):
+        if index is not None and not is_doubted_at(text, found.start()):
             return _run(text, formulas[index:], _lists)
     return []
 

@@ -26,14 +26,12 @@ class Number(Grader):
         self._reader = QuantityReader(locale)
         self._read_key = lru_cache(maxsize=1024)(self._key)
 
-    def check_case(self, case: Case) -> str | None:
-        if problem := super().check_case(case):
-            return problem
+    def _problem_with_key(self, expected: Any) -> str | None:
         try:
-            self._accepted(case.expected)
+            self._accepted(expected)
         except (InvalidAnswer, InvalidOperation):
             return (
-                f"its expected answer, {str(case.expected)[:60]!r}, is not a number. "
+                f"its expected answer, {str(expected)[:60]!r}, is not a number. "
                 "Write one in digits, or use `type: math` for expressions"
             )
         return None
@@ -41,14 +39,14 @@ class Number(Grader):
     def grade(self, case: Case, answer: Answer) -> Grade:
         accepted = self._accepted(case.expected)
         if self.rules < 3:
-            got = Quantity(self._reader.answer(answer.text))
+            got = Quantity(self._reader.bare_number(answer.text))
         else:
             got = self._reader.answered(answer.text, any(map(_may_be_a_year, accepted)))
         is_right = any(self._matches(got, each) for each in accepted)
         return right_or_wrong(is_right, _written(got.value) + got.scale_name())
 
     def _key(self, text: str) -> Quantity:
-        return Quantity(self._reader.key(text)) if self.rules < 3 else self._reader.expected(text)
+        return Quantity(self._reader.bare_number(text, is_key=True)) if self.rules < 3 else self._reader.expected(text)
 
     def _matches(self, got: Quantity, expected: Quantity) -> bool:
         for value in got.in_terms_of(expected):
@@ -94,10 +92,7 @@ def _written(value: Value) -> str:
 
 
 def _tolerance(value: Any) -> Decimal:
-    try:
-        tolerance = Decimal(str(value))
-        if tolerance.is_finite() and tolerance >= 0:
+    with suppress(InvalidOperation):
+        if (tolerance := Decimal(str(value))).is_finite() and tolerance >= 0:
             return tolerance
-    except InvalidOperation:
-        pass
     raise OptionError("tolerance", f"must be a number, 0 or more, such as 0.01, not {value!r}")

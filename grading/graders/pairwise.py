@@ -11,7 +11,7 @@ from ...config.providers.structured_verdicts import WINNER_FORM
 from ..base import OptionError
 from ..types import Answer, Grade
 from .judge import Judge
-from .word_verdict import read_word
+from .verdict import read_word
 
 _TASK = "You are comparing two answers, A and B, by a rubric."
 _CLOSING = (

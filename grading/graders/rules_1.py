@@ -9,7 +9,7 @@ from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, InvalidOperation
 from typing import Any
 
 from ...config.case import Case
-from ..base import RIGHT, WRONG, Grader, InvalidAnswer
+from ..base import Grader, InvalidAnswer, right_or_wrong
 from ..reading.numerals import notation_of
 from ..types import Answer, Grade, Item
 
@@ -34,9 +34,7 @@ _BOUNDS = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 class Choice(Grader):
     def grade(self, case: Case, answer: Answer) -> Grade:
         expected, got = _letter_alone(str(case.expected)), _chosen_letter(answer.text)
-        right = got == expected
-        item = Item(str(expected), got, {"choice": right})
-        return Grade(float(right), reason="" if right else "wrong answer", items=[item])
+        return right_or_wrong(got == expected, items=[Item(str(expected), got, {"choice": got == expected})])
 
 
 def _letter_alone(text: str) -> str | None:
@@ -67,7 +65,7 @@ class Number(Grader):
     def grade(self, case: Case, answer: Answer) -> Grade:
         got, expected = self._last_number(answer.text), self._expected(case.expected)
         near = _BOUNDS.subtract(expected, self.tolerance) <= got <= _BOUNDS.add(expected, self.tolerance)
-        return RIGHT if got == expected or (self.tolerance and near) else WRONG
+        return right_or_wrong(got == expected or bool(self.tolerance and near))
 
     def _expected(self, expected: Any) -> Decimal:
         return self._last_number(expected) if isinstance(expected, str) else Decimal(str(expected))

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -11,8 +12,9 @@ import regex
 from ...common import exact_json
 from ...config.case import Case
 from .. import safe_regex
-from ..base import NO_EXPECTED, RIGHT, WRONG, Grader, OptionError, flag, is_absent, right_or_wrong
+from ..base import NO_EXPECTED, Grader, OptionError, flag, is_absent, right_or_wrong
 from ..reading.normal_text import STEPS, composed, normalized
+from ..strictjson import is_text_list
 from ..types import Answer, Grade
 from . import rules_2
 
@@ -73,8 +75,8 @@ class Regex(TextGrader):
         return None
 
     def grade(self, case: Case, answer: Answer) -> Grade:
-        hit = any(safe_regex.found(each, answer.text, self.ignore_case) for each in _texts(case.expected))
-        return RIGHT if hit else WRONG
+        patterns = _texts(case.expected)
+        return right_or_wrong(any(safe_regex.found(each, answer.text, self.ignore_case) for each in patterns))
 
 
 def _texts(expected: Any) -> list[str]:
@@ -85,12 +87,9 @@ def _texts(expected: Any) -> list[str]:
 def accepted(expected: Any) -> list[str]:
     """The right answers. A CSV cell can hold a list only as JSON text, so that counts both ways."""
     if isinstance(expected, str) and expected.lstrip().startswith("["):
-        try:
-            listed = json.loads(expected)
-        except (ValueError, RecursionError):
-            return [expected]
-        if all(isinstance(each, str) for each in listed):
-            return _texts([expected, *listed])
+        with suppress(ValueError, RecursionError):
+            if is_text_list(listed := json.loads(expected)):
+                return _texts([expected, *listed])
     return _texts(expected)
 
 

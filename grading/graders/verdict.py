@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -32,6 +33,8 @@ _OF_THE_WHOLE = re.compile(
 )
 _OMISSION = re.compile(r"\.\.\.|…")
 _STRAIGHT = str.maketrans("‘’", "''")
+_QUOTED_SCORE = re.compile(rf"(?i)(?<={_QUOTE})score(?={_QUOTE}\s*:)")
+_FIRST = 7001  # a number that a judge is unlikely to write for another reason
 _MOST_PASSED_OVER = 50  # objects that are quoted, or never close
 _UNREADABLE = 'the judge\'s reply does not end with a readable {"reason": …, "score": N}'
 
@@ -63,6 +66,36 @@ def read_verdict(reply: str, shown: str) -> tuple[float, str]:
         raise CannotGrade("the judge gave a score for each criterion, and none for the whole")
     reason = last.fields.get("reason")
     return score, reason if isinstance(reason, str) else ""
+
+
+def read_word(reply: str, shown: str, key: str, words: Sequence[str]) -> tuple[str, str]:
+    """One of the `words`, which go from worst to best, and the reason.
+
+    Each is read as its number in the list, so that one reader tells every verdict from a quotation or a draft.
+    """
+    choices = "|".join(f"(?P<w{n}>{re.escape(word)})" for n, word in sorted(enumerate(words), key=lambda w: -len(w[1])))
+    said = re.compile(
+        rf"(?i)(?<!\w){key}(?P<colon>\\*{_QUOTE}?\**\s*:\**\s*)(?:\\*{_QUOTE}(?:{choices})\\*{_QUOTE}(?!\s*\|)"
+        rf"|(?:{choices.replace('(?P<w', '(?P<v')})(?=\**[ \t]*(?:[,.}}\n]|\Z)))"
+    )
+
+    def numbered(text: str) -> str:
+        return said.sub(
+            lambda m: f"score{m['colon']}{_FIRST + int((m.lastgroup or '')[1:])}", _QUOTED_SCORE.sub("points", text)
+        )
+
+    unreadable = (
+        f'the judge\'s reply does not end with a readable {{"reason": …, "{key}": …}}, with one of {", ".join(words)}'
+    )
+    try:
+        number, reason = read_verdict(numbered(reply), numbered(shown))
+    except CannotGrade as error:
+        raise CannotGrade(unreadable if "score" in str(error) else str(error)) from None
+    if not (number.is_integer() and 0 <= number - _FIRST < len(words)):
+        raise CannotGrade(unreadable)
+    for n, word in enumerate(words):
+        reason = re.sub(rf"score(\W*){_FIRST + n}", lambda m, word=word: f"{key}{m[1]}{word}", reason)
+    return words[int(number) - _FIRST], reason
 
 
 def _number(value: Any) -> float | None:

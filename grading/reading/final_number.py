@@ -4,8 +4,8 @@ import re
 
 from ..base import InvalidAnswer
 from .markup import BOX_CLOSES, BOX_OPENS
-from .numerals import Numeral, Value, notation_of, numeral_pattern, plain_text
-from .wording import ANSWER, CLAUSE_END, LINK, MAX_STATEMENTS, OR, any_of, clause_before, is_doubted
+from .numerals import Numeral, Value
+from .wording import ANSWER, CLAUSE_END, LINK, OR, any_of, is_doubted_at, last_statements
 
 _DECLARATION = re.compile(
     rf"(?P<box>{BOX_OPENS}[^{BOX_OPENS}{BOX_CLOSES}]*{BOX_CLOSES})|{ANSWER}{LINK}|^(?:####|A:)(?= ?\S+ ?$)",
@@ -21,26 +21,6 @@ _ALTERNATIVE = re.compile(rf"{BOX_CLOSES}?\$?,? ?\(?{OR} ?\$?{BOX_OPENS}?\$?")
 _ALGEBRA = re.compile(r"[\\+^√π∞<>≤≥!]|\d[a-dijknpqrtxyz]\b(?<!\d[kdp])|[a-z] ?-")
 _WORD = re.compile(r"[^\W\d_]{2,12}")
 _MIN_SOLUTION_WORDS = 5
-
-
-class NumberReader:
-    """Reads the number alone, as version 2 of the rules does. `QuantityReader` builds on it."""
-
-    def __init__(self, locale: str) -> None:
-        self._pattern = numeral_pattern(*notation_of(locale))
-
-    def answer(self, text: str) -> Value:
-        text = plain_text(text)
-        numerals = self._numerals(text)
-        return _unhedged(numerals, final_numeral(text, numerals))
-
-    def key(self, text: str) -> Value:
-        text = plain_text(text)
-        numerals = self._numerals(text)
-        return _unhedged(numerals, key_numeral(text, numerals))
-
-    def _numerals(self, text: str) -> list[Numeral]:
-        return [Numeral(text, found) for found in self._pattern.finditer(text) if not found["skipped"]]
 
 
 def final_numeral(text: str, numerals: list[Numeral]) -> Numeral:
@@ -66,18 +46,17 @@ def _between(numerals: list[Numeral], start: int, end: int) -> list[Numeral]:
 
 def _declared(text: str, numerals: list[Numeral]) -> Numeral | None:
     starts = {each.match.start(): each for each in numerals}
-    for found in reversed(list(_DECLARATION.finditer(text))[-MAX_STATEMENTS:]):
+    for found in reversed(last_statements(_DECLARATION, text)):
         if found["box"]:
             if found["box"][1:-1].strip():
                 return _boxed(text, numerals, *found.span())
-        elif not is_doubted(clause_before(text, found.start())):
+        elif not is_doubted_at(text, found.start()):
             lead = _LEAD.match(text, found.end())
             numeral = lead and starts.get(lead.end())
             if numeral and not _is_list_marker(text, numeral.match.start() - 1):
                 return numeral if _is_final(text, numeral.match.end()) else None
-            if found[0].endswith((":", "：")) and re.search(
-                r"\d", text[found.end() : found.end() + 300].partition("\n")[0]
-            ):
+            line = text[found.end() : found.end() + 300].partition("\n")[0]
+            if found[0].endswith((":", "：")) and re.search(r"\d", line):
                 return _in_a_sentence(text, numerals, found.end())
     return None
 
@@ -117,8 +96,8 @@ def _last(numerals: list[Numeral]) -> Numeral:
     raise InvalidAnswer("no number")
 
 
-def _unhedged(numerals: list[Numeral], chosen: Numeral) -> Value:
-    """Two values are no answer, but "3/4 or 0.75" and "0.75 or 75%" are one."""
+def unhedged(numerals: list[Numeral], chosen: Numeral) -> Value:
+    """By version 2 of the rules. Two values are no answer, but "3/4 or 0.75" and "0.75 or 75%" are one."""
     value, at = chosen.value(), numerals.index(chosen)
     for first, second in zip(numerals[max(0, at - 1) : at + 1], numerals[max(1, at) : at + 2], strict=False):
         is_alternative = _ALTERNATIVE.fullmatch(chosen.text, first.match.end(), second.match.start())
@@ -128,9 +107,8 @@ def _unhedged(numerals: list[Numeral], chosen: Numeral) -> Value:
 
 
 def _has_algebra(around: str, numeral: Numeral) -> bool:
-    return (
-        _ALGEBRA.search(re.sub(r"(?<=[^\W\d])\^\{?-?\d\}?", "", around).replace(numeral.match[0], "0", 1)) is not None
-    )
+    without_units = re.sub(r"(?<=[^\W\d])\^\{?-?\d\}?", "", around)
+    return _ALGEBRA.search(without_units.replace(numeral.match[0], "0", 1)) is not None
 
 
 def _is_whole_key(text: str, numerals: list[Numeral]) -> bool:

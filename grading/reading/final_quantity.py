@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from ..base import InvalidAnswer
 from .asides import without_asides
-from .final_number import NumberReader, final_numeral, is_prose, key_numeral
+from .final_number import final_numeral, is_prose, key_numeral, unhedged
 from .markup import BOX_CLOSES, BOX_OPENS
-from .numerals import Numeral, plain_text
+from .numerals import Numeral, Value, notation_of, numeral_pattern, plain_text
 from .quantities import Quantity, measured, quantity_of, rounded_like, shifted
 from .wording import ANSWER, LINK, OR, WORD_CHARACTER, any_of
 
@@ -58,9 +58,13 @@ _is_a_change = re.compile(
 ).search
 
 
-class QuantityReader(NumberReader):
+class QuantityReader:
+    """Each of its readings raises InvalidAnswer."""
+
+    def __init__(self, locale: str) -> None:
+        self._pattern = numeral_pattern(*notation_of(locale))
+
     def answered(self, text: str, may_ask_for_a_year: bool = False) -> Quantity:
-        """Raises InvalidAnswer."""
         text = _plain(text)
         numerals = without_asides(self._numerals(text), may_ask_for_a_year)
         chosen = final_numeral(text, numerals)
@@ -69,12 +73,19 @@ class QuantityReader(NumberReader):
         return _definite(numerals, chosen)
 
     def expected(self, text: str) -> Quantity:
-        """Raises InvalidAnswer."""
         text = _plain(text)
         numerals = self._numerals(text)
         if is_prose(text):  # a worked solution may well end in "at least 5 buses"
             numerals = without_asides(numerals, may_ask_for_a_year=True)
         return _definite(numerals, key_numeral(text, numerals), may_be_a_bound=is_prose(text))
+
+    def bare_number(self, text: str, is_key: bool = False) -> Value:
+        """As version 2 of the rules reads it."""
+        numerals = self._numerals(text := plain_text(text))
+        return unhedged(numerals, (key_numeral if is_key else final_numeral)(text, numerals))
+
+    def _numerals(self, text: str) -> list[Numeral]:
+        return [Numeral(text, found) for found in self._pattern.finditer(text) if not found["skipped"]]
 
 
 def _plain(text: str) -> str:

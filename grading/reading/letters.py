@@ -5,21 +5,9 @@ import unicodedata
 from functools import reduce
 
 from ..base import InvalidAnswer
+from . import wording
 from .markup import BOX_CLOSES, BOX_OPENS, unwrapped
-from .other_capitals import with_label_first, without_other_capitals
-from .wording import (
-    ANSWER,
-    DENIAL,
-    IS,
-    LINK,
-    MAX_STATEMENTS,
-    OR,
-    WORD_CHARACTER,
-    any_of,
-    clause_after,
-    clause_before,
-    is_doubted,
-)
+from .wording import ANSWER, DENIAL, IS, LINK, OR, WORD_CHARACTER, any_of, is_doubted, is_doubted_at, last_statements
 
 _OPTION = any_of(
     "option, choice, letter, buchstabe, opción, opção, opzione, alternativa, letra, lettre, вариант",
@@ -67,6 +55,32 @@ _is_taken_back = re.compile(rf"{_CLOSED}(?:\?| {IS} {DENIAL}|[가이] ?아[니�
 _starts_a_list = re.compile(r"[).:][^\n]{0,300}\s{1,9}[-(]{0,2} ?[Bb][).:]").match
 _ends_in_a_letter = re.compile(rf"(?<!{_EDGE})[A-Z]\)?,? ?(?:{OR}|{_AND}|[/&、]) ?\(?\Z").search
 
+# Capitals that belong to a formula or to an option's own words are hidden, so that none is read as the choice.
+_IN_A_FORMULA = (
+    r"[A-Z](?= ?(?:=(?!>)|[≈≤≥^×·∝{]|[<>+] ?\d|\\(?:approx|times|cdot|[lg]eq?|propto|frac|sqrt|sin|cos)\b)"
+    r"|\([A-Za-z0-9][|,) ^]|/\d)|(?<=\b[A-Z] = )[A-Z]\b"
+    rf"|(?<={BOX_OPENS})[A-Z](?= ?- ?\d+{BOX_CLOSES})"
+)
+_SPECIES = r"(?:coli|aureus|elegans|difficile|pylori|albicans|cerevisiae|sapiens|rex|[a-z]{3,}(?:ae|ii|ensis|osa|ilis))"
+_IN_A_NAME = (
+    rf"[A-Z](?=\. {_SPECIES}\b| (?:cells?|lymphocytes?|major|minor|sharp|flat|waves?|vitamins?|rays?)\b)"
+    r"|I(?=,? (?:and |& |or )?(?:II|III|IV)\b)"
+)
+_OTHER_CAPITAL = re.compile(rf"(?<![\w'’°-])(?:(?<![Oo]ption )(?<![Cc]hoice )(?:{_IN_A_FORMULA})|{_IN_A_NAME})")
+# "(C) A and B": the label is closed, and the rest is what the option says.
+_LABEL_OF_LETTERS = re.compile(
+    r"(?<=[A-Z]\))(?= [A-Z](?:,| and| &| or) [A-Z]\b(?!\)))|(?<=\b[A-Z])(?= \([A-Z] (?:and|&) [A-Z]\))"
+)
+_WORDS_THEN_LABEL = re.compile(
+    r"(?P<first>[A-Z])(?P<words>[.,]? [^()\n;:]{1,50}?),? \((?P<option>(?i:option|choice|answer) )?(?P<label>[A-J])\)"
+    r"(?= ?(?:[.,;!]|$))",
+    re.MULTILINE,
+)
+_compares = re.compile(
+    r"\b(?:than|unlike|instead|as|because|since|but|while|is|are|or)\b|\b(?:and|of|to|with|over|in|option|choice)\Z"
+    r"|[a-z]{2}\. "
+).search
+
 
 def letter_alone(text: str) -> str | None:
     match = _ALONE.fullmatch(text.strip())
@@ -79,21 +93,36 @@ def chosen_letter(answer: str, reads_any_capital: bool = False) -> str:
     valued = set()
     if not reads_any_capital:  # which version 2 of the rules did
         valued = _with_its_value(text)
-        starts = [found.end() for found in _BEFORE_A_CHOICE.finditer(text)][-MAX_STATEMENTS:]
-        text = without_other_capitals(reduce(with_label_first, reversed([0, *starts]), text))
+        starts = [found.end() for found in last_statements(_BEFORE_A_CHOICE, text)]
+        text = reduce(_with_label_first, reversed([0, *starts]), text)
+        text = _OTHER_CAPITAL.sub(lambda found: found[0].lower() * 2, _LABEL_OF_LETTERS.sub(" —", text))
     letters = _declared(text) or _on_its_own(text) or _labelled_or_affirmed(text) or _mentioned(text) or valued
     if len(letters) != 1:
         raise InvalidAnswer("more than one choice" if letters else "no choice")
     return letters.pop().upper()
 
 
+def _with_label_first(text: str, start: int) -> str:
+    """Where an answer starts at `start` with an option's words and ends in its label, only the label is kept."""
+    found = _WORDS_THEN_LABEL.match(text, start)
+    if not found or is_doubted(found["words"]) or _compares(found["words"]):
+        return text
+    words, label = found["words"], f"({found['label']})"
+    could_be_a_label = words[0] in ".," and not _OTHER_CAPITAL.match(found[0]) and not re.match(r"\. [A-Z]\. ", words)
+    if could_be_a_label and not found["option"]:
+        if any(word[0].upper() == found["label"] for word in words[1:].split()):  # "B. Carbon (C)"
+            return text
+        label = f"({found['first']}) or {label}" if found["first"] != found["label"] else label
+    return text[:start] + label + text[found.end() :]
+
+
 def _declared(text: str) -> set[str]:
-    for found in reversed(list(_DECLARED.finditer(text))[-MAX_STATEMENTS:]):
+    for found in reversed(last_statements(_DECLARED, text)):
         end = found.end()
         is_a_heading = "\n" in found[0] and _starts_a_list(text, end)
         if is_a_heading or _is_taken_back(text, end):
             continue
-        if found[0][0] == BOX_OPENS or not is_doubted(clause_before(text, found.start())):
+        if found[0][0] == BOX_OPENS or not is_doubted_at(text, found.start()):
             is_second = _ends_in_a_letter(text[max(0, found.start() - 12) : found.start()].replace(BOX_CLOSES, ""))
             if _is_hedge(text, end) or is_second:
                 raise InvalidAnswer("more than one choice")
@@ -103,11 +132,7 @@ def _declared(text: str) -> set[str]:
 
 def _with_its_value(text: str) -> set[str]:
     """As in "Answer: B = 24". A unit, or another use of the letter, would make it a variable."""
-    letters = {
-        found[1]
-        for found in list(_WITH_ITS_VALUE.finditer(text))[-MAX_STATEMENTS:]
-        if not is_doubted(clause_before(text, found.start()))
-    }
+    letters = {found[1] for found in last_statements(_WITH_ITS_VALUE, text) if not is_doubted_at(text, found.start())}
     return {each for each in letters if len(re.findall(rf"\b{each}\b", text)) == 1}
 
 
@@ -126,10 +151,10 @@ def _labelled_or_affirmed(text: str) -> set[str]:
             raise InvalidAnswer("more than one choice")
         labels = {label.upper() for label in _LABEL.findall(text)}
     affirmed = set()
-    for found in list(_AFFIRMED.finditer(text))[-MAX_STATEMENTS:]:
+    for found in last_statements(_AFFIRMED, text):
         if _ends_in_a_letter(text[max(0, found.start() - 12) : found.start()]):
             raise InvalidAnswer("more than one choice")
-        if not is_doubted(clause_before(text, found.start())):
+        if not is_doubted_at(text, found.start()):
             affirmed.add(found["letter"])
     return affirmed if affirmed and len(labels) > 1 else affirmed | labels
 
@@ -138,8 +163,8 @@ def _mentioned(text: str) -> set[str]:
     mentions = [found for found in _MENTION.finditer(text) if found[1]]
     letters = {found[1] for found in mentions}
     if len(letters) == 1:
-        for found in mentions[-MAX_STATEMENTS:]:
-            before = clause_before(text, found.start() - (text[found.start() - 1 : found.start()] == "("))
-            if is_doubted(before) or is_doubted(re.sub(r"\bnot \(?[A-Z]\b", "", clause_after(text, found.end()))):
+        for found in mentions[-wording.MAX_STATEMENTS :]:
+            after = re.sub(r"\bnot \(?[A-Z]\b", "", wording.clause_after(text, found.end()))
+            if is_doubted_at(text, found.start() - text.endswith("(", 0, found.start())) or is_doubted(after):
                 return set()
     return letters

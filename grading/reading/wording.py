@@ -61,6 +61,10 @@ _MAX_CLAUSE_LENGTH = 120
 MAX_STATEMENTS = 100  # read in one answer, so that one which repeats itself without end is quick to read
 
 
+def last_statements(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    return list(pattern.finditer(text))[-MAX_STATEMENTS:]
+
+
 def clause_before(text: str, position: int) -> str:
     return CLAUSE_END.split(text[max(0, position - _MAX_CLAUSE_LENGTH) : position])[-1]
 
@@ -72,3 +76,7 @@ def clause_after(text: str, position: int) -> str:
 def is_doubted(clause: str) -> bool:
     """It denies something, or only supposes it."""
     return _doubt(clause) is not None
+
+
+def is_doubted_at(text: str, position: int) -> bool:
+    return is_doubted(clause_before(text, position))

@@ -14,6 +14,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from traceback import walk_stack, walk_tb
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -21,14 +22,14 @@ _GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
 class _Program:
-    def __init__(self, source: str, answer_lines: range, report: int, token: str, check: str | None) -> None:
-        self._token, self._check = token, check
-        self._source, self._answer_lines, self._report = source, answer_lines, report
+    def __init__(self, request: dict[str, Any], report: int) -> None:
+        self._token, self._check = request["token"], request["equality_check"]
+        self._source, self._answer_lines, self._report = request["source"], range(*request["answer_lines"]), report
         self._path = os.path.abspath("program.py")
         self._libraries = (*(each + os.sep for each in sys.path if each), "<frozen ")
         self._pid, self._real_exit = os.getpid(), os._exit
         with open(self._path, "w", encoding="utf-8", errors="replace") as file:
-            file.write(source)
+            file.write(self._source)
 
     def run(self) -> None:
         try:
@@ -45,7 +46,7 @@ class _Program:
         try:
             exec(code, vars(module))
         except SystemExit as error:
-            self._left(error.code in (None, 0), _raised_through(error))
+            self._left(error.code in (None, 0), walk_tb(error.__traceback__))
             raise
         except AssertionError:
             self._fail("failed a test")
@@ -72,15 +73,14 @@ class _Program:
                     node.test = ast.copy_location(ast.Constant(False), node.test)
 
     def _exit(self, status: int) -> None:
-        self._left(status == 0, _called_through(sys._getframe()))
+        self._left(status == 0, walk_stack(sys._getframe()))
         self._real_exit(status)
 
     def _left(self, succeeded: bool, frames: Iterator[tuple[FrameType, int]]) -> None:
         """Only the template may end the program, by itself or through a library, as with `unittest.main()`."""
         steps = list(frames)
-        if any(self._is_the_answer(frame, line) for frame, line in steps) or (
-            self._check and not self._is_meant(steps)
-        ):
+        is_early = any(self._is_the_answer(frame, line) for frame, line in steps)
+        if is_early or (self._check and not self._is_meant(steps)):
             self._say("left early")
         else:
             self._say(self._token if succeeded else "failed a test")
@@ -105,19 +105,6 @@ class _Program:
             os.write(self._report, f"{ending}\n".encode())
 
 
-def _raised_through(error: BaseException) -> Iterator[tuple[FrameType, int]]:
-    step = error.__traceback__
-    while step:
-        yield step.tb_frame, step.tb_lineno
-        step = step.tb_next
-
-
-def _called_through(frame: FrameType | None) -> Iterator[tuple[FrameType, int]]:
-    while frame:
-        yield frame, frame.f_lineno
-        frame = frame.f_back
-
-
 def _confine(request: dict[str, Any]) -> None:
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # if the machine runs short, the kernel takes the program and not the run
@@ -140,9 +127,7 @@ def _main() -> None:
     report = os.dup(1)
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    program = _Program(
-        request["source"], range(*request["answer_lines"]), report, request["token"], request["equality_check"]
-    )
+    program = _Program(request, report)
     os.write(report, b"started\n")
     program.run()
 

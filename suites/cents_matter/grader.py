@@ -5,40 +5,31 @@ If an edit changes any score, raise `RULES` in grading/registry.py.
 
 from typing import Any
 
-from ...config.case import Case
 from ...grading.base import InvalidAnswer
-from ...grading.strictjson import has_keys, read_answer, read_expected
-from ...grading.types import Answer, Grade, Item
-from ..base import SuiteGrader
+from ...grading.strictjson import has_keys
+from ...grading.types import Grade, Item
+from ..base import SuiteGrader, first_of
 
 _STATUSES = ("ok", "erro", "indeterminado")
 _AMOUNTS = ("esperado_centavos", "diferenca_centavos")
 _FIELDS = ("status", *_AMOUNTS)
-_METRICS = (*(f"right_{name}" for name in _FIELDS), "inconsistent", "abstentions")
 
 
 class CentsMatter(SuiteGrader):
+    metrics = (*(f"right_{name}" for name in _FIELDS), "inconsistent", "abstentions")
+
     def check_key(self, key: Any) -> None:
         _check_shape(key)
         if not _is_consistent(key):
             raise InvalidAnswer("inconsistent")
 
-    def grade(self, case: Case, answer: Answer) -> Grade:
-        try:
-            got = read_answer(answer.text, self.fence)
-            _check_shape(got)
-        except InvalidAnswer as error:
-            return Grade(0, valid=False, reason=str(error), metrics=dict.fromkeys(_METRICS))
-        key = read_expected(case.expected)
-        right = {name: got[name] == key[name] for name in _FIELDS}
-        inconsistent = not _is_consistent(got)
-        counts = (*right.values(), inconsistent, got["status"] == "indeterminado")
+    def compare(self, got: Any, key: Any) -> Grade:
+        _check_shape(got)
+        right, inconsistent = {name: got[name] == key[name] for name in _FIELDS}, not _is_consistent(got)
         return Grade(
             float(all(right.values())),
-            reason="inconsistent"
-            if inconsistent
-            else next((f"wrong {name}" for name in _FIELDS if not right[name]), ""),
-            metrics=dict(zip(_METRICS, map(int, counts), strict=True)),
+            reason=first_of({"inconsistent": inconsistent, **{f"wrong {name}": not right[name] for name in _FIELDS}}),
+            metrics=self.measured(*right.values(), inconsistent, got["status"] == "indeterminado"),
             items=[Item(key["status"], got["status"], right)],
         )
 

@@ -7,14 +7,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from ...config.case import Case
 from ...grading.base import InvalidAnswer
-from ...grading.strictjson import has_keys, is_text_list, read_answer, read_expected
-from ...grading.types import Answer, Grade
-from ..base import SuiteGrader
+from ...grading.strictjson import has_keys, is_text_list
+from ...grading.types import Grade
+from ..base import SuiteGrader, first_of
 from .table import INTEGER, MAX_BYTES, NEW, Fatal, read_tables
-
-_METRICS = ("unexpected_rows", "missing_rows")
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,8 @@ class _Candidate:
 
 
 class CsvContract(SuiteGrader):
+    metrics = ("unexpected_rows", "missing_rows")
+
     def __init__(self, fence: str = "none") -> None:
         super().__init__(fence)
 
@@ -35,14 +34,11 @@ class CsvContract(SuiteGrader):
         if _candidate(key) is None:
             raise InvalidAnswer("malformed CSV")
 
-    def grade(self, case: Case, answer: Answer) -> Grade:
-        try:
-            got = read_answer(answer.text, self.fence)
-        except InvalidAnswer as error:
-            return Grade(0, valid=False, reason=str(error), metrics=dict.fromkeys(_METRICS))
-        key = read_expected(case.expected)
-        emitted, wanted = _candidate(got), _candidate(key)
-        metrics = _row_metrics(emitted, wanted)
+    def compare(self, got: Any, key: Any) -> Grade:
+        emitted, wanted, metrics = _candidate(got), _candidate(key), dict.fromkeys(self.metrics)
+        if emitted and wanted:
+            rows, right_rows = Counter(emitted.rows), Counter(wanted.rows)
+            metrics = self.measured((rows - right_rows).total(), (right_rows - rows).total())
         if not _has_shape(got):
             return Grade(0, valid=False, reason="wrong shape", metrics=metrics)
         problems = {
@@ -51,15 +47,7 @@ class CsvContract(SuiteGrader):
             "wrong candidate": emitted != wanted,
             "wrong issues": _issues(got) != _issues(key),
         }
-        reason = next((reason for reason, found in problems.items() if found), "")
-        return Grade(float(not reason), reason=reason, metrics=metrics)
-
-
-def _row_metrics(emitted: _Candidate | None, wanted: _Candidate | None) -> dict[str, int | None]:
-    if emitted is None or wanted is None:
-        return dict.fromkeys(_METRICS)
-    got, expected = Counter(emitted.rows), Counter(wanted.rows)
-    return dict(zip(_METRICS, ((got - expected).total(), (expected - got).total()), strict=True))
+        return Grade(float(not any(problems.values())), reason=first_of(problems), metrics=metrics)
 
 
 def _has_shape(answer: Any) -> bool:
@@ -100,10 +88,8 @@ def _candidate(answer: Any) -> _Candidate | None:
         (table,) = read_tables(text)
     except (Fatal, UnicodeEncodeError):
         return None
-    rows = (
-        frozenset((name, _shortest(cell) if name == NEW else cell) for name, cell in row.items()) for row in table.rows
-    )
-    return _Candidate(frozenset(table.headers), tuple(rows))
+    rows = (row | {NEW: _shortest(row[NEW])} if NEW in row else row for row in table.rows)
+    return _Candidate(frozenset(table.headers), tuple(frozenset(row.items()) for row in rows))
 
 
 def _shortest(count: str) -> str:

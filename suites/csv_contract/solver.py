@@ -127,9 +127,8 @@ def _any_blank(*cells: str) -> bool:
 
 def _options_incomplete(product: list[Row]) -> bool:
     used = {n for n in (1, 2, 3) for row in product if row.get(f"Option{n} Name") or row.get(f"Option{n} Value")}
-    return (3 in used and 2 not in used) or _any_blank(
-        *(row.get(f"Option{n} Value", "") for n in used for row in product)
-    )
+    values = (row.get(f"Option{n} Value", "") for n in used for row in product)
+    return (3 in used and 2 not in used) or _any_blank(*values)
 
 
 def _packing_is_valid(cells: tuple[str, ...]) -> bool:

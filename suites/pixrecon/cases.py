@@ -7,7 +7,6 @@ from random import Random
 from .. import amounts
 from .shop import Order, Shop
 from .solver import Record, solve
-from .targeted import TARGETED
 
 _CASES_PER_TIER = 20
 _LONG_STATEMENT_LINES = 200
@@ -44,19 +43,62 @@ _EXCEPTIONS: dict[str, Callable[[Shop, Order], object]] = {
 }
 
 
+def _last_instalment_late(shop: Shop, order: Order) -> None:
+    shop.pay(order, 1000)
+    shop.pay(order, order.cents - 1000, late_by=600)
+
+
+def _refund_in_two_parts(shop: Shop, order: Order) -> None:
+    payment = shop.pay(order)
+    shop.refund(order, payment, 700)
+    shop.refund(order, payment, order.cents - 700)
+
+
+def _second_payment_returned(shop: Shop, order: Order) -> None:
+    shop.pay(order)
+    shop.refund(order, shop.pay(order))
+
+
+def _orphan_returned(shop: Shop, order: Order) -> None:
+    shop.refund(order, shop.pay(order, txid=None))
+
+
+def _txid_over_description(shop: Shop, order: Order) -> None:
+    shop.pay(order, description=f"ref. compra {shop.order(order.cents).id}")
+
+
+# Small cases that each turn on one rule: the exceptions that it is tagged with, and what happens to its order.
+_TARGETED: dict[str, tuple[str, Callable[[Shop, Order], object]]] = {
+    "on-the-deadline": ("", lambda shop, order: shop.pay(order, late_by=0)),
+    "a-second-over": ("late_payment", lambda shop, order: shop.pay(order, late_by=1)),
+    "utc-looks-late": ("utc_time", lambda shop, order: shop.pay(order, late_by=-1, utc=True)),
+    "last-instalment-counts": ("late_payment", _last_instalment_late),
+    "short-outranks-late": ("underpayment late_payment", lambda shop, order: shop.pay(order, 1200, late_by=90)),
+    "a-cent-over": (
+        "brazilian_amount",
+        lambda shop, order: shop.pay(order, amount=f"R$ {amounts.brazilian(order.cents + 1)}"),
+    ),
+    "repeated-line": ("export_duplicate", lambda shop, order: shop.export_twice(shop.pay(order))),
+    "refunds-add-up": ("refund", _refund_in_two_parts),
+    "part-refunded": ("refund", lambda shop, order: shop.refund(order, shop.pay(order), 500)),
+    "gross-counts": ("double_payment refund", _second_payment_returned),
+    "refund-is-no-orphan": ("orphan refund", _orphan_returned),
+    "txid-outranks-description": ("", _txid_over_description),
+    "id-in-description": (
+        "missing_txid",
+        lambda shop, order: shop.pay(order, txid=None, description=f"segue o pix da {order.id}, obrigado"),
+    ),
+}
+
+
 def generate(seed: int, size: int | None = None, long_statements: bool = False) -> list[Record]:
     tiers = [*_TIERS, "long"] if long_statements else [*_TIERS]
-    usual_size = _CASES_PER_TIER * len(tiers) + len(TARGETED)
+    usual_size = _CASES_PER_TIER * len(tiers) + len(_TARGETED)
     size = size or usual_size
-    rules = list(TARGETED)[: size * len(TARGETED) // usual_size]
-    return [
-        *(
-            _random_case(seed, tier, number)
-            for turn, tier in enumerate(tiers)
-            for number, _ in enumerate(range(turn, size - len(rules), len(tiers)), 1)
-        ),
-        *(_targeted_case(seed, rule) for rule in rules),
-    ]
+    rules = list(_TARGETED)[: size * len(_TARGETED) // usual_size]
+    shares = {tier: len(range(turn, size - len(rules), len(tiers))) for turn, tier in enumerate(tiers)}
+    drawn = [_random_case(seed, tier, number + 1) for tier, share in shares.items() for number in range(share)]
+    return drawn + [_targeted_case(seed, rule) for rule in rules]
 
 
 def _random_case(seed: int, tier: str, number: int) -> Record:
@@ -83,7 +125,7 @@ def _add_order(shop: Shop, chance: float) -> list[str]:
 
 def _targeted_case(seed: int, rule: str) -> Record:
     shop = Shop(Random(f"{seed}/{rule}"))
-    tags, build = TARGETED[rule]
+    tags, build = _TARGETED[rule]
     build(shop, shop.order())
     return _case(f"rule-{rule}", "targeted", tags.split(), shop)
 

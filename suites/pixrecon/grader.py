@@ -5,57 +5,42 @@ If an edit changes any score, raise `RULES` in grading/registry.py.
 
 from typing import Any
 
-from ...config.case import Case
 from ...grading.base import InvalidAnswer
-from ...grading.strictjson import has_keys, is_text_list, read_answer, read_expected
-from ...grading.types import Answer, Grade, Item
-from ..base import SuiteGrader
+from ...grading.strictjson import has_keys, is_text_list
+from ...grading.types import Grade, Item
+from ..base import SuiteGrader, first_of
 
 STATUSES = ("unpaid", "refunded", "underpaid", "overpaid", "late_paid", "paid")
-_METRICS = (
-    "invented_orders",
-    "missing_orders",
-    "wrong_orphan_lists",
-    "answers_with_invented_orders",
-    "answers_with_missing_orders",
-)
 
 
 class PixRecon(SuiteGrader):
+    metrics = ("invented_orders", "missing_orders", "wrong_orphan_lists")
+    metrics += ("answers_with_invented_orders", "answers_with_missing_orders")
+
     def check_key(self, key: Any) -> None:
         if problem := _shape_problem(key):
             raise InvalidAnswer(problem)
 
-    def grade(self, case: Case, answer: Answer) -> Grade:
-        try:
-            got = read_answer(answer.text, self.fence)
-            if not isinstance(got, dict):
-                raise InvalidAnswer("wrong shape")
-        except InvalidAnswer as error:
-            return Grade(0, valid=False, reason=str(error), metrics=dict.fromkeys(_METRICS))
-        return _compare(got, read_expected(case.expected))
-
-
-def _compare(got: dict[str, Any], key: dict[str, Any]) -> Grade:
-    """An object of the wrong shape scores 0, but what can be read of it still counts in the tables."""
-    orders = _as_object(got.get("orders"))
-    items = [_item(order, _as_object(orders.get(order_id))) for order_id, order in key["orders"].items()]
-    invented, missing = len(orders.keys() - key["orders"].keys()), len(key["orders"].keys() - orders.keys())
-    orphans_right = _same_ids(got.get("orphans"), key["orphans"])
-    counts = (invented, missing, not orphans_right, invented > 0, missing > 0)
-    metrics: dict[str, int] = dict(zip(_METRICS, map(int, counts), strict=True))
-    if problem := _shape_problem(got):
-        return Grade(0, valid=False, reason=problem, metrics=metrics, items=items)
-    problems = {
-        "missing order": missing,
-        "invented order": invented,
-        "wrong status": not all(item.checks["status"] for item in items),
-        "wrong links": not all(item.checks["links"] for item in items),
-        "wrong orphans": not orphans_right,
-    }
-    points = sum(sum(item.checks.values()) for item in items) / 2 + orphans_right
-    reason = next((reason for reason, found in problems.items() if found), "")
-    return Grade(points / (len(items) + 1 + invented), reason=reason, metrics=metrics, items=items)
+    def compare(self, got: Any, key: Any) -> Grade:
+        """An object of the wrong shape scores 0, but what can be read of it still counts in the tables."""
+        if not isinstance(got, dict):
+            raise InvalidAnswer("wrong shape")
+        orders = _as_object(got.get("orders"))
+        items = [_item(order, _as_object(orders.get(order_id))) for order_id, order in key["orders"].items()]
+        invented, missing = len(orders.keys() - key["orders"].keys()), len(key["orders"].keys() - orders.keys())
+        orphans_right = _same_ids(got.get("orphans"), key["orphans"])
+        metrics = self.measured(invented, missing, not orphans_right, invented > 0, missing > 0)
+        if problem := _shape_problem(got):
+            return Grade(0, valid=False, reason=problem, metrics=metrics, items=items)
+        problems = {
+            "missing order": missing,
+            "invented order": invented,
+            "wrong status": not all(item.checks["status"] for item in items),
+            "wrong links": not all(item.checks["links"] for item in items),
+            "wrong orphans": not orphans_right,
+        }
+        points = sum(sum(item.checks.values()) for item in items) / 2 + orphans_right
+        return Grade(points / (len(items) + 1 + invented), reason=first_of(problems), metrics=metrics, items=items)
 
 
 def _item(expected: dict[str, Any], got: dict[str, Any]) -> Item:

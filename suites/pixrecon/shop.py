@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone
 from random import Random
+from typing import Any
 
 from .. import amounts
 from .solver import Record
@@ -36,14 +37,8 @@ class Shop:
     def order(self, cents: int | None = None) -> Order:
         order = self.unlisted_order()
         order = replace(order, cents=cents or order.cents)
-        self.orders.append(
-            {
-                "order_id": order.id,
-                "amount": amounts.plain(order.cents),
-                "created_at": order.created.isoformat(),
-                "expires_at": order.expires.isoformat(),
-            }
-        )
+        times = {"created_at": order.created.isoformat(), "expires_at": order.expires.isoformat()}
+        self.orders.append({"order_id": order.id, "amount": amounts.plain(order.cents), **times})
         return order
 
     def unlisted_order(self) -> Order:
@@ -54,12 +49,7 @@ class Shop:
         return Order(f"VND-{self._number}", random.randrange(1500, 250_000), created, expires, random.choice(_PAYERS))
 
     def pay(
-        self,
-        order: Order,
-        cents: int | None = None,
-        late_by: int | None = None,
-        utc: bool = False,
-        **written: str | None,
+        self, order: Order, cents: int | None = None, late_by: int | None = None, utc: bool = False, **written: Any
     ) -> Record:
         """`late_by` is in seconds after the order expires; by default the payment is in time."""
         if late_by is None:

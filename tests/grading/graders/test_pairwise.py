@@ -9,7 +9,7 @@ from gridledger.audit.violation import Violation
 from gridledger.config.providers.structured_verdicts import VERDICT_SCHEMAS, with_verdict_schema
 from gridledger.config.specs import ModelSpec
 from gridledger.grading.base import CannotGrade
-from gridledger.grading.graders.word_verdict import read_word
+from gridledger.grading.graders.verdict import read_word
 from gridledger.ledger.job_numbers import job_number
 from gridledger.ledger.race.scores import UNKNOWN, read_cases
 from gridledger.ledger.store import Ledger
