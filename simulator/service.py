@@ -13,9 +13,9 @@ from typing import Any
 from aiohttp import web
 
 from .answer import ModelRequest
-from .apis.base import Api, Url
+from .apis.base import Api, Invalid, Url
 from .apis.chat import Chat
-from .apis.validation import Invalid, read_images
+from .apis.validation import read_images
 from .batches.routes import serve_batches
 from .batches.store import BatchStore
 from .delivery import deliver, respond, respond_with, sends_nothing

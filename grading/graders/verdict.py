@@ -1,4 +1,4 @@
-"""Reads a judge's verdict: the last top-level JSON object of its reply. In any doubt there is none."""
+"""Reads a judge's score or word from the last top-level JSON object of its reply. In any doubt there is none."""
 
 import json
 import math

@@ -5,9 +5,21 @@ import unicodedata
 from functools import reduce
 
 from ..base import InvalidAnswer
-from . import wording
 from .markup import BOX_CLOSES, BOX_OPENS, unwrapped
-from .wording import ANSWER, DENIAL, IS, LINK, OR, WORD_CHARACTER, any_of, is_doubted, is_doubted_at, last_statements
+from .wording import (
+    ANSWER,
+    DENIAL,
+    IS,
+    LINK,
+    MAX_STATEMENTS,
+    OR,
+    WORD_CHARACTER,
+    any_of,
+    clause_after,
+    is_doubted,
+    is_doubted_at,
+    last_statements,
+)
 
 _OPTION = any_of(
     "option, choice, letter, buchstabe, opción, opção, opzione, alternativa, letra, lettre, вариант",
@@ -163,8 +175,8 @@ def _mentioned(text: str) -> set[str]:
     mentions = [found for found in _MENTION.finditer(text) if found[1]]
     letters = {found[1] for found in mentions}
     if len(letters) == 1:
-        for found in mentions[-wording.MAX_STATEMENTS :]:
-            after = re.sub(r"\bnot \(?[A-Z]\b", "", wording.clause_after(text, found.end()))
+        for found in mentions[-MAX_STATEMENTS:]:
+            after = re.sub(r"\bnot \(?[A-Z]\b", "", clause_after(text, found.end()))
             if is_doubted_at(text, found.start() - text.endswith("(", 0, found.start())) or is_doubted(after):
                 return set()
     return letters

@@ -6,8 +6,8 @@ from typing import Any
 from ..answer import BYTES_PER_TOKEN, ModelRequest, Usage
 from ..conversation import ToolCall, Turn, sign
 from ..wire import Json, dumps, event
-from . import validation as check
-from .base import Api, Url, halves
+from .base import Api, Invalid, Url, halves, read_cap, read_messages, read_model, read_object, text_of
+from .validation import add_reasoning, make_request, read_call, read_tools
 
 _NO_SAMPLING_SINCE = "2026-10-21"
 _LEAST_THINKING = 1024
@@ -34,15 +34,15 @@ class Anthropic(Api):
 
     @staticmethod
     def read(body: Json, headers: Mapping[str, str], url: Url) -> ModelRequest:
-        model = check.read_model(body.get("model"))
-        messages = check.read_messages(body.get("messages"), "messages", ("user", "assistant"))
-        turns = [Turn("system", check.text_of(body.get("system"))), *map(_turn, messages)]
-        cap = check.read_cap(body.get("max_tokens"), "max_tokens")
+        model = read_model(body.get("model"))
+        messages = read_messages(body.get("messages"), "messages", ("user", "assistant"))
+        turns = [Turn("system", text_of(body.get("system"))), *map(_turn, messages)]
+        cap = read_cap(body.get("max_tokens"), "max_tokens")
         if cap is None:
-            raise check.Invalid("max_tokens is required.")
+            raise Invalid("max_tokens is required.")
         _check_settings(body, headers.get("anthropic-version"), cap)
-        tools = check.read_tools(body.get("tools"), "input_schema")
-        request = check.make_request(model, turns, tools, cap, body.get("stream") is True)
+        tools = read_tools(body.get("tools"), "input_schema")
+        request = make_request(model, turns, tools, cap, body.get("stream") is True)
         if request.has_tools:
             request.input_bytes += _TOOL_PROMPT_TOKENS * BYTES_PER_TOKEN
         return request
@@ -134,33 +134,29 @@ def _streamed_block(index: int, start: Json, deltas: list[Json]) -> bytes:
 
 def _turn(message: Json) -> Turn:
     content = message.get("content")
-    turn = Turn(message["role"], check.text_of(content))
+    turn = Turn(message["role"], text_of(content))
     for place, block in enumerate(content if isinstance(content, list) else []):
         match block.get("type"):
             case "tool_use":
-                turn.calls.append(
-                    check.read_call(block.get("id"), block.get("name"), dumps(block.get("input")).decode())
-                )
+                turn.calls.append(read_call(block.get("id"), block.get("name"), dumps(block.get("input")).decode()))
             case "tool_result":
                 if place != len(turn.results):
-                    raise check.Invalid("tool_result blocks must come first in their message.")
-                turn.results.append((str(block.get("tool_use_id")), check.text_of(block.get("content"))))
+                    raise Invalid("tool_result blocks must come first in their message.")
+                turn.results.append((str(block.get("tool_use_id")), text_of(block.get("content"))))
             case "thinking" | "redacted_thinking":
-                check.add_reasoning(
-                    turn, check.text_of(block.get("thinking")), block.get("signature", block.get("data"))
-                )
+                add_reasoning(turn, text_of(block.get("thinking")), block.get("signature", block.get("data")))
     return turn
 
 
 def _check_settings(body: Json, version: str | None, cap: int) -> None:
     if not version:
-        raise check.Invalid("The anthropic-version header is required.")
+        raise Invalid("The anthropic-version header is required.")
     sampling = ("temperature", "top_p", "top_k") if version >= _NO_SAMPLING_SINCE else ()
     for name in ("seed", *sampling):
         if name in body:
-            raise check.Invalid(f"{name} is not accepted by version {version}.")
-    thinking = check.read_object(body.get("thinking"), "thinking")
+            raise Invalid(f"{name} is not accepted by version {version}.")
+    thinking = read_object(body.get("thinking"), "thinking")
     if thinking.get("type") == "enabled":
-        budget = check.read_cap(thinking.get("budget_tokens"), "thinking.budget_tokens") or 0
+        budget = read_cap(thinking.get("budget_tokens"), "thinking.budget_tokens") or 0
         if not _LEAST_THINKING <= budget < cap:
-            raise check.Invalid(f"thinking.budget_tokens must be at least {_LEAST_THINKING} and below max_tokens.")
+            raise Invalid(f"thinking.budget_tokens must be at least {_LEAST_THINKING} and below max_tokens.")

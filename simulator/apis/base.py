@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..answer import Answer, ModelRequest, Usage
 from ..faults import Family, plain_error
 from ..wire import Json
 
 Url = Mapping[str, str | None]  # The named parts of the path, and the query.
+
+
+class Invalid(Exception):
+    """The request is one that the real API answers with a 400."""
 
 
 class Api(ABC):
@@ -64,6 +68,47 @@ class Api(ABC):
 
     def error_body(self) -> Json:
         return plain_error(self.family, self.answer.error_status or 500, self.error_message).body()
+
+
+def read_model(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise Invalid("model is required.")
+    return value
+
+
+def read_cap(value: Any, name: str) -> int | None:
+    if value is not None and (type(value) is not int or not 0 < value < 2**31):
+        raise Invalid(f"{name} must be a positive integer.")
+    return value
+
+
+def read_object(value: Any, name: str) -> Json:
+    if value is not None and not isinstance(value, dict):
+        raise Invalid(f"{name} must be an object.")
+    return value or {}
+
+
+def read_objects(value: Any, name: str) -> list[Json]:
+    if value is not None and not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+        raise Invalid(f"{name} must be a list of objects.")
+    return value or []
+
+
+def text_of(content: Any) -> str:
+    """The text of a message, given as a string or as a list of parts."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
+        return "".join(text for part in content if isinstance(text := part.get("text"), str))
+    raise Invalid("A message's content must be text or a list of parts.")
+
+
+def read_messages(messages: Any, name: str, roles: tuple[str | None, ...]) -> list[Json]:
+    if not isinstance(messages, list) or not messages:
+        raise Invalid(f"{name} must be a list of at least one message.")
+    if not all(isinstance(message, dict) and message.get("role") in roles for message in messages):
+        raise Invalid(f"Each item of {name} needs one of the roles {', '.join(filter(None, roles))}.")
+    return messages
 
 
 def halves(text: str) -> tuple[str, str]:

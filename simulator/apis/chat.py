@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from ..answer import NANODOLLAR, Bill, ModelRequest, Usage
 from ..conversation import ToolCall, Turn, sign
 from ..wire import Json, decimal_text, dumps, event
-from . import validation as check
-from .base import Api, Url, halves
+from .base import Api, Url, halves, read_cap, read_messages, read_model, read_object, read_objects, text_of
+from .validation import add_reasoning, add_result, make_request, read_call, read_tools
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _DONE = b"data: [DONE]\n\n"
@@ -19,16 +19,14 @@ class Chat(Api):
 
     @staticmethod
     def read(body: Json, headers: Mapping[str, str], url: Url) -> ModelRequest:
-        model = check.read_model(url["deployment"] or body.get("model"))
-        turns = _turns(check.read_messages(body.get("messages"), "messages", _ROLES))
-        tools = check.read_tools(
-            [each.get("function") for each in check.read_objects(body.get("tools"), "tools")], "parameters"
-        )
+        model = read_model(url["deployment"] or body.get("model"))
+        turns = _turns(read_messages(body.get("messages"), "messages", _ROLES))
+        tools = read_tools([each.get("function") for each in read_objects(body.get("tools"), "tools")], "parameters")
         cap_name = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
         stream = body.get("stream") is True
         # OpenRouter sends usage in every stream; the others only on request.
-        includes_usage = check.read_object(body.get("stream_options"), "stream_options").get("include_usage") is True
-        request = check.make_request(model, turns, tools, check.read_cap(body.get(cap_name), cap_name), stream)
+        includes_usage = read_object(body.get("stream_options"), "stream_options").get("include_usage") is True
+        request = make_request(model, turns, tools, read_cap(body.get(cap_name), cap_name), stream)
         request.wants_usage = not stream or includes_usage or url["openrouter"] is not None
         return request
 
@@ -125,16 +123,16 @@ class Chat(Api):
 def _turns(messages: list[Json]) -> list[Turn]:
     turns: list[Turn] = []
     for message in messages:
-        role, text = message["role"], check.text_of(message.get("content"))
+        role, text = message["role"], text_of(message.get("content"))
         if role == "tool":
-            check.add_result(turns, message.get("tool_call_id"), text)
+            add_result(turns, message.get("tool_call_id"), text)
             continue
         turn = Turn(role, text)
-        for call in check.read_objects(message.get("tool_calls"), "tool_calls"):
-            function = check.read_object(call.get("function"), "function")
-            turn.calls.append(check.read_call(call.get("id"), function.get("name"), function.get("arguments")))
-        for detail in check.read_objects(message.get("reasoning_details"), "reasoning_details"):
-            check.add_reasoning(turn, check.text_of(detail.get("text")), detail.get("signature"))
+        for call in read_objects(message.get("tool_calls"), "tool_calls"):
+            function = read_object(call.get("function"), "function")
+            turn.calls.append(read_call(call.get("id"), function.get("name"), function.get("arguments")))
+        for detail in read_objects(message.get("reasoning_details"), "reasoning_details"):
+            add_reasoning(turn, text_of(detail.get("text")), detail.get("signature"))
         turns.append(turn)
     return turns
 

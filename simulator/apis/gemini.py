@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from ..answer import ModelRequest, Usage
 from ..conversation import ToolCall, Turn, sign
 from ..wire import Json, dumps, event
-from . import validation as check
-from .base import Api, Url
+from .base import Api, Invalid, Url, read_cap, read_messages, read_model, read_object, read_objects, text_of
+from .validation import add_reasoning, make_request, read_call, read_tools
 
 _USAGE = "usageMetadata"
 _FINISH = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY", "refusal": "PROHIBITED_CONTENT"}
@@ -21,15 +21,15 @@ class Gemini(Api):
 
     @staticmethod
     def read(body: Json, headers: Mapping[str, str], url: Url) -> ModelRequest:
-        system = check.read_object(body.get("systemInstruction"), "systemInstruction").get("parts")
-        contents = check.read_messages(body.get("contents"), "contents", ("user", "model", None))
-        turns = [Turn("system", check.text_of(system)), *map(_turn, contents)]
-        settings = check.read_object(body.get("generationConfig"), "generationConfig")
+        system = read_object(body.get("systemInstruction"), "systemInstruction").get("parts")
+        contents = read_messages(body.get("contents"), "contents", ("user", "model", None))
+        turns = [Turn("system", text_of(system)), *map(_turn, contents)]
+        settings = read_object(body.get("generationConfig"), "generationConfig")
         stream = url["stream"] is not None
         if stream and "alt=sse" not in (url["query"] or "").split("&"):
-            raise check.Invalid("The simulator streams only with alt=sse.")
-        cap = check.read_cap(settings.get("maxOutputTokens"), "maxOutputTokens")
-        return check.make_request(check.read_model(url["model"]), turns, _tools(body), cap, stream)
+            raise Invalid("The simulator streams only with alt=sse.")
+        cap = read_cap(settings.get("maxOutputTokens"), "maxOutputTokens")
+        return make_request(read_model(url["model"]), turns, _tools(body), cap, stream)
 
     def whole(self) -> Json:
         if self.answer.error_status:
@@ -92,28 +92,28 @@ class Gemini(Api):
 
 def _tools(body: Json) -> list[Json]:
     """Google's own client spells the schema's field with underscores, which the API takes too."""
-    groups = [each.get("functionDeclarations") for each in check.read_objects(body.get("tools"), "tools")]
-    declared = [each for group in groups for each in check.read_objects(group, "functionDeclarations")]
+    groups = [each.get("functionDeclarations") for each in read_objects(body.get("tools"), "tools")]
+    declared = [each for group in groups for each in read_objects(group, "functionDeclarations")]
     spelled = [{name.replace("_json_s", "JsonS"): value for name, value in each.items()} for each in declared]
-    return check.read_tools(spelled, "parametersJsonSchema")
+    return read_tools(spelled, "parametersJsonSchema")
 
 
 def _turn(content: Json) -> Turn:
-    parts = check.read_objects(content.get("parts"), "parts")
-    text = check.text_of([part for part in parts if not part.get("thought")])
+    parts = read_objects(content.get("parts"), "parts")
+    text = text_of([part for part in parts if not part.get("thought")])
     turn = Turn("assistant" if content.get("role") == "model" else "user", text)
     for part in parts:
         subject = ""
-        if call := check.read_object(part.get("functionCall"), "functionCall"):
+        if call := read_object(part.get("functionCall"), "functionCall"):
             name, arguments = call.get("name"), dumps(call.get("args", {})).decode()
-            turn.calls.append(check.read_call(call.get("id", name), name, arguments))
+            turn.calls.append(read_call(call.get("id", name), name, arguments))
             subject = _subject(turn.calls[-1])
         if "thoughtSignature" in part or (call and len(turn.calls) == 1):
-            check.add_reasoning(turn, subject, part.get("thoughtSignature"))
-        if result := check.read_object(part.get("functionResponse"), "functionResponse"):
-            response = check.read_object(result.get("response"), "response")
+            add_reasoning(turn, subject, part.get("thoughtSignature"))
+        if result := read_object(part.get("functionResponse"), "functionResponse"):
+            response = read_object(result.get("response"), "response")
             if not result.get("name"):
-                raise check.Invalid("A functionResponse needs a name.")
+                raise Invalid("A functionResponse needs a name.")
             output = response.get("output", response.get("error", response))
             call_id = str(result.get("id", result["name"]))
             turn.results.append((call_id, output if isinstance(output, str) else dumps(output).decode()))

@@ -8,8 +8,8 @@ from typing import Any
 from ..answer import Answer, ModelRequest, Usage
 from ..conversation import ToolCall, Turn, sign
 from ..wire import Json, event
-from . import validation as check
-from .base import Api, Url, halves
+from .base import Api, Url, halves, read_cap, read_messages, read_model, read_objects, text_of
+from .validation import add_reasoning, add_result, make_request, read_call, read_tools
 
 _ROLES = ("system", "developer", "user", "assistant")
 _ROLE_OF_ITEM = {"reasoning": "assistant", "function_call": "assistant", "function_call_output": "user"}
@@ -27,20 +27,16 @@ class Responses(Api):
 
     @staticmethod
     def read(body: Json, headers: Mapping[str, str], url: Url) -> ModelRequest:
-        model, messages = check.read_model(body.get("model")), body.get("input")
+        model, messages = read_model(body.get("model")), body.get("input")
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        items = [
-            {"role": _ROLE_OF_ITEM.get(str(each.get("type")))} | each for each in check.read_objects(messages, "input")
-        ]
+        items = [{"role": _ROLE_OF_ITEM.get(str(each.get("type")))} | each for each in read_objects(messages, "input")]
         turns = [
-            Turn("system", check.text_of(body.get("instructions"))),
-            *_turns(check.read_messages(items, "input", _ROLES)),
+            Turn("system", text_of(body.get("instructions"))),
+            *_turns(read_messages(items, "input", _ROLES)),
         ]
-        cap = check.read_cap(body.get("max_output_tokens"), "max_output_tokens")
-        return check.make_request(
-            model, turns, check.read_tools(body.get("tools"), "parameters"), cap, body.get("stream") is True
-        )
+        cap = read_cap(body.get("max_output_tokens"), "max_output_tokens")
+        return make_request(model, turns, read_tools(body.get("tools"), "parameters"), cap, body.get("stream") is True)
 
     def whole(self) -> Json:
         answer, status = self.answer, self._status()
@@ -168,16 +164,14 @@ def _turns(items: list[Json]) -> list[Turn]:
     for item in items:
         kind = item.get("type")
         if kind == "function_call_output":
-            check.add_result(turns, item.get("call_id"), check.text_of(item.get("output")))
+            add_result(turns, item.get("call_id"), text_of(item.get("output")))
             continue
         if not (turns and item["role"] == turns[-1].role == "assistant"):
             turns.append(Turn(item["role"]))
         if kind == "function_call":
-            turns[-1].calls.append(check.read_call(item.get("call_id"), item.get("name"), item.get("arguments")))
+            turns[-1].calls.append(read_call(item.get("call_id"), item.get("name"), item.get("arguments")))
         elif kind == "reasoning":
-            check.add_reasoning(
-                turns[-1], f"{item.get('id')}{check.text_of(item.get('summary'))}", item.get("encrypted_content")
-            )
+            add_reasoning(turns[-1], f"{item.get('id')}{text_of(item.get('summary'))}", item.get("encrypted_content"))
         else:
-            turns[-1].text += check.text_of(item.get("content"))
+            turns[-1].text += text_of(item.get("content"))
     return turns

@@ -1,4 +1,4 @@
-"""Checks a request's fields, conversation, tools and images as the real APIs do, and counts its input."""
+"""Checks the conversation, tools and images of a request as the real APIs do, and counts what they bill as input."""
 
 import base64
 import io
@@ -11,56 +11,12 @@ from typing import Any
 from ..answer import BYTES_PER_TOKEN, ModelRequest
 from ..conversation import REASONED, ToolCall, Turn, signed_tokens
 from ..wire import Json, dumps, utf8
+from .base import Invalid, read_objects
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _STARTS = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8", "image/webp": b"RIFF", "image/gif": b"GIF8"}
 _DATA_URL = re.compile(r"data:([^;]+);base64,(.+)")
 _UNPAIRED = "Each tool call needs one result, and all the results must come straight after the calls."
-
-
-class Invalid(Exception):
-    """The request is one that the real API answers with a 400."""
-
-
-def read_model(value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise Invalid("model is required.")
-    return value
-
-
-def read_cap(value: Any, name: str) -> int | None:
-    if value is not None and (type(value) is not int or not 0 < value < 2**31):
-        raise Invalid(f"{name} must be a positive integer.")
-    return value
-
-
-def read_object(value: Any, name: str) -> Json:
-    if value is not None and not isinstance(value, dict):
-        raise Invalid(f"{name} must be an object.")
-    return value or {}
-
-
-def read_objects(value: Any, name: str) -> list[Json]:
-    if value is not None and not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
-        raise Invalid(f"{name} must be a list of objects.")
-    return value or []
-
-
-def text_of(content: Any) -> str:
-    """The text of a message, given as a string or as a list of parts."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
-        return "".join(text for part in content if isinstance(text := part.get("text"), str))
-    raise Invalid("A message's content must be text or a list of parts.")
-
-
-def read_messages(messages: Any, name: str, roles: tuple[str | None, ...]) -> list[Json]:
-    if not isinstance(messages, list) or not messages:
-        raise Invalid(f"{name} must be a list of at least one message.")
-    if not all(isinstance(message, dict) and message.get("role") in roles for message in messages):
-        raise Invalid(f"Each item of {name} needs one of the roles {', '.join(filter(None, roles))}.")
-    return messages
 
 
 def make_request(model: str, turns: list[Turn], tools: list[Json], cap: int | None, stream: bool) -> ModelRequest:
