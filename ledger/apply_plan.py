@@ -18,25 +18,22 @@ from .tables import Attempt, CaseRow, GradeRow, Job, Lane, ViewRow
 
 def apply_plan(state: RunState) -> None:
     plan = state.plan()
-    lanes = [model["number"] for model in plan["models"]]
+    kinds = (
+        (plan["models"], Role.SUBJECT, 1),
+        (plan.get("judges", ()), Role.JUDGE, FIRST_JUDGE),
+        (plan.get("also", ()), Role.AGENT, FIRST_ALSO),
+        (plan.get("users", ()), Role.USER, FIRST_USER),
+    )
     if (
         not 0 < plan["repeats"] <= MAX_REPEATS
-        or not all(0 < lane <= MAX_MODELS for lane in lanes)
-        or not all(0 <= judge["number"] - FIRST_JUDGE < MAX_MODELS for judge in plan.get("judges", ()))
-        or not all(0 <= other["number"] - FIRST_ALSO < MAX_MODELS for other in plan.get("also", ()))
-        or not all(0 <= user["number"] - FIRST_USER < MAX_MODELS for user in plan.get("users", ()))
-        or plan["cases"] * plan["repeats"] * len(lanes) > MAX_JOBS
+        or not all(0 <= model["number"] - first < MAX_MODELS for models, _, first in kinds for model in models)
+        or plan["cases"] * plan["repeats"] * len(plan["models"]) > MAX_JOBS
     ):
         raise ValueError("the plan is beyond the limits on models, repeats or jobs")
     is_first = not state.lanes
-    for model in plan["models"]:
-        _apply_lane(state, model, Role.SUBJECT)
-    for judge in plan.get("judges", ()):
-        _apply_lane(state, judge, Role.JUDGE)
-    for other in plan.get("also", ()):
-        _apply_lane(state, other, Role.AGENT)
-    for user in plan.get("users", ()):
-        _apply_lane(state, user, Role.USER)
+    for models, role, _ in kinds:
+        for model in models:
+            _apply_lane(state, model, role)
     for cached in ("agents", "has_steps", "axes"):
         vars(state).pop(cached, None)
     state.run.limited = limited_accounts(state.models())

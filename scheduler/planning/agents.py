@@ -1,21 +1,15 @@
-"""Planning for agents: their commands, the lanes of the models under `also`, and what `plan` says of them."""
+"""Planning for agents: their commands, and what `plan` says of their costs."""
 
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from itertools import count
 
 from ...common.errors import error_at, quoted
 from ...common.usd import rounded_up, to_pico, usd_text
 from ...config.grid.loaded import GridModel
 from ...config.specs import ModelSpec
-from ...ledger.job_numbers import FIRST_ALSO
-from ...ledger.plan_format import PlannedModel
-from ...ledger.run_state import RunState
-from ...ledger.states import Role
 from ...worker.providers.reservation import reservation_terms
-from .pricing import Priced, as_frozen, planned_lane
 
 
 def with_command_checked(model: GridModel, env: Mapping[str, str], frozen: ModelSpec | None) -> ModelSpec:
@@ -48,15 +42,6 @@ def why_no_call_fits(spec: ModelSpec, also: Iterable[ModelSpec]) -> str | None:
         f"the agent's max_usd of {spec.agent.max_usd:f} is too small for any call of {spec.name}, so every job would "
         f"score 0. Raise it: one call at its max_tokens reserves over US$ {usd_text(reservation_terms(spec)[0])}."
     )
-
-
-def plan_also(state: RunState, also: list[Priced]) -> list[PlannedModel]:
-    """Each keeps the lane of its name. One that no agent has any longer stays, for its calls."""
-    lanes = {lane.name: lane for lane in state.lanes.values() if lane.role == Role.AGENT}
-    models, numbers = {lane.number: as_frozen(state, lane) for lane in lanes.values()}, count(FIRST_ALSO + len(lanes))
-    for each in also:
-        models[lanes[each.spec.name].number if each.spec.name in lanes else next(numbers)] = each
-    return [planned_lane(state, number, models[number], None) for number in sorted(models)]
 
 
 def agent_warnings(spec: ModelSpec, first_call_pico: int) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """How a grid differs from the run of its name, and which differences are refused."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -108,7 +108,11 @@ def _some(ids: list[str]) -> str:
 def find_differences(state: RunState, compiled: CompiledGrid) -> Differences:
     found, plan = Differences(), state.plan()
     _match_models(state, compiled, found)
-    _compare_also(state, compiled, found)
+    for model in compiled.also:
+        if lane := also_by_name(state).get(model.spec.name):
+            found.changes += changed_settings(state.model(lane), model.spec)
+            if is_frozen(lane) and (asked := _changed(_asked(state.model(lane)), _asked(model.spec))):
+                found.refusals.append(f"{model.place}: {lane.name} already has answers, and {'; '.join(asked)}.")
     _compare_cases(state, plan, compiled, found)
     repeats = compiled.grid.repeats
     if repeats < plan["repeats"]:
@@ -165,13 +169,8 @@ def _compare_model(old: ModelSpec, model: CompiledModel, lane: Lane, found: Diff
     found.changes += changed_settings(old, new)
 
 
-def _compare_also(state: RunState, compiled: CompiledGrid, found: Differences) -> None:
-    lanes = {lane.name: lane for lane in state.lanes.values() if lane.role == Role.AGENT}
-    for model in compiled.also:
-        if lane := lanes.get(model.spec.name):
-            found.changes += changed_settings(state.model(lane), model.spec)
-            if is_frozen(lane) and (asked := _changed(_asked(state.model(lane)), _asked(model.spec))):
-                found.refusals.append(f"{model.place}: {lane.name} already has answers, and {'; '.join(asked)}.")
+def also_by_name(state: RunState) -> dict[str, Lane]:
+    return {lane.name: lane for lane in state.lanes.values() if lane.role == Role.AGENT}
 
 
 def changed_settings(old: ModelSpec, new: ModelSpec) -> list[str]:
@@ -184,7 +183,7 @@ def _compare_cases(state: RunState, plan: Plan, compiled: CompiledGrid, found: D
     kept = [(lane, model) for lane, model in zip(found.lanes, compiled.models, strict=True) if lane in old_prompts]
     same_layout = all(old_prompts[lane] == model.prompt for lane, model in kept)
     old_pages = set(plan["pages"])
-    reworded: dict[int, list[str]] = {}
+    reworded: dict[int, dict[str, None]] = {}
     known = 0
     for page in compiled.pages(with_blobs=False):
         if same_layout and digest(page.to_bytes()) in old_pages:
@@ -193,21 +192,17 @@ def _compare_cases(state: RunState, plan: Plan, compiled: CompiledGrid, found: D
         rows = cases_by_id(state, [case["id"] for case in page.cases])
         known += len(rows)
         pairs = [(case, rows[case["id"]]) for case in page.cases if case["id"] in rows]
-        for lane, model in kept:
-            for repeat in range(1, plan["repeats"] + 1):
-                _compare_jobs(state, lane, repeat, model, pairs, found, reworded)
-    for lane, ids in reworded.items():
-        ids = list(dict.fromkeys(ids))
-        other = (
-            "prompt, or given another `job.case` or first state,"
-            if state.model(state.lanes[lane]).has_state
-            else "prompt"
-        )
-        found.refusals.append(f"{state.lanes[lane].name} was already sent another {other} for {_some(ids)}.")
+        for (lane, model), repeat in product(kept, range(1, plan["repeats"] + 1)):
+            jobs = {job_number(lane, repeat, row.number): (case, row) for case, row in pairs}
+            for case_id in _compare_jobs(state, model, jobs, found):
+                reworded.setdefault(lane, {})[case_id] = None
+    for number, ids in reworded.items():
+        lane = state.lanes[number]
+        other = "prompt, or given another `job.case` or first state," if state.model(lane).has_state else "prompt"
+        found.refusals.append(f"{lane.name} was already sent another {other} for {_some([*ids])}.")
     if known < plan["cases"]:
-        found.refusals.append(
-            f"The grid no longer has {missing_cases(state, compiled)}: planned jobs cannot be dropped."
-        )
+        missing = missing_cases(state, compiled)
+        found.refusals.append(f"The grid no longer has {missing}: planned jobs cannot be dropped.")
     if compiled.cases > known:
         found.changes.append(f"added {counted(compiled.cases - known, 'case')}")
 
@@ -220,26 +215,20 @@ def missing_cases(state: RunState, compiled: CompiledGrid) -> str:
 
 
 def _compare_jobs(
-    state: RunState,
-    lane: int,
-    repeat: int,
-    model: CompiledModel,
-    pairs: list[tuple[PlannedCase, CaseRow]],
-    found: Differences,
-    reworded: dict[int, list[str]],
-) -> None:
-    state.load_jobs(job_number(lane, repeat, row.number) for _, row in pairs)
-    frozen = is_frozen(state.lanes[lane])
-    for case, row in pairs:
-        job = state.job(job_number(lane, repeat, row.number))
+    state: RunState, model: CompiledModel, jobs: dict[int, tuple[PlannedCase, CaseRow]], found: Differences
+) -> Iterator[str]:
+    """Yields the cases for which the model was already sent another prompt."""
+    state.load_jobs(jobs)
+    for number, (case, row) in jobs.items():
+        job, lane = state.job(number), state.lane(number)
         if job.outcome in ANSWERS:
             found.key_changed |= row.expected_sha256 != case["expected_sha256"]
             found.fields_changed |= row.sha256 != case["case_sha256"]
         if model.prompt is None or job.prompt in (None, case["prompts"][model.prompt]["sha256"]):
             continue
         is_asked = job.outcome not in (PENDING, SKIPPED)
-        if (is_asked or is_started(job)) and frozen:
-            reworded.setdefault(lane, []).append(case["id"])
+        if (is_asked or is_started(job)) and is_frozen(lane):
+            yield case["id"]
         elif is_asked:
-            found.corrected.add(lane)
+            found.corrected.add(lane.number)
     state.flush()

@@ -21,18 +21,18 @@ from ...grading.check_graders import View, joined, prepare
 from ...grading.grader_process import GraderProcess
 from ...grading.registry import is_ours
 from ...ledger.chain import digest
+from ...ledger.plan_format import PlannedCase
 from ...worker.providers.request_body import check_prompt
 from ...worker.tools.runner import ToolLoadError, ToolRunner
 from .case_pages import Page, PageFile
-from .compared_graders import ClassLikeKeys, check_rivals, with_judges_numbered
 from .compiled_lanes import CompiledLanes, CompiledModel, FrozenModels
 from .earlier_run import EarlierRun
-from .shown_to_judges import with_shown
+from .graders import ClassLikeKeys, check_rivals, with_judges_numbered, with_shown
 
 _AN_ANSWER = "(the answer)"
 
 
-class CompiledGrid:
+class CompiledGrid(CompiledLanes):
     def __init__(
         self,
         grid: Grid,
@@ -46,37 +46,34 @@ class CompiledGrid:
 
         It has judges unless `frozen` is None.
         """
-        self._earlier = earlier = earlier or EarlierRun()
-        self.grid = grid = grid.without_range_index() if earlier.is_lenient else grid
-        problems = Problems()
+        earlier, problems = earlier or EarlierRun(), Problems()
+        grid = grid.without_range_index() if earlier.is_lenient else grid
+        super().__init__(grid, env, frozen or {}, earlier, problems)
         if asks:
-            self._refuse_ignored(problems)
-        self._lanes = lanes = CompiledLanes(grid, env, frozen or {}, earlier, problems, asks=asks)
-        self.models, self.also, self.users = lanes.models, lanes.also, lanes.users
-        self.judges, self.judges_of = lanes.judges, lanes.judges_of
+            self._refuse_ignored()
+            self._add_models()
         graders = with_judges_numbered(grid.graders)
         for grader in graders if frozen is not None else ():
             for leaf in grader.leaves:
-                lanes.add_judge(grader.spec.name, leaf, env, frozen or {}, problems)
-        graders = [
-            each.with_leaves(partial(with_shown, grid, earlier, is_priced=frozen is not None)) for each in graders
-        ]
+                self._add_judge(grader.spec.name, leaf)
+        shown = partial(with_shown, grid, earlier, is_priced=frozen is not None)
+        graders = [each.with_leaves(shown) for each in graders]
         check_rivals(graders, [each.spec for each in grid.models] if asks else earlier.tested or None, problems)
         self.views = _check_views(grid, graders, env, problems)
         self._judged = [view for view in self.views if not view.spec.types.isdisjoint(JUDGED)]
         for name, spec in ((each.spec.name, leaf.spec) for each in graders for leaf in each.leaves):
             if spec.shown and earlier.has_images and name in self.judges_of:  # `regrade`'s grid need not show them
-                _check_images(self.judges[self.judges_of[name][spec.judge]], [], problems)
+                self._check_images(self.judges[self.judges_of[name][spec.judge]], [])
         self._keys = ClassLikeKeys(graders)
         self.judge_prompts: dict[str, tuple[str, list[Message]]] = {}  # by view: a case's id, and the prompt for it
         self.cases = 0
         self.first_case: tuple[str, list[list[Message]]] = ("", [])
         self._dataset = hashlib.sha256()
         self._file = PageFile()
-        self._first_states: dict[int, str] = {}  # the first case's, by its index in the lanes' `starts`
+        self._first_states: dict[int, str] = {}  # the first case's, by its index in `_starts`
         try:
             with closing(ToolRunner(env, grid.key_variables())) as self._runner:
-                self._stage_cases(problems)
+                self._stage_cases()
             problems.raise_if_any()
             self._keys.tell(grid.notes)
         except BaseException:
@@ -96,13 +93,6 @@ class CompiledGrid:
     def dataset_sha256(self) -> str:
         return self._dataset.hexdigest()
 
-    @property
-    def lanes(self) -> list[CompiledModel]:
-        return [*self.models, *self.judges, *self.users]
-
-    def user_of(self, model: CompiledModel) -> ModelSpec | None:
-        return None if model.user is None else self.users[model.user].spec
-
     def pilot(self, limit: int | None) -> int | None:
         """How many cases `limit` leaves, or None for all."""
         return limit if limit is not None and limit < self.cases else None
@@ -119,58 +109,65 @@ class CompiledGrid:
         """Those in that view which may call this judge about the case."""
         return [each for each in view.judged(case).values() if self.judges_of[view.spec.name][each.spec.judge] == judge]
 
-    def stored_cases(self) -> Iterator[bytes]:
-        return (page.blobs[case["case_sha256"]] for page in self.pages() for case in page.cases)
+    def planned_cases(
+        self, pilot: list[int] | None = None, *, with_blobs: bool = True
+    ) -> Iterator[tuple[Page, PlannedCase]]:
+        """Those at these indexes, or all, each with its page."""
+        cases = ((page, case) for page in self.pages(with_blobs=with_blobs) for case in page.cases)
+        wanted = range(self.cases) if pilot is None else set(pilot)
+        return (each for index, each in enumerate(cases) if index in wanted)
+
+    def stored_cases(self, pilot: list[int] | None = None) -> Iterator[bytes]:
+        return (page.blobs[case["case_sha256"]] for page, case in self.planned_cases(pilot))
 
     def ids(self) -> Iterator[str]:
-        return (case["id"] for page in self.pages(with_blobs=False) for case in page.cases)
+        return (case["id"] for _, case in self.planned_cases(with_blobs=False))
 
     def pages(self, *, with_blobs: bool = True) -> Iterator[Page]:
         return self._file.pages(with_blobs=with_blobs)
 
-    def _refuse_ignored(self, problems: Problems) -> None:
+    def _refuse_ignored(self) -> None:
         """A run that began with such a setting goes on with it, while its grid is the same or cannot lose it."""
         earlier = self._earlier
         leaves = (leaf for grader in self.grid.graders for leaf in grader.leaves)
-        found = [*self.grid.ignored, *(each for leaf in leaves for each in _ignored_thinking(leaf))]
-        for each in found:
+        for each in (*self.grid.ignored, *(each for leaf in leaves for each in _ignored_thinking(leaf))):
             is_frozen = each.frozen_in and each.frozen_in <= earlier.models.keys()
-            if not (earlier.is_lenient and (earlier.has_grid(self.grid) or is_frozen)):
-                problems.add(each.place, each.message)
+            if not (earlier.is_lenient and (earlier.grid_sha256 == digest(self.grid.source) or is_frozen)):
+                self._problems.add(each.place, each.message)
 
-    def _stage_cases(self, problems: Problems) -> None:
+    def _stage_cases(self) -> None:
         page = Page()
-        with problems.collecting():
+        with self._problems.collecting():
             for case in self.grid.cases():
-                self._stage_case(case, page, problems)
+                self._stage_case(case, page)
                 if page.is_full:
                     self._file.add(page)
                     page = Page()
         if page.cases:
             self._file.add(page)
 
-    def _stage_case(self, read: GridCase, page: Page, problems: Problems) -> None:
-        case, lanes = read.case, self._lanes
-        prompts = [read.prompts[index] for index, _ in lanes.prompt_keys]
+    def _stage_case(self, read: GridCase, page: Page) -> None:
+        case = read.case
+        prompts = [read.prompts[index] for index, _ in self._prompt_keys]
         found = [view.check_case(case) for view in self.views]
         self._keys.add(case)
         for view in self._judged if not any(found) else ():
             for within, part in view.judged(case).items():
-                found += self._check_judged(view.spec.name, within, part, read, prompts, problems)
-        for key, (shared, own) in lanes.variables.items():
-            apart = key in lanes.for_agents
-            prompts[lanes.prompt_keys.index(key)] = with_variables(read.prompts[key[0]], shared | own, apart=apart)
+                found += self._check_judged(view.spec.name, within, part, read, prompts)
+        for key, entry in self._with_variables.items():
+            (shared, own), apart = self.grid.variables_for(entry), entry.spec.agent is not None
+            prompts[self._prompt_keys.index(key)] = with_variables(read.prompts[key[0]], shared | own, apart=apart)
             for name in () if apart else own.keys() & case.fields.keys():
                 found.append(f"{quoted(name)} is one of its fields, and also in a function's `vars`. Rename one")
-        for index, (prompt, _, _) in enumerate(lanes.starts):
+        for index, (prompt, _, _) in enumerate(self._starts):
             prompts.append([*prompts[prompt], setting(STATE_ROLE, self._first_state(index, read, page))])
         for model in self.models:
             if model.prompt is not None:
                 found.append(check_prompt(model.spec, prompts[model.prompt]))
                 if read.images and (parts := images_in(prompts[model.prompt])):
-                    found.append(_check_images(model, [read.images[part["sha256"]] for part in parts], problems))
+                    found.append(self._check_images(model, [read.images[part["sha256"]] for part in parts]))
         for problem in dict.fromkeys(filter(None, found)) if any(found) else ():
-            problems.add(read.place, f"case {case.id!r}: {problem}", kind_of(problem))
+            self._problems.add(read.place, f"case {case.id!r}: {problem}", kind_of(problem))
         if not self.cases:
             self.first_case = case.id, prompts
         self.cases += 1
@@ -187,7 +184,7 @@ class CompiledGrid:
 
     def _first_state(self, index: int, read: GridCase, page: Page) -> dict[str, str]:
         """Stores what a job's tools begin with, and gives its hashes. Every model and repeat begins alike."""
-        _, start, place = self._lanes.starts[index]
+        _, start, place = self._starts[index]
         fields = {name: value for name, value in read.case.fields.items() if name not in read.answer_fields}
         case, state = Case(read.case.id, None, fields).to_bytes(), b"{}"
         if start:
@@ -206,7 +203,7 @@ class CompiledGrid:
         return named
 
     def _check_judged(
-        self, name: str, within: str, part: View, read: GridCase, prompts: list[list[Message]], problems: Problems
+        self, name: str, within: str, part: View, read: GridCase, prompts: list[list[Message]]
     ) -> list[str | None]:
         """Why its judge cannot be shown what the models were asked."""
         case, spec = read.case, part.spec
@@ -217,24 +214,23 @@ class CompiledGrid:
         for parts in filter(None, map(images_in, prompts)) if read.images else ():
             if spec.shown and name in self.judges_of:
                 images = [read.images[part["sha256"]] for part in parts]
-                found.append(_check_images(self.judges[self.judges_of[name][spec.judge]], images, problems))
+                found.append(self._check_images(self.judges[self.judges_of[name][spec.judge]], images))
             elif not spec.shown and not self._earlier.has_images:
                 found.append(f"in this run the judge of {name} is shown no image. Start a new run with --fork")
         return found
 
-
-def _check_images(model: CompiledModel, images: list[Image], problems: Problems) -> str | None:
-    """A model gets its ceiling only once it is shown an image, so that no other grid's plan changes."""
-    spec = model.spec
-    if spec.is_own_system or spec.agent:
-        return f"{spec.name} is your own system, which is sent no image. Give it the path, in a field"
-    if spec.image_tokens is None:
-        if (ceiling := image_ceiling(spec)) is None:
-            why = f"it is not known what an image can cost {spec.name}, so its calls cannot be kept within the budget."
-            fix = "Add `image_tokens: N` to its entry: the most input tokens that one image is billed as."
-            problems.add(model.place, f"{why} {fix}")
-        model.spec = spec.model_copy(update={"image_tokens": ceiling or 1})
-    return check_images(spec, images) if images else None
+    def _check_images(self, model: CompiledModel, images: list[Image]) -> str | None:
+        """A model gets its ceiling only once it is shown an image, so that no other grid's plan changes."""
+        spec = model.spec
+        if spec.is_own_system or spec.agent:
+            return f"{spec.name} is your own system, which is sent no image. Give it the path, in a field"
+        if spec.image_tokens is None:
+            if (ceiling := image_ceiling(spec)) is None:
+                why = f"it is not known what an image can cost {spec.name}"
+                fix = "Add `image_tokens: N` to its entry: the most input tokens that one image is billed as."
+                self._problems.add(model.place, f"{why}, so its calls cannot be kept within the budget. {fix}")
+            model.spec = spec.model_copy(update={"image_tokens": ceiling or 1})
+        return check_images(spec, images) if images else None
 
 
 def _ignored_thinking(grader: GridGrader) -> Iterator[Ignored]:

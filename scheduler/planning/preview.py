@@ -1,7 +1,7 @@
 """What running a grid would do and could cost. It calls no model and writes nothing."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -20,35 +20,23 @@ from ...ledger import forecast, money
 from ...ledger.lane_counts import count_ended
 from ...ledger.lane_groups import groups_of
 from ...ledger.plan_format import UNTIL_LIFTED, input_bound
+from ...ledger.race.terms import BEST
 from ...ledger.run_state import RunState
 from ...ledger.store import Ledger, NoSuchRun
 from ...ledger.transcript import most_growth
 from ...worker.key_hosts import KeyHosts, key_hosts_of
 from ...worker.providers.reservation import cap_counts_toward_tpm
 from .agents import agent_warnings
-from .compare_with_run import find_differences
 from .compiled_grid import CompiledGrid
 from .compiled_lanes import CompiledModel
 from .given_grid import GridSource, as_given
-from .judges import match_judges
+from .other_lanes import match_lanes
 from .pilot import pilot_indexes
 from .pricing import looked_up_again, model_warnings, price_change, why_unusable
 from .read_grid import GridOptions, read_grid
 from .shared_starts import Starts, shared_starts
-from .until import preview_until
-from .users import match_users
 
-Sizes = dict[tuple[int | None, int | None], tuple[int, int]]  # by prompt and `image_tokens`
-
-_SETTINGS_A_HOST_MAY_IGNORE = (
-    "temperature",
-    "top_p",
-    "seed",
-    "stop",
-    "reasoning_effort",
-    "reasoning_tokens",
-    "json_schema",
-)
+_A_HOST_MAY_IGNORE = ("temperature", "top_p", "seed", "stop", "reasoning_effort", "reasoning_tokens", "json_schema")
 
 
 def lacks_budget(source: GridSource, options: GridOptions) -> bool:
@@ -77,20 +65,16 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
         called = [each.spec for each in _called(compiled)]
         if broker_url(None) is None:  # a cluster's workers have their own list
             KeyHosts(env, is_own_grid=not is_unpacked(grid.source_name, grid.source)).refuse(called)
-        existing, pilot = None, pilot_indexes(compiled, options.limit, None)
-        cap = None
+        existing, cap, pilot = None, None, pilot_indexes(compiled, options.limit, None)
         with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger:
             cap = ledger.cap()
             with ledger.read(name) as state:
                 existing, pilot = _existing(state, compiled, env), pilot_indexes(compiled, options.limit, state)
-        wanted = range(compiled.cases) if pilot is None else set(pilot)
-        sizes, cases = _prompt_sizes(compiled, wanted), len(wanted)
-        models = [_model(compiled, model, sizes, cases, env) for model in compiled.models]
-        users = _users(compiled, sizes, cases, env)
-        judges = _judges(compiled, sizes, wanted, env)
-        starts = shared_starts(compiled, pilot)
-    models = [model | {"axes": entry.axes} for model, entry in zip(models, grid.models, strict=True)]
-    lanes, room = [*models, *judges, *users], max(0, min(budget, cap.left())) if cap else budget
+        costs, starts = _Costs(compiled, pilot, env), shared_starts(compiled, pilot)
+        models = [costs.model(each) | {"axes": at.axes} for each, at in zip(compiled.models, grid.models, strict=True)]
+        users = [*map(costs.user, range(len(compiled.users)))]
+        judges = [*map(costs.judge, range(len(compiled.judges)))]
+    lanes, room, cases = [*models, *judges, *users], max(0, min(budget, cap.left())) if cap else budget, costs.cases
     for lane, model, its_starts in zip(lanes, compiled.lanes, [*starts, *({} for _ in users)], strict=True):
         lane["cache"] = _cache(model.spec, its_starts, is_user=model in compiled.users)
         lane["batch"] = _batch(model.spec, lane, lanes, room, env) if model.spec.batch else None
@@ -102,7 +86,7 @@ def preview(db: str, source: GridSource, options: GridOptions) -> dict[str, Any]
         "repeats": grid.repeats,
         "jobs": cases * grid.repeats * len(models),
         "pilot": {"cases": cases, "of": compiled.cases} if cases < compiled.cases else None,
-        "until": preview_until(grid),
+        "until": grid.until and grid.until.model_dump() | ({} if grid.until.goal == BEST else {"within": None}),
         "dataset_sha256": compiled.dataset_sha256,
         "budget_usd": None if is_unset else usd_text(budget),
         "cap": cap and cap.status() | {"is_nearer": is_nearer},
@@ -143,108 +127,91 @@ def _provider_limits(called: list[ModelSpec]) -> list[dict[str, Any]]:
     return [{"provider": name, **dict.fromkeys(LIMITS), **limits} for name, limits in stated.items() if limits]
 
 
-def _prompt_sizes(compiled: CompiledGrid, wanted: Collection[int]) -> Sizes:
-    """For each prompt as its models reserve it: its input bound over all wanted cases, and in the longest."""
-    sizes = {
-        (model.prompt, each.spec.image_tokens): (0, 0)
-        for model in compiled.models
-        for each in (model, *compiled.judges)
-    }
-    cases = (case for page in compiled.pages(with_blobs=False) for case in page.cases)
-    for index, case in enumerate(cases):
-        for (number, image_tokens), (total, longest) in sizes.items() if index in wanted else ():
-            bound = 0 if number is None else input_bound(case["prompts"][number], image_tokens)
-            sizes[number, image_tokens] = total + bound, max(longest, bound)
-    return sizes
+class _Costs:
+    """Each lane's entry in the preview, with the most that it could cost."""
 
+    def __init__(self, compiled: CompiledGrid, pilot: list[int] | None, env: Mapping[str, str]) -> None:
+        self._compiled, self._pilot, self._env, self._repeats = compiled, pilot, env, compiled.grid.repeats
+        self.cases = compiled.cases if pilot is None else len(pilot)
+        # By prompt and `image_tokens`: its input bound over all the wanted cases, and in the longest.
+        self._sizes = sizes = {
+            (model.prompt, each.spec.image_tokens): (0, 0)
+            for model in compiled.models
+            for each in (model, *compiled.judges)
+        }
+        for _, case in compiled.planned_cases(pilot, with_blobs=False):
+            for (prompt, image_tokens), (total, longest) in sizes.items():
+                bound = 0 if prompt is None else input_bound(case["prompts"][prompt], image_tokens)
+                sizes[prompt, image_tokens] = total + bound, max(longest, bound)
 
-def _model(
-    compiled: CompiledGrid, model: CompiledModel, sizes: Sizes, cases: int, env: Mapping[str, str]
-) -> dict[str, Any]:
-    spec, user, repeats = model.spec, compiled.user_of(model), compiled.grid.repeats
-    also = [each for each in compiled.also if each.spec.name in {other.name for other in spec.with_also[1:]}]
-    is_called = model.prompt is not None and not spec.retired
-    total, longest = sizes[model.prompt, spec.image_tokens]
-    largest = money.reservation(model, longest + (0 if spec.agent else spec.max_steps - 1) * most_growth(spec, user))
-    worst_case = repeats * forecast.worst_of_jobs(model, spec, total, cases, also, user)
-    return _lane(spec, cases * repeats, is_called, largest, worst_case, env) | {"imported": model.answers is not None}
+    def model(self, model: CompiledModel) -> dict[str, Any]:
+        spec, user, also = model.spec, self._compiled.user_of(model), self._compiled.also_of(model)
+        total, longest = self._sizes[model.prompt, spec.image_tokens]
+        growth = (0 if spec.agent else spec.max_steps - 1) * most_growth(spec, user)
+        worst_case = self._repeats * forecast.worst_of_jobs(model, spec, total, self.cases, also, user)
+        is_called = model.prompt is not None and not spec.retired
+        lane = self._lane(spec, 1, is_called, money.reservation(model, longest + growth), worst_case)
+        return lane | {"imported": model.answers is not None}
 
-
-def _users(compiled: CompiledGrid, sizes: Sizes, cases: int, env: Mapping[str, str]) -> list[dict[str, Any]]:
-    lanes, repeats = [], compiled.grid.repeats
-    for index, user in enumerate(compiled.users):
-        served = [model for model in compiled.models if model.user == index and not model.spec.retired]
-        largest = worst_case = 0
+    def user(self, index: int) -> dict[str, Any]:
+        user, largest, worst_case = self._compiled.users[index], 0, 0
+        served = [model for model in self._compiled.models if model.user == index and not model.spec.retired]
         for model in served:
-            total, longest = sizes[model.prompt, model.spec.image_tokens]
+            total, longest = self._sizes[model.prompt, model.spec.image_tokens]
             largest = max(largest, *forecast.worst_of_user(user, user.spec, model.spec, longest, 1))
-            worst_case += repeats * sum(forecast.worst_of_user(user, user.spec, model.spec, total, cases))
-        lane = _lane(user.spec, cases * repeats * len(served), bool(served), largest, worst_case, env)
+            worst_case += self._repeats * sum(forecast.worst_of_user(user, user.spec, model.spec, total, self.cases))
+        lane = self._lane(user.spec, len(served), bool(served), largest, worst_case)
         most = max((model.spec.max_steps for model in served), default=0)
-        lanes.append(lane | {"max_calls_a_job": most, "models": [model.spec.name for model in served]})
-    return lanes
+        return lane | {"max_calls_a_job": most, "models": [model.spec.name for model in served]}
 
-
-def _judges(
-    compiled: CompiledGrid, sizes: Sizes, wanted: Collection[int], env: Mapping[str, str]
-) -> list[dict[str, Any]]:
-    lanes, repeats, cases = [], compiled.grid.repeats, len(wanted)
-    judged = [model for model in compiled.models if not model.spec.retired]
-    for index, judge in enumerate(compiled.judges):
-        views, calls, largest, worst_case = compiled.views_of(index), 0, 0, 0
-        by_view = Counter[str]()
-        for view in views:
+    def judge(self, index: int) -> dict[str, Any]:
+        compiled, calls, largest, worst_case = self._compiled, 0, 0, 0
+        judge, by_view = compiled.judges[index], Counter[str]()
+        judged = [model for model in compiled.models if not model.spec.retired]
+        for view in compiled.views_of(index):
             for (number, against), each in view.spec.judge_calls.items():
                 if compiled.judges_of[view.spec.name][number] != index:
                     continue
                 by_view[view.spec.name] += each
-                rubrics, longest_rubric = _rubric_sizes(compiled, index, view, against, wanted)
+                rubrics, longest_rubric = self._rubric_sizes(index, view, against)
                 rivals = [model for model in compiled.models if model.spec.name == against]
                 for shown in ([model, *rivals] for model in judged if model.spec.name != against):
-                    bounds = [sizes[model.prompt, judge.spec.image_tokens] for model in shown]
+                    bounds = [self._sizes[model.prompt, judge.spec.image_tokens] for model in shown]
                     total, longest = map(sum, zip(*bounds, strict=True))
                     said = sum(forecast.most_said(model.spec, compiled.user_of(model)) for model in shown)
                     largest = max(largest, forecast.worst_of_judging(judge, said, longest + longest_rubric, 1))
-                    worst_case += each * repeats * forecast.worst_of_judging(judge, said, total + rubrics, cases)
-                    calls += each * repeats * cases
-        lane = _lane(judge.spec, calls, True, largest, worst_case, env)
-        lanes.append(lane | {"views": [*by_view], "calls_an_answer": dict(by_view)})
-    return lanes
+                    worst_case += each * forecast.worst_of_judging(judge, said, total + rubrics, self.cases)
+                    calls += each
+        lane = self._lane(judge.spec, calls, True, largest, worst_case * self._repeats)
+        return lane | {"views": [*by_view], "calls_an_answer": dict(by_view)}
 
-
-def _rubric_sizes(
-    compiled: CompiledGrid, judge: int, view: View, against: str | None, wanted: Collection[int]
-) -> tuple[int, int]:
-    """Of each case's longest."""
-    total = longest = 0
-    for index, stored in enumerate(compiled.stored_cases()):
-        if index in wanted:
-            graders = compiled.graders_of(judge, view, case := Case.from_bytes(stored))
+    def _rubric_sizes(self, judge: int, view: View, against: str | None) -> tuple[int, int]:
+        """Of each case's longest."""
+        total = longest = 0
+        for case in map(Case.from_bytes, self._compiled.stored_cases(self._pilot)):
+            graders = self._compiled.graders_of(judge, view, case)
             size = max((each.rubric_bytes(case) for each in graders if each.spec.against == against), default=0)
             total, longest = total + size, max(longest, size)
-    return total, longest
+        return total, longest
 
-
-def _lane(
-    spec: ModelSpec, jobs: int, is_called: bool, largest: int, worst_case: int, env: Mapping[str, str]
-) -> dict[str, Any]:
-    return {
-        "name": spec.name,
-        "jobs": jobs,
-        "imported": False,
-        "retired": spec.retired,
-        "price": spec.price and spec.price.model_dump(mode="json", exclude_none=True),
-        "max_tokens": spec.token_cap,
-        "max_calls_a_job": spec.max_steps if is_called else 0,
-        "tools": [tool.model_dump(include={"name", "description", "parameters"}) for tool in spec.tools],
-        "agent": spec.agent
-        and spec.agent.model_dump(mode="json", include={"command", "files", "max_calls", "max_usd"}),
-        "tools_field": spec.tools_field,
-        "concurrency": spec.concurrency if is_called else 0,
-        "dearest_call_usd": usd_text(largest if is_called else 0),
-        "worst_case_usd": usd_text(worst_case if is_called else 0),
-        "missing_key": next(iter(missing_keys(spec, env)), None) if is_called else None,
-    }
+    def _lane(self, spec: ModelSpec, jobs_a_case: int, is_called: bool, largest: int, worst: int) -> dict[str, Any]:
+        agent = spec.agent and spec.agent.model_dump(mode="json", include={"command", "files", "max_calls", "max_usd"})
+        return {
+            "name": spec.name,
+            "jobs": jobs_a_case * self.cases * self._repeats,
+            "imported": False,
+            "retired": spec.retired,
+            "price": spec.price and spec.price.model_dump(mode="json", exclude_none=True),
+            "max_tokens": spec.token_cap,
+            "max_calls_a_job": spec.max_steps if is_called else 0,
+            "tools": [tool.model_dump(include={"name", "description", "parameters"}) for tool in spec.tools],
+            "agent": agent,
+            "tools_field": spec.tools_field,
+            "concurrency": spec.concurrency if is_called else 0,
+            "dearest_call_usd": usd_text(largest if is_called else 0),
+            "worst_case_usd": usd_text(worst if is_called else 0),
+            "missing_key": next(iter(missing_keys(spec, self._env)), None) if is_called else None,
+        }
 
 
 def _batch(
@@ -279,18 +246,15 @@ def _called(compiled: CompiledGrid) -> list[CompiledModel]:
 
 def _existing(state: RunState, compiled: CompiledGrid, env: Mapping[str, str]) -> dict[str, Any]:
     """Raises if the run would refuse the grid. The grid gets the prices that a start would look up."""
-    found = find_differences(state, compiled)
-    match_users(state, compiled, found)
-    found.raise_if_refused(state)
-    match_judges(state, compiled, found)
+    found = match_lanes(state, compiled)
     found.changes += [change for each in (*compiled.judges, *compiled.users) for change in _reprice(each, env)]
     jobs = compiled.cases * compiled.grid.repeats
     for number, model in zip(found.lanes, compiled.models, strict=True):
         lane = state.lanes.get(number)
         if lane and model.prompt is not None and not model.spec.retired and count_ended(lane) < jobs:
             found.changes += _reprice(model, env)
-    if compiled.grid.until is None:
-        found.changes += [UNTIL_LIFTED] if state.has_until else []
+    if compiled.grid.until is None and state.has_until:
+        found.changes.append(UNTIL_LIFTED)
     return {
         "jobs_ended": sum(map(count_ended, state.tested.values())),
         "spent_usd": usd_text(state.run.budget_pico - money.left(state.run)),
@@ -376,4 +340,4 @@ def seed_warnings(compiled: CompiledGrid) -> list[str]:
 def _ignorable_settings(model: ModelSpec) -> list[str]:
     if not model.provider or vendor_of(model.provider) != "openrouter" or (model.route or {}).get("require_parameters"):
         return []
-    return [name for name in _SETTINGS_A_HOST_MAY_IGNORE if getattr(model, name) is not None]
+    return [name for name in _A_HOST_MAY_IGNORE if getattr(model, name) is not None]

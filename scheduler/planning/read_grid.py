@@ -21,10 +21,8 @@ from ...ledger.series import Series
 from ...ledger.store import Ledger, NoSuchRun
 from .compare_with_run import find_differences
 from .compiled_grid import CompiledGrid
-from .compiled_lanes import FrozenModels
 from .earlier_run import EarlierRun, earlier_run, judge_entries
 from .given_grid import GridSource, load_given
-from .pricing import as_frozen
 from .until import check_until
 
 _SECONDS_TO_CONTINUE = 24 * 3600
@@ -86,10 +84,10 @@ def read_grid(
         with suppress(NoSuchRun), read_source(db, origin.reuse) as (_, reused):
             ran_tools = any(model.runs_tools for model in reused.models())
             earlier = replace(earlier, judged_in_reused=judge_entries(reused), reused_ran_tools=ran_tools)
-    compiled = CompiledGrid(grid, env, frozen_models(db, name), earlier)
+    compiled = CompiledGrid(grid, env, earlier.frozen, earlier)
     if others and _would_be_called(db, name, others, compiled, options.limit):
         compiled.close()
-        compiled = CompiledGrid(load(retire_others=True)[0], env, frozen_models(db, name), earlier)
+        compiled = CompiledGrid(load(retire_others=True)[0], env, earlier.frozen, earlier)
         compiled.grid.notes.append(f"Kept, but retired until --model names it again: {listing(others)}.")
     return compiled, name, origin
 
@@ -127,7 +125,8 @@ def _interrupted_run(
             if not is_interrupted or now - seconds_of(run.updated_at) > _SECONDS_TO_CONTINUE:
                 return None
             with ExitStack() as stack:
-                compiled = stack.enter_context(CompiledGrid(grid, env, frozen_models(db, run.name), earlier_run(state)))
+                earlier = earlier_run(state)
+                compiled = stack.enter_context(CompiledGrid(grid, env, earlier.frozen, earlier))
                 if _is_fresh_run_of(state, compiled, limit):
                     grid.notes.append(
                         f"Continuing {run.name}, a run of this grid that was interrupted in the last day, so that "
@@ -146,12 +145,6 @@ def _is_fresh_run_of(state: RunState, compiled: CompiledGrid, limit: int | None)
         and plan["pilot"] == compiled.pilot(limit)
         and plan["pages"] == [digest(page.to_bytes()) for page in compiled.pages(with_blobs=False)]
     )
-
-
-def frozen_models(db: str, name: str) -> FrozenModels:
-    with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as state:
-        return {lane.name: as_frozen(state, lane) for lane in state.lanes.values()}
-    return {}
 
 
 def was_unpacked(state: RunState) -> bool:

@@ -1,7 +1,8 @@
 """`--reuse`: gives a run the answers that another run got to identical requests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import product
 
 import orjson
 
@@ -15,7 +16,6 @@ from ...ledger.storage.row_io import chunks
 from ...ledger.storage.scratch_index import ScratchIndex
 from ...ledger.tables import Attempt
 from ...worker.providers.request_body import request_identity
-from .reuse_agents import reuse_agents
 from .reuse_steps import Adopter, body_of
 
 _AT_ONCE = 200
@@ -75,9 +75,15 @@ def reuse_answers(state: RunState, old: RunState) -> int:
                 adopter.flush()
             if not (offered and unmatched):
                 break
-    adopted += reuse_agents(state, old, adopter)
-    if adopter.judges and any(lane.imported for lane in old.tested.values()):
-        _reuse_verdicts_on_imports(state, old, adopter)
+    agents = _by_case(state, old, _matched_agents(state, old), _is_unlaunched)
+    adopted += sum(adopter.adopt_agent_job(job, source) for pairs in agents for job, source in pairs)
+    # An imported answer has no request to match, so its judges' replies are matched by its model's name.
+    imported = {lane.name: lane.number for lane in old.tested.values() if lane.imported and adopter.judges}
+    lanes = {lane.number: imported[lane.name] for lane in state.tested.values() if lane.name in imported}
+    for pairs in _by_case(state, old, lanes, _is_just_imported):
+        for job, source in pairs:
+            adopter.adopt_verdicts(job, source)
+        adopter.flush()
     return adopted
 
 
@@ -119,17 +125,36 @@ def _take(offers: ScratchIndex, taken: ScratchIndex, key: str) -> int | None:
     return None
 
 
-def _reuse_verdicts_on_imports(state: RunState, old: RunState, adopter: Adopter) -> None:
-    """An imported answer has no request to match, so it is matched by name."""
-    lanes = {lane.name: lane.number for lane in old.tested.values() if lane.imported}
-    for page in pages_by_model(state):
-        ours = [each for each in page if len(each.attempts) == 1 and not each.job.prompt and not each.job.step]
-        cases = cases_by_id(old, {each.case.id for each in ours})
-        by_name = {
-            job_number(lanes[each.lane.name], each.repeat, cases[each.case.id].number): each.job.number
-            for each in ours
-            if each.lane.name in lanes and each.case.id in cases
-        }
-        for source in records(old, by_name):
-            adopter.adopt_verdicts(by_name[source.job.number], source)
-        adopter.flush()
+def _is_unlaunched(record: JobRecord) -> bool:
+    return record.job.outcome == PENDING and bool(record.job.prompt) and not record.attempts
+
+
+def _is_just_imported(record: JobRecord) -> bool:
+    return len(record.attempts) == 1 and not record.job.prompt and not record.job.step
+
+
+def _by_case(
+    state: RunState, old: RunState, lanes: dict[int, int], is_wanted: Callable[[JobRecord], bool]
+) -> Iterator[list[tuple[int, JobRecord]]]:
+    """Jobs of these lanes, each with the old run's job of the same case and repeat in the lane that it maps to."""
+    for page in pages_by_model(state) if lanes else ():
+        for some in chunks((each for each in page if each.lane.number in lanes and is_wanted(each)), _AT_ONCE // 4):
+            cases = cases_by_id(old, {each.case.id for each in some})
+            jobs = {
+                job_number(lanes[each.lane.number], each.repeat, cases[each.case.id].number): each.job.number
+                for each in some
+                if each.case.id in cases
+            }
+            yield [(jobs[source.job.number], source) for source in records(old, jobs)]
+
+
+def _matched_agents(state: RunState, old: RunState) -> dict[int, int]:
+    """Their lanes, to the old run's. Each of those is taken at most once, and the closest first."""
+    matched: dict[int, int] = {}
+    for same_settings, same_name, lane, other in product((True, False), (True, False), state.agents, old.agents):
+        model, was = state.model(lane), old.model(other)
+        is_free = lane.number not in matched and other.number not in matched.values()
+        is_like = model.source() == was.source() and (not same_name or lane.name == other.name)
+        if is_free and is_like and (not same_settings or model.request_settings() == was.request_settings()):
+            matched[lane.number] = other.number
+    return matched

@@ -6,13 +6,14 @@ from ...common import exact_json
 from ...config.case import STATE_ROLE, setting_in
 from ...config.specs import ModelSpec
 from ...ledger import transcript
+from ...ledger.agent_history import had_a_failed_call, used_replies
 from ...ledger.chain import digest
 from ...ledger.job_flow import Action, last_reply
 from ...ledger.queries.job_records import JobRecord
 from ...ledger.receipt import ANSWERS, STEP_ANSWERS, Result
 from ...ledger.run_state import RunState
 from ...ledger.states import Role
-from ...ledger.tables import Attempt
+from ...ledger.tables import Attempt, Lane
 from ...ledger.writes import plans, steps
 from ...worker.providers.replies.read_receipt import Reply, read_receipt
 from ...worker.providers.request_body import build_body, request_identity
@@ -59,6 +60,34 @@ class Adopter:
         if self._state.job(job).outcome in ANSWERS:
             self.adopt_verdicts(job, source)
         return True
+
+    def adopt_agent_job(self, job: int, source: JobRecord) -> bool:
+        """Its replies, and its answer too if the program is the same. Returns whether any was adopted."""
+        state, old, own, base = self._state, self._old, self._state.lane(job), None
+        has_same_settings = state.model(own).request_settings() == old.model(source.lane).request_settings()
+        is_same = has_same_settings and state.job(job).prompt == source.job.prompt
+        calls = [each for each in used_replies(source.attempts) if each.reply_sha256 or is_same]
+        taken = [(each, lane) for each in calls if (lane := self._lane_for(own, source, each))]
+        for index, (call, lane) in enumerate(taken):
+            self._copy_blobs(call, {call.request_sha256: base if index % 200 else None})
+            plans.adopt_reused(state, job, old.run, call, call.request_sha256 or "", lane)
+            base = call.request_sha256
+        # A failure is not taken over, and without it nothing would show that the answer came after one.
+        if is_whole := is_same and source.job.outcome in ANSWERS and not had_a_failed_call(source.attempts):
+            assert source.attempt is not None
+            self._copy_blobs(source.attempt, {source.attempt.request_sha256: state.job(job).prompt})
+            plans.adopt_reused(state, job, old.run, source.attempt, source.attempt.request_sha256 or "", own)
+            self.adopt_verdicts(job, source)
+        self.flush()
+        return is_whole or bool(taken)
+
+    def _lane_for(self, own: Lane, source: JobRecord, call: Attempt) -> Lane | None:
+        """The one that would be sent this request of an agent's."""
+        if call.lane == source.lane.number:
+            return own
+        was = self._old.model(self._old.lanes[call.lane])
+        named = (each for each in self._state.also_lanes(own).values() if each.name == was.name)
+        return next((each for each in named if self._state.model(each).source() == was.source()), None)
 
     def adopt_verdicts(self, job: int, source: JobRecord) -> None:
         replies = (each for each in source.attempts if each.lane in self.judges and each.result == Result.ANSWERED)
@@ -122,29 +151,25 @@ class Adopter:
         return self._old.blob(attempt.request_sha256) if attempt.request_sha256 else body_of(self._old, source, attempt)
 
     def _adopt(self, job: int, source: JobRecord, attempt: Attempt, judge: int | None) -> None:
-        state, request_sha256 = self._state, attempt.request_sha256
-        if self._is_bundle:
-            self._copy_blobs(job, attempt, judge)
+        state, own, request_sha256 = self._state, self._state.job(job), attempt.request_sha256
         if self._is_bundle or not request_sha256:
-            body, call = self._request(source, attempt), state.latest_call(state.job(job))
+            body, call = self._request(source, attempt), state.latest_call(own)
             request_sha256 = state.put_blob(body, attempt.prompt) if judge else state.put_request(body, call)
-        lane = state.lanes[judge or state.latest_call(state.job(job)).lane]
+        self._copy_blobs(attempt, {attempt.prompt: state.answer(own).prompt or own.prompt} if judge else {})
+        lane = state.lanes[judge or state.latest_call(own).lane]
         if attempt.step and not judge:  # the scripted turns that are still to come may differ
-            attempt.prompt = state.latest_call(state.job(job)).prompt
+            attempt.prompt = state.latest_call(own).prompt
         plans.adopt_reused(state, job, self._old.run, attempt, request_sha256, lane)
         if self._unflushed > _BYTES_BETWEEN_FLUSHES:
             self.flush()
 
-    def _copy_blobs(self, job: int, attempt: Attempt, judge: int | None) -> None:
-        """With the bases that a live call's have."""
-        state = self._state
-        bases = dict.fromkeys(sha256 for name, sha256 in vars(attempt).items() if name.endswith("_sha256"))
-        bases[attempt.reply_sha256] = attempt.text_sha256
-        if judge:
-            bases[attempt.prompt] = state.answer(state.job(job)).prompt or state.job(job).prompt
-        for sha256, base in bases.items():
-            if sha256 and sha256 != attempt.request_sha256:
-                state.put_blob(self._old.blob(sha256), base)
+    def _copy_blobs(self, attempt: Attempt, bases: dict[str | None, str | None]) -> None:
+        """From a bundle, with these too. Each gets the base that a live call's has."""
+        if self._is_bundle:
+            own = dict.fromkeys(sha256 for name, sha256 in vars(attempt).items() if name.endswith("_sha256"))
+            for sha256, base in (own | {attempt.reply_sha256: attempt.text_sha256} | bases).items():
+                if sha256:
+                    self._state.put_blob(self._old.blob(sha256), base)
 
 
 def _reading_of(model: ModelSpec) -> object:

@@ -4,7 +4,7 @@ import os
 import tempfile
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import IO, NamedTuple
 
@@ -13,13 +13,12 @@ from ...config.case import Case, Message
 from ...config.providers.caching import caching_of
 from ...config.specs import ModelSpec
 from ...ledger.chain import canonical
-from ...ledger.plan_format import Plan, PlannedCase, input_bound
+from ...ledger.plan_format import Plan, input_bound
 from ...ledger.prompt_cache import FURTHEST_APART
 from ...ledger.run_state import RunState
 from ...worker.cached_calls import MOST_MARKS, NESTED_BYTES, SharedStart, short_hash
 from ...worker.providers.cache_marks import Layout, has_marks
 from ...worker.providers.request_body import build_document
-from .case_pages import Page
 from .compiled_grid import CompiledGrid
 
 Starts = dict[str, SharedStart]
@@ -55,7 +54,7 @@ def keep_shared_starts(
 
 def shared_starts(compiled: CompiledGrid, pilot: list[int] | None, plan: Plan | None = None) -> list[Starts]:
     """Of each model, and then of each judge. `regrade` compiles no models, so the plan says how many there are."""
-    wanted = range(compiled.cases) if pilot is None else set(pilot)
+    cases = compiled.cases if pilot is None else len(pilot)
     repeats = plan["repeats"] if plan else compiled.grid.repeats
     found: list[Starts] = []
     alike: dict[object, Starts] = {}
@@ -64,28 +63,19 @@ def shared_starts(compiled: CompiledGrid, pilot: list[int] | None, plan: Plan | 
         if model.prompt is not None and spec.provider and not spec.retired and (caching := caching_of(spec)):
             key = model.prompt, spec.provider.api, caching.fewest_bytes, spec.turns, repr(spec.tools)
             if key not in alike:
-                texts = _prompts(compiled, wanted, spec, model.prompt, caching.fewest_bytes)
-                alike[key] = _starts(texts, caching.fewest_bytes, len(wanted), repeats)
+                texts = _prompts(compiled, pilot, spec, model.prompt, caching.fewest_bytes)
+                alike[key] = _starts(texts, caching.fewest_bytes, cases, repeats)
             starts = alike[key]
         found.append(starts)
     answers = repeats * (len(plan["models"]) if plan else len(compiled.models))
     for index, judge in enumerate(compiled.judges):
         starts = {}
         if caching := caching_of(judge.spec):
-            rubrics = _rubrics(compiled, wanted, index, caching.fewest_bytes)
-            starts = _starts(rubrics, caching.fewest_bytes, len(wanted), answers)
-        found.append(
-            {
-                key: each if each.uses >= _FEWEST_VERDICTS else each._replace(calls_apart=None)
-                for key, each in starts.items()
-            }
-        )
+            rubrics = _rubrics(compiled, pilot, index, caching.fewest_bytes)
+            starts = _starts(rubrics, caching.fewest_bytes, cases, answers)
+        rare = {key: each._replace(calls_apart=None) for key, each in starts.items() if each.uses < _FEWEST_VERDICTS}
+        found.append(starts | rare)
     return found
-
-
-def _cases(compiled: CompiledGrid, wanted: Collection[int]) -> Iterator[tuple[Page, PlannedCase]]:
-    cases = ((page, case) for page in compiled.pages() for case in page.cases)
-    return (each for index, each in enumerate(cases) if index in wanted)
 
 
 def _text(model: ModelSpec, messages: list[Message]) -> bytes:
@@ -95,21 +85,21 @@ def _text(model: ModelSpec, messages: list[Message]) -> bytes:
 
 
 def _prompts(
-    compiled: CompiledGrid, wanted: Collection[int], model: ModelSpec, index: int, fewest_bytes: int
+    compiled: CompiledGrid, pilot: list[int] | None, model: ModelSpec, index: int, fewest_bytes: int
 ) -> Prompts:
     tools = len(_text(model, []))
-    for place, (page, case) in enumerate(_cases(compiled, wanted)):
+    for place, (page, case) in enumerate(compiled.planned_cases(pilot)):
         prompt = case["prompts"][index]
         if tools + input_bound(prompt, fewest_bytes) >= fewest_bytes:
             yield _text(model, exact_json.loads(page.blobs[prompt["sha256"]])), place, case["id"]
 
 
-def _rubrics(compiled: CompiledGrid, wanted: Collection[int], judge: int, fewest_bytes: int) -> Prompts:
+def _rubrics(compiled: CompiledGrid, pilot: list[int] | None, judge: int, fewest_bytes: int) -> Prompts:
     """For each case, the lines with which its judge's prompt begins whatever the answer."""
     model = compiled.judges[judge].spec
     views = compiled.views_of(judge)
     longest = max((len(view.spec.model_dump_json().encode()) for view in views), default=0)
-    for place, (page, planned) in enumerate(_cases(compiled, wanted)):
+    for place, (page, planned) in enumerate(compiled.planned_cases(pilot)):
         if longest + len(stored := page.blobs[planned["case_sha256"]]) < fewest_bytes:
             continue  # a rubric is its own text and the case's
         case = Case.from_bytes(stored)

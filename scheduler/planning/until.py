@@ -1,15 +1,13 @@
 """Checks a grid's `until`, and puts it into the plan."""
 
-from collections.abc import Callable, Iterable
 from itertools import compress
-from typing import Any
 
 import orjson
 
 from ...common.errors import InputError
 from ...config.grid.loaded import Grid
-from ...ledger.plan_format import BaselineScores, GateTerms, PlannedUntil
-from ...ledger.race.terms import BEST
+from ...ledger.plan_format import BaselineScores, GateTerms, Plan, PlannedBaseline, PlannedUntil
+from ...ledger.race.terms import BEST, wanted_ids
 from ...ledger.run_state import RunState
 
 
@@ -26,22 +24,17 @@ def check_until(grid: Grid) -> None:
         raise InputError(f"{name} needs two or more models that are not retired. Add one, {lift}.")
 
 
-def plan_until(
-    state: RunState, grid: Grid, gate: GateTerms | None, wanted: Callable[[], Iterable[str]]
-) -> PlannedUntil | None:
+def plan_until(state: RunState, grid: Grid, gate: GateTerms | None, plan: Plan) -> PlannedUntil | None:
     """A gate with no terms is the first run of its series, which must ask every job to be the next one's baseline."""
     if (until := grid.until) is None or (until.goal != BEST and gate is None):
         return None
     planned = PlannedUntil(goal=until.goal, within=until.within, confidence=until.confidence, seed=until.seed)
     if gate:
-        stored = state.put_blob(orjson.dumps(_among(gate.scores, set(wanted()))))
+        stored = state.put_blob(orjson.dumps(_among(gate.scores, set(wanted_ids(state, plan)))))
         planned["within"] = gate.drop
-        planned["baseline"] = {
-            "source": gate.source,
-            "uid": gate.uid,
-            "checkpoint": gate.checkpoint,
-            "scores_sha256": stored,
-        }
+        planned["baseline"] = PlannedBaseline(
+            source=gate.source, uid=gate.uid, checkpoint=gate.checkpoint, scores_sha256=stored
+        )
         earlier = state.plan().get("until", {}).get("baseline") if state.run.size else None
         if earlier and (earlier["uid"], earlier["scores_sha256"]) == (gate.uid, stored):
             planned["baseline"] = earlier  # its later entries changed no score
@@ -52,7 +45,3 @@ def _among(baseline: BaselineScores, wanted: set[str]) -> BaselineScores:
     kept = [case in wanted for case in baseline["cases"]]
     scores = {name: [*compress(each, kept)] for name, each in baseline["scores"].items()}
     return BaselineScores(cases=[*compress(baseline["cases"], kept)], scores=scores)
-
-
-def preview_until(grid: Grid) -> dict[str, Any] | None:
-    return grid.until and grid.until.model_dump() | ({} if grid.until.goal == BEST else {"within": None})

@@ -24,26 +24,22 @@ def with_declarations(
     spec: ModelSpec, frozen: ModelSpec | None, folder: Path, place: str, runner: ToolRunner
 ) -> ModelSpec:
     """`frozen` is the run's model of that name. While a tool's code is the same, it is declared as it was there."""
-    tools = []
-    for tool in spec.tools:
+
+    def loaded(tool: ToolSpec, *, is_start: bool = False) -> ToolSpec:
         try:
-            tools.append(_declared(tool, frozen, folder, runner) if tool.function else tool)
+            tool = _recorded(tool, folder, runner, is_start)
+            return tool if is_start else _declared(tool, frozen, runner)
         except OptionError as error:
             raise error_at(place, f"{spec.name}: {error}.") from None
         except ToolLoadError as error:
-            raise error_at(place, f"{spec.name}: the tool {tool.function} cannot be used: {error}.") from None
-    spec = spec.model_copy(update={"tools": tuple(tools)}) if tools else spec
-    if spec.state is None:
-        return spec
-    try:
-        return spec.model_copy(update={"state": _recorded(spec.state, folder, runner, is_start=True)})
-    except OptionError as error:
-        raise error_at(place, f"{spec.name}: {error}.") from None
-    except ToolLoadError as error:
-        raise error_at(place, f"{spec.name}: the `state` {spec.state.function} cannot be used: {error}.") from None
+            what = "`state`" if is_start else "tool"
+            raise error_at(place, f"{spec.name}: the {what} {tool.function} cannot be used: {error}.") from None
+
+    tools = tuple(loaded(tool) if tool.function else tool for tool in spec.tools)
+    return spec.model_copy(update={"tools": tools, "state": spec.state and loaded(spec.state, is_start=True)})
 
 
-def _recorded(tool: ToolSpec, folder: Path, runner: ToolRunner, *, is_start: bool = False) -> ToolSpec:
+def _recorded(tool: ToolSpec, folder: Path, runner: ToolRunner, is_start: bool) -> ToolSpec:
     """With the hashes of its files."""
     if not (file := (tool.function or "").rpartition(":")[0]):
         return tool
@@ -52,8 +48,7 @@ def _recorded(tool: ToolSpec, folder: Path, runner: ToolRunner, *, is_start: boo
     return tool.model_copy(update={"code_loads": loads})
 
 
-def _declared(tool: ToolSpec, frozen: ModelSpec | None, folder: Path, runner: ToolRunner) -> ToolSpec:
-    tool = _recorded(tool, folder, runner)
+def _declared(tool: ToolSpec, frozen: ModelSpec | None, runner: ToolRunner) -> ToolSpec:
     declaration, loads = runner.declaration(tool), tool.code_loads
     for old in frozen.tools if frozen else ():
         is_same = all(getattr(old, each) == getattr(tool, each) for each in ("function", "code_sha256", "code_imports"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from ...common.usd import to_pico, usd_text
@@ -12,20 +11,16 @@ from ...ledger.chain import digest, storable
 from ...ledger.lane_counts import has_work
 from ...ledger.liveness import worker_leases
 from ...ledger.plan_format import GateTerms, Plan, is_evenly_chosen
-from ...ledger.race.terms import wanted_ids
 from ...ledger.receipt import FAILURES, Result
 from ...ledger.run_state import RunState
 from ...ledger.writes import plans, run_control
-from .agents import plan_also
 from .case_pages import Page
-from .compare_with_run import Differences, find_differences
 from .compiled_grid import CompiledGrid
-from .judges import match_judges, plan_judges, planned_lanes
+from .other_lanes import match_lanes, plan_also, planned_lanes
 from .pilot import pilot_indexes
 from .pricing import planned_lane
 from .shared_starts import keep_shared_starts
 from .until import plan_until
-from .users import match_users
 from .views import plan_views
 
 
@@ -39,12 +34,8 @@ def write_plan(
     gate: GateTerms | None = None,
 ) -> list[str]:
     """Returns what was amended. A grid that changes nothing appends nothing."""
-    grid, is_new = compiled.grid, state.run.size == 0
-    found = Differences(lanes=list(range(1, len(compiled.models) + 1))) if is_new else find_differences(state, compiled)
-    match_users(state, compiled, found)
-    found.raise_if_refused(state)
-    match_judges(state, compiled, found)
-    old = None if is_new else state.plan()
+    grid, found = compiled.grid, match_lanes(state, compiled)
+    old = state.plan() if state.run.size else None
     stored_pages = set(old["pages"] if old else ())
     plan = Plan(
         name=state.run.name,
@@ -59,39 +50,35 @@ def write_plan(
         breakdown=grid.breakdown,
         cluster_by=grid.cluster_by,
         on_failure=grid.on_failure,
-        models=[
-            planned_lane(state, n, each.priced, each.prompt)
-            for n, each in zip(found.lanes, compiled.models, strict=True)
-        ],
+        models=[],
         views=plan_views(state, compiled, found),
     )
-    for planned, model in zip(plan["models"], grid.models, strict=True):
-        if model.axes:
-            planned["axes"] = [[name, value] for name, value in model.axes.items()]
-    for planned, each in zip(plan["models"], compiled.models, strict=True):
-        if each.user is not None:
-            planned["user"] = found.users[each.user]
-    if users := planned_lanes(state, state.users, dict(zip(found.users, compiled.users, strict=True))):
+    for number, entry, model in zip(found.lanes, grid.models, compiled.models, strict=True):
+        plan["models"].append(planned := planned_lane(state, number, model.priced, model.prompt))
+        if entry.axes:
+            planned["axes"] = [[name, value] for name, value in entry.axes.items()]
+        if model.user is not None:
+            planned["user"] = found.users[model.user]
+    if users := planned_lanes(state, state.users.values(), found.users, compiled.users):
         plan["users"] = users
-    indexes = pilot_indexes(compiled, pilot, reused if is_new else state)
+    indexes = pilot_indexes(compiled, pilot, state if old else reused)
     if indexes and not all(is_evenly_chosen(index, compiled.cases, pilot) for index in indexes):
         plan["pilot_indexes"] = indexes
-    if until := plan_until(state, grid, gate, partial(wanted_ids, state, plan)):
+    if until := plan_until(state, grid, gate, plan):
         plan["until"] = until
     if grid.aggregate:
         plan["aggregate"] = grid.aggregate
     if grid.sources:
         plan["sources"] = [dict(source) for source in grid.sources]
-    if judges := plan_judges(state, compiled, found):
+    if judges := planned_lanes(state, state.judges.values(), found.judges, compiled.judges):
         plan["judges"] = judges
-    if also := plan_also(state, [each.priced for each in compiled.also]):
+    if also := plan_also(state, compiled.also):
         plan["also"] = also
     keep_code_files(state, compiled, plan, old.get("code_files", []) if old else [])
     keep_shared_starts(state, compiled, plan, old, [*found.lanes, *found.judges], indexes)
     if old is None:
-        plans.append_plan(
-            state, plan, to_pico(grid.budget) if budget_pico is None else budget_pico, series or state.run.name
-        )
+        budget_pico = to_pico(grid.budget) if budget_pico is None else budget_pico
+        plans.append_plan(state, plan, budget_pico, series or state.run.name)
         return []
     if budget_pico is None:
         # A finished run that is merely run again keeps the budget that `resume --budget` gave it.

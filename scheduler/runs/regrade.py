@@ -38,8 +38,8 @@ from ..planning.compare_with_run import Differences, missing_cases
 from ..planning.compiled_grid import CompiledGrid
 from ..planning.earlier_run import EarlierRun
 from ..planning.given_grid import GridSource, load_given
-from ..planning.judges import match_judges, plan_judges
-from ..planning.read_grid import earlier_run_named, frozen_models
+from ..planning.other_lanes import match_judges, planned_lanes
+from ..planning.read_grid import earlier_run_named
 from ..planning.shared_starts import keep_shared_starts
 from ..planning.views import correct_rules, plan_views
 from ..planning.write_plan import keep_code_files, store_page
@@ -59,7 +59,7 @@ def graders_of(
     if not grid.graders:
         raise InputError(f"{grid.source_name} has no `graders`. Add one to grade the answers with.")
     earlier = earlier_run_named(db, run or grid.name) if db else earlier
-    with CompiledGrid(grid, env, frozen_models(db, run or grid.name) if db else None, earlier, asks=False) as compiled:
+    with CompiledGrid(grid, env, earlier.frozen if db and earlier else None, earlier, asks=False) as compiled:
         yield compiled, env
 
 
@@ -129,7 +129,7 @@ def _amend_grading(state: RunState, compiled: CompiledGrid, note: str | None, st
         pages.append(store_page(state, Page(cases), set()))
     plan = Plan(**old)
     match_judges(state, compiled, found)
-    if judges := plan_judges(state, compiled, found):
+    if judges := planned_lanes(state, state.judges.values(), found.judges, compiled.judges):
         plan["judges"] = judges
     plan.update(
         pages=pages,

@@ -1,4 +1,4 @@
-"""What planning checks of graders beside one another, the models and the cases."""
+"""What planning decides and checks of graders beside one another, the models, the cases and the earlier run."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,8 +8,10 @@ from ...common import exact_json
 from ...common.errors import Problems, listing, note, quoted, suggestion
 from ...config.case import Case
 from ...config.grid.grader_entries import GridGrader
+from ...config.grid.loaded import Grid
 from ...config.providers.model_quirks import with_thinking
-from ...config.specs import ModelSpec
+from ...config.specs import GraderSpec, ModelSpec, Shown
+from .earlier_run import EarlierRun
 
 _MOST_CLASSES, _MOST_WORDS = 30, 3
 
@@ -26,6 +28,46 @@ def _numbered(known: list[Any], leaf: GridGrader) -> GridGrader:
     if (asked := with_thinking(leaf.judge).request_settings()) not in known:
         known.append(asked)
     return leaf.with_spec(judge=known.index(asked))
+
+
+def with_shown(grid: Grid, earlier: EarlierRun, grader: GridGrader, *, is_priced: bool) -> GridGrader:
+    """A judge that the run has had with this rubric is sent the same prompts, so that none is paid for twice."""
+    if grader.judge is None:
+        return grader
+    shown = grid.shown
+    old = _same_entry(grader, earlier.judged, is_priced=is_priced)
+    followed = old or _same_entry(grader, earlier.judged_in_reused, is_priced=is_priced)
+    ran_tools = any(model.runs_tools for model in earlier.models.values()) if old else earlier.reused_ran_tools
+    runs_tools = any(model.spec.runs_tools for model in grid.models)
+    sees_calls = followed is None or followed.sees_calls or (runs_tools and not ran_tools)
+    if runs_tools and not sees_calls:
+        fix = "To show them, add `show_tools: true` or `show_tools: false`, which pays for new verdicts."
+        note(grid.notes, f"{grader.place}: this judge's verdicts were given without the tool calls. {fix}")
+    grader = grader.with_spec(rubric_first=followed.rubric_first if followed else True, sees_calls=sees_calls)
+    has_functions = any(model.code for model in earlier.models.values())
+    has_imports = any(model.provider is None for model in earlier.models.values())
+    sees_otherwise = has_imports or earlier.has_images or has_functions
+    is_gaining = shown.imported or any(model.spec.code or model.spec.agent for model in grid.models)
+    if old and old.shown is None and (sees_otherwise or not is_gaining):
+        if sees_otherwise:
+            what = "is shown all of a case's fields with an imported answer or a function's, and no image"
+            fix = "To judge by the prompt, as new runs do, start one with --fork."
+            note(grid.notes, f"{grader.place}: in this run the judge {what}. {fix}")
+        return grader
+    if has_imports and not shown.imported:  # `regrade`'s grid need not list them
+        shown = (old and old.shown) or Shown(imported=True)
+    return grader.with_spec(shown=shown)
+
+
+def _same_entry(
+    grader: GridGrader, judged: list[tuple[GraderSpec, ModelSpec]], *, is_priced: bool
+) -> GraderSpec | None:
+    """The latest with this rubric and this judge. Where no judge will be called, another judge's will do."""
+    assert grader.judge is not None
+    asked = [grader.judge.request_settings(), with_thinking(grader.judge).request_settings()]
+    alike = [(spec, judge) for spec, judge in judged if spec.options == grader.spec.options]
+    same = (spec for spec, judge in alike if judge.request_settings() in asked)
+    return next(same, alike[0][0] if alike and not is_priced else None)
 
 
 def check_rivals(graders: Sequence[GridGrader], models: Sequence[ModelSpec] | None, problems: Problems) -> None:
