@@ -198,9 +198,7 @@ class ModelSpec(Frozen):
     key_headers: dict[str, KeyHeader] = added({})
     reply_paths: ReplyPaths | None = added(None)  # its body is in each case's prompt
     code: Code | None = added(None)
-    gets_vars: bool = added(
-        False
-    )  # in its case's fields, which are in each prompt. Earlier releases gave a function none
+    gets_vars: bool = added(False)  # in its case's fields, so in each prompt. Earlier releases gave a function none
 
     agent: AgentSpec | None = added(None)
     for_agents: bool = added(False)  # it stands under an agent's `also`

@@ -17,10 +17,12 @@ from typing_extensions import TypedDict
 
 from ...common.errors import error_at, listing, quoted
 from ...common.secrets import scrub
-from ..formats.downloads import is_address, sha256_of
+from ..formats.downloads import fetch, is_address
+from ..formats.files import sha256_of
 from ..formats.read_rows import FORMATS, format_of, is_case_file
 from ..formats.yamlfile import KeyPath
-from ..grid.named_files import NamedFiles
+from ..grid.loading import Loading
+from ..grid.schema import CasesEntry, FewshotEntry, JoinEntry
 from ..limits import MAX_CASE_FILES
 
 _HUB_SCHEME = "hf://"
@@ -55,14 +57,12 @@ def _from_hub(written: str, pinned: str | None, env: Mapping[str, str], place: s
         chosen = [wanted] if wanted in present else sorted(each for each in present if _is_under(each, wanted))
         if not 0 < len(chosen) <= MAX_CASE_FILES:
             what = f"over {MAX_CASE_FILES:,} files" if chosen else "no case file"
-            raise LookupError(
-                f"it has {what} at {quoted(wanted)}. It holds {listing(filter(is_case_file, present), 8)}"
-            )
+            holds = listing(filter(is_case_file, present), 8)
+            raise LookupError(f"it has {what} at {quoted(wanted)}. It holds {holds}")
         files = [Path(api.hf_hub_download(name, each, repo_type="dataset", revision=commit)) for each in chosen]
     except GatedRepoError:
-        steps = (
-            f"Sign in at {api.endpoint}/datasets/{name} and accept its terms, then set HF_TOKEN to that account's token"
-        )
+        page = f"{api.endpoint}/datasets/{name}"
+        steps = f"Sign in at {page} and accept its terms, then set HF_TOKEN to that account's token"
         raise error_at(place, f"the data set {quoted(name)} is gated. {steps}.") from None
     except Exception as error:  # the library passes on those of whichever HTTP client it uses
         why = scrub(" ".join(str(error).split())[:400], [token] if token else []).removesuffix(".")
@@ -111,29 +111,32 @@ class CaseFile:
 class CaseFiles:
     """Finds them, and remembers which commit each data set came from."""
 
-    named: NamedFiles
-    env: Mapping[str, str]
+    grid: Loading
     pins: Callable[[], Mapping[str, str]]  # the commits that the run was planned with, by `path` as written
     sources: list[Source] = field(default_factory=list)
 
-    def find(self, written: str | list[str], path: KeyPath, sha256: Any = None) -> list[CaseFile]:
+    def find(self, entry: CasesEntry | FewshotEntry | JoinEntry | None, at: KeyPath) -> list[CaseFile]:
         """A problem is recorded, and gives no file."""
+        if entry is None:
+            return []
+        written, path = entry.path or [], (*at, "path")
+        sha256: Any = entry.sha256
         found: list[Path] = []
         is_several = isinstance(written, list)
         paths, hashes = (each if isinstance(each, list) else [each] for each in (written, sha256))
         if sha256 is not None and len(paths) != len(hashes):
-            self.named.add((*path[:-1], "sha256"), "`sha256` needs a hash for each `path`, in the same order.")
+            self.grid.add((*at, "sha256"), "`sha256` needs a hash for each `path`, in the same order.")
             return []
         for index, (each, its_hash) in enumerate(zip_longest(paths, hashes)):
-            with self.named.problems.collecting():
+            with self.grid.problems.collecting():
                 files, is_one = self._expand(each, (*path, index) if isinstance(written, list) else path, its_hash)
                 found, is_several = found + files, is_several or not is_one
         found = list(dict.fromkeys(found))
         stems = _stems(found)
         if len(found) > MAX_CASE_FILES:
-            self.named.add(path, f"it names over {MAX_CASE_FILES:,} files. Join some, or split the grid.")
+            self.grid.add(path, f"it names over {MAX_CASE_FILES:,} files. Join some, or split the grid.")
         elif twice := next((stem for index, stem in enumerate(stems) if stem in stems[:index]), None):
-            self.named.add(path, f"two files are called {quoted(twice)}, but for their endings. Name only one.")
+            self.grid.add(path, f"two files are called {quoted(twice)}, but for their endings. Name only one.")
         else:
             return [CaseFile(file, stem, is_several) for file, stem in zip(found, stems, strict=True)]
         return []
@@ -144,28 +147,28 @@ class CaseFiles:
 
     def _expand(self, written: str, path: KeyPath, sha256: Any) -> tuple[list[Path], bool]:
         """The files, and whether it names just one."""
-        place = self.named.place(*path)
+        place = self.grid.place(*path)
         if is_address(written):
-            fetched = self.named.fetch(written, sha256, path)
+            fetched = fetch(written, sha256, self.grid.env, place, self.grid.notes)
             self._remember(Source(path=written, commit=None, files={file.name: each for file, each in fetched.items()}))
             return list(fetched), not isinstance(sha256, dict)
         if sha256 is not None:
             raise error_at(place, "`sha256` is for an https:// address, and this is none. Set `sha256` to null.")
         if written.startswith(_HUB_SCHEME):
-            source, files, is_one = _from_hub(written, self.pins().get(written), self.env, place)
+            source, files, is_one = _from_hub(written, self.pins().get(written), self.grid.env, place)
             self._remember(source)
             return files, is_one
-        folder, pattern = self.named.folder, os.path.expanduser(written.replace("\\", "/"))
+        folder, pattern = self.grid.folder, os.path.expanduser(written.replace("\\", "/"))
         if os.path.exists(folder / pattern) or not glob.has_magic(pattern):
-            if (file := self.named.find(written, path)) is None or not file.is_dir():
+            if (file := self.grid.find(written, path)) is None or not file.is_dir():
                 return [file] if file else [], True
             files = [file / name for name in glob.glob("*", root_dir=file) if is_case_file(name)]
         else:
             files = [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]
         files = [each for each in files if not each.name.startswith(_BESIDE_A_FILE)]
-        files = sorted(each for each in files if each.is_file() and each != self.named.grid_path)
+        files = sorted(each for each in files if each.is_file() and each != self.grid.document.path)
         if not files:
-            raise error_at(place, f"{quoted(written)} holds no case file. Paths are relative to {self.named.base}.")
+            raise error_at(place, f"{quoted(written)} holds no case file. Paths are relative to {self.grid.base}.")
         return files, False
 
 
@@ -182,14 +185,11 @@ def _stems(files: list[Path]) -> list[str]:
 def first_file_name(rows: list[Any], folder: Path) -> int | None:
     """Of a list of rows, the first that names a case file or a folder, or 0 if all read like case files' names."""
     for index, row in enumerate(rows):
-        if _could_be_path(row) and os.path.exists(folder / os.path.expanduser(row.replace("\\", "/"))):
+        could_be_path = _has_format(row) or (isinstance(row, str) and row.endswith("/") and any(map(str.isalnum, row)))
+        if could_be_path and os.path.exists(folder / os.path.expanduser(row.replace("\\", "/"))):
             return index
     return 0 if rows and all(_has_format(row) and len(row.split()) == 1 for row in rows) else None
 
 
 def _has_format(row: Any) -> bool:
     return isinstance(row, str) and format_of(row) in FORMATS
-
-
-def _could_be_path(row: Any) -> bool:
-    return _has_format(row) or (isinstance(row, str) and row.endswith("/") and any(map(str.isalnum, row)))

@@ -17,18 +17,10 @@ from ..formats.yamlfile import KeyPath
 from ..grid.document import Document
 from ..grid.schema import LAYOUT_KEYS, RowsEntry
 from ..keys_in_input import Keys
+from ..nested import with_leaves
 from .case_files import CaseFile
-from .field_roles import (
-    ColumnFinder,
-    Columns,
-    dotted_names,
-    find_field,
-    id_text,
-    lifted,
-    no_such_field,
-    refuse_assertions,
-)
-from .reshaping import CHOICES, Joined, only_fields, with_choices
+from .field_roles import ColumnFinder, Columns, find_field, id_text, no_such_field, refuse_assertions
+from .reshaping import CHOICES, Joined, dotted_names, lifted, only_fields, with_choices
 
 _MOST_NAMES_KEPT = 200
 
@@ -42,8 +34,8 @@ class RowSource:
     groupings: dict[str, KeyPath]  # the fields that a case must keep, and where each is named
     keys: Keys
     own_graders: bool  # all are the user's own code, which may read an expected answer in any way
+    joined: Sequence[CaseFile]
     range_index: bool = True  # see `Layout`
-    joined: Sequence[CaseFile] = ()
 
 
 class Chosen(NamedTuple):
@@ -64,18 +56,10 @@ class ChosenRows:
         self._source, self._notes, self._problems = source, notes, problems
         self._where = {name: set(texts_of(values)) for name, values in entry.where.items()}
         self._finder = ColumnFinder(
-            file=source.document.name,
-            notes=notes,
-            id=entry.id,
-            expected=entry.expected,
-            needs_input=needs_input,
-            variables=variables,
-            where=self._where,
-            groupings=source.groupings,
+            source.document.name, notes, entry.id, entry.expected, entry.where, needs_input, variables, source.groupings
         )
-        self._layout = replace(
-            self._finder.layout(), range_index=source.range_index, **entry.model_dump(include=LAYOUT_KEYS)
-        )
+        written = entry.model_dump(include=LAYOUT_KEYS)
+        self._layout = replace(self._finder.layout(), range_index=source.range_index, **written)
         self.names: dict[str, None] = {}  # every field seen, in order
         self.answer_names: set[str] = set()
         self.count = 0
@@ -133,7 +117,7 @@ class ChosenRows:
                 if file:  # rows in the grid were checked with it
                     source.keys.check_row(row)
                 self._check_values(row, columns, number, line, place)
-                if columns.id is None and self._finder.id:
+                if columns.id is None and source.entry.id:
                     self._without_id.append(place)
                     continue
                 if (case_id := self._id(row, columns, file, number)) in first_lines:
@@ -152,7 +136,8 @@ class ChosenRows:
     def _inline_rows(self) -> Iterator[Row]:
         document = self._source.document
         for index, value in enumerate(document.values["cases"]):
-            if (row := as_row(_as_written(value))) is None:
+            # Its text is plain, as a case file would give it.
+            if (row := as_row(with_leaves(value, lambda each: str(each) if isinstance(each, str) else each))) is None:
                 self._problems.add(document.place("cases", index), NOT_A_ROW)
             else:
                 yield index, row
@@ -172,12 +157,8 @@ class ChosenRows:
             row = lifted(row, name)
         if name and entry.choices:
             case_id = row.get(find_field(row, entry.id or "id") or "", number)
-            row = with_choices(
-                row,
-                name,
-                entry.choices,
-                f"{file and file.stem}/{case_id}" if file and file.is_one_of_several else str(case_id),
-            )
+            seed = f"{file.stem}/{case_id}" if file and file.is_one_of_several else str(case_id)
+            row = with_choices(row, name, entry.choices, seed)
         if entry.fields is not None:
             named = entry.id or "id", name or "expected", file_field, entry.choices and CHOICES
             row = only_fields(row, entry.fields, (*named, *entry.where, *self._source.groupings))
@@ -197,9 +178,8 @@ class ChosenRows:
         if number == 1 and self._layout.columns and self._layout.familiarity(list(row.values()))[1]:
             note(self._notes, f"{place}: this case looks like a header. If it is, set `header_row: {line}`.")
         if self._is_table and (name := field_with_error(row)):
-            refuse_errors(
-                row[each] for each in row if each in columns.used or columns.kept.get(each) in self._source.groupings
-            )
+            groupings = self._source.groupings
+            refuse_errors(row[each] for each in row if each in columns.used or columns.kept.get(each) in groupings)
             if not self._noted_error:
                 self._noted_error = True
                 what = f"{quoted(name)} holds {quoted(row[name])}, as a formula that failed does"
@@ -258,12 +238,3 @@ class ChosenRows:
                 problems.add(at, f"no case has {quoted(value)} as its {name}. The values are {listing(present)}.")
         if not self.count and not problems.count:
             problems.add(place(section, "where"), "no case meets all of these conditions at once. Loosen one.")
-
-
-def _as_written(value: Any) -> Any:
-    """Data from the grid file, as a case file would give it."""
-    if isinstance(value, dict):
-        return {key: _as_written(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_written(item) for item in value]
-    return str(value) if isinstance(value, str) else value

@@ -1,7 +1,6 @@
 """A prompt's images, from `image()` in a template and from the parts of a case's own messages."""
 
 import base64
-import binascii
 import hashlib
 import io
 import json
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 from ...common.errors import FieldError, quoted
 from ..case import Message
 from ..limits import MAX_IMAGE_BYTES, mebibytes
+from ..nested import with_leaves
 
 _PART_TYPES = ("image", "image_url", "input_image")
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
@@ -76,11 +76,8 @@ class Images:
 
     def without_data(self, value: Any) -> Any:
         """A case's fields, with each image that they held whole only named, since it is stored apart."""
-        if isinstance(value, dict):
-            return {key: self.without_data(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [*map(self.without_data, value)]
-        return f"image:sha256:{self._hashes[value]}" if isinstance(value, str) and value in self._hashes else value
+        named = {data: f"image:sha256:{sha256}" for data, sha256 in self._hashes.items()}
+        return with_leaves(value, lambda each: named.get(each, each))
 
     def _own_part(self, part: dict[str, Any], folder: Path | None) -> dict[str, Any]:
         """As OpenAI's two APIs, Anthropic's, or a chat template take it."""
@@ -105,9 +102,8 @@ class Images:
 
     def _read(self, written: str, folder: Path | str | None) -> bytes:
         if "://" in written:
-            raise FieldError(
-                "an image cannot be a web address, which has no hash and no bounded cost. Download it first."
-            )
+            why = "which has no hash and no bounded cost"
+            raise FieldError(f"an image cannot be a web address, {why}. Download it first.")
         path = Path(os.path.abspath(Path(folder or self._grid_folder, written.replace("\\", "/"))))
         # A case file may be a stranger's, and must not send off the user's own pictures.
         if folder and not any(path.is_relative_to(os.path.abspath(each)) for each in (folder, self._grid_folder)):
@@ -139,9 +135,8 @@ def identified(data: bytes, name: str) -> Image:
     except PIL.Image.DecompressionBombError:
         raise FieldError(f"{name} has more pixels than any provider takes. Scale it down.") from None
     except (OSError, ValueError, SyntaxError, IndexError, struct.error):
-        raise FieldError(
-            f"{name} is not a whole PNG, JPEG, WebP or GIF image. Convert it, or fetch it again."
-        ) from None
+        fix = "Convert it, or fetch it again."
+        raise FieldError(f"{name} is not a whole PNG, JPEG, WebP or GIF image. {fix}") from None
 
 
 def _is_image_part(part: Any) -> bool:
@@ -151,5 +146,5 @@ def _is_image_part(part: Any) -> bool:
 def _decoded(url: str) -> bytes:
     try:
         return base64.b64decode(url.partition(",")[2])
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise FieldError("its data: URL is not in base64, or is cut short.") from None

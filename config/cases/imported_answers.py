@@ -19,7 +19,8 @@ from ..grid.schema import LAYOUT_KEYS, AnswersEntry
 from ..grid.templates import as_text
 from ..keys_in_input import Keys
 from ..limits import MAX_REPEATS
-from .field_roles import find_field, id_text, lifted
+from .field_roles import find_field, id_text
+from .reshaping import lifted
 
 # By role, the fields that are looked for unless the entry names one.
 _USUAL = {
@@ -33,9 +34,7 @@ _USUAL = {
     "output_tokens": ("output_tokens", "completion_tokens"),
     "reasoning_tokens": ("reasoning_tokens",),
 }
-_LARGEST = {"cost_usd": MAX_BUDGET_USD, "seconds": 10**9} | dict.fromkeys(
-    ("input_tokens", "output_tokens", "reasoning_tokens"), 10**12
-)
+_LARGEST = {"cost_usd": MAX_BUDGET_USD, "seconds": 10**9} | {role: 10**12 for role in _USUAL if "tokens" in role}
 _CUSTOMARY = frozenset({"repeat", "finishreason", "caseid", "id"})
 _KEYS_OF_A_REPLY = ("content", "text", "choices", "message", "completion")
 _OUR_EXPORT = {"outcome", "prompt_sha256", "known_usd"}
@@ -90,12 +89,8 @@ class _Reader:
                 problems.add(f"{self._name}:{line}", str(error), kind_of(str(error)))
         if not self._first_lines and not problems.count:
             values = "".join(f" Its {name} values are {listing(present)}." for name, present in self._values.items())
-            what = (
-                f"no row meets `where`.{values}"
-                if values
-                else "the file has no answers. Add rows with `case` and `text`."
-            )
-            problems.add(self._name, what)
+            none = "the file has no answers. Add rows with `case` and `text`."
+            problems.add(self._name, f"no row meets `where`.{values}" if values else none)
         problems.raise_if_any()
 
     def _is_chosen(self, row: dict[str, Any]) -> bool:
@@ -114,12 +109,8 @@ class _Reader:
             if not fields and (name or role in ("case", "text")):
                 fix = f"Name the field that holds it: `answers: {{path: ..., {role}: FIELD}}`."
                 raise FieldError(f"an answer needs {quoted(name or role)}, but this row has {listing(row)}. {fix}")
-            values = [holder[field] for field in fields]
-            found[role] = (
-                next((each for each in values if each not in (None, "")), None)
-                if role in _LARGEST
-                else next(iter(values), None)
-            )
+            values = (holder[field] for field in fields)
+            found[role] = next((each for each in values if role not in _LARGEST or each not in (None, "")), None)
         return found
 
     def _answer(self, row: dict[str, Any], line: int) -> ImportedAnswer | None:
@@ -141,7 +132,7 @@ class _Reader:
 
     def _text(self, value: Any) -> str:
         """Harnesses keep an answer in a list, or in the reply that it came in. A mapping may also be the answer."""
-        if self._as_json:
+        if self._as_json or value is None:
             return "" if value is None else as_text(value)
         if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
             return value[0]
@@ -152,7 +143,7 @@ class _Reader:
                 f"{quoted(field)} is a {kind}, and an answer is one text. Name the part that holds it, as in "
                 f"`answers: {{path: ..., text: {field}.{step}}}`, or write an answer that is JSON as a string."
             )
-        return "" if value is None else as_text(value)
+        return as_text(value)
 
     def _repeat(self, case: str, stated: Any, row: dict[str, Any], line: int) -> int:
         if (model := find_field(row, "model")) and len(self._models) < _MOST_VALUES_KEPT:

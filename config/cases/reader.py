@@ -1,6 +1,7 @@
 """Reading a grid's cases: checking the chosen rows and rendering their prompts, one at a time."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -56,8 +57,8 @@ class CaseReader:
         self._images = Images(source.folder)
         self._rows = self._open(source.rows, problems)
         self._shots: Shots | None = None
-        # Whether a missing field is one row's error or the grid's is known only at the end.
-        self._missing: dict[str | None, list[str]] = {}
+        # The rows that lack a field, or for None their input. Whose error that is, is known only at the end.
+        self._missing: defaultdict[str | None, list[str]] = defaultdict(list)
         self._count = 0
         self._noted_blank = False
 
@@ -96,48 +97,47 @@ class CaseReader:
         ranked = first_ranked(every, sample.n, sample.seed, group, lambda chosen: chosen.id)
         if short := [name for name, ids in ranked.items() if len(ids) < sample.n]:
             among = f" for {listing(short, 5)}" if sample.per else ""
-            note(
-                self._notes,
-                f"{self._place('cases', 'sample')}: there are under {sample.n:,} cases{among}; all are kept.",
-            )
+            place = self._place("cases", "sample")
+            note(self._notes, f"{place}: there are under {sample.n:,} cases{among}; all are kept.")
         kept = {case_id for ids in ranked.values() for _, case_id in ids}
         return (chosen for chosen in self._rows if chosen.id in kept)
 
     def _check_variables(self, columns: Columns) -> None:
         for name in columns.variables.keys() & self._source.variables.keys():
-            note(
-                self._notes, f"{self._rows.file}: the cases' own {quoted(name)} is used in place of the one in `vars`."
-            )
+            what = f"the cases' own {quoted(name)} is used in place of the one in `vars`"
+            note(self._notes, f"{self._rows.file}: {what}.")
         for name in columns.variables.keys() & {name for prompt in self._prompts for name in prompt.variables}:
-            message = (
-                f"{quoted(name)} is a field of the cases, and also a variable of a model or of `matrix`. Rename one."
-            )
-            self._problems.add(self._place("cases"), message)
+            what = f"{quoted(name)} is a field of the cases, and also a variable of a model or of `matrix`"
+            self._problems.add(self._place("cases"), f"{what}. Rename one.")
 
     def _case(self, chosen: Chosen) -> GridCase | None:
         case_id, row, columns, place, _ = chosen
         if self._needs_input and columns.input is None:
-            return self._note_missing(None, place)
-        shown = {"id": case_id, "fields": _without_answers(row, columns)} if self._shows_cases else None
+            return self._missing[None].append(place)
+        expected = row[columns.expected] if columns.expected else None
+        fields = {to: row[name] for name, to in columns.kept.items()}
+        # Its fields hold its expected answer too, if the grid breaks scores down by it.
+        answers = [columns.kept[name] for name in (columns.expected, *columns.assertions) if name in columns.kept]
+        shown = None
+        if self._shows_cases:
+            shown = {"id": case_id, "fields": {name: value for name, value in fields.items() if name not in answers}}
         try:
             prompts = [self._messages(prompt, chosen, shown) if prompt else [] for prompt in self._source.prompts]
         except UnknownVariable as error:
-            return self._note_missing(error.name, place)
+            return self._missing[error.name].append(place)
         prompts = self._with_images(prompts, chosen)
         if self._reads_files:
             self._source.rows.keys.check_row(prompts)
         if columns.variables and not self._noted_blank and all(_is_blank(row[f]) for f in columns.variables.values()):
             self._noted_blank = True
-            note(
-                self._notes, f"{place}: every field that the prompt uses is empty. Remove the row if it is not a case."
-            )
-        case = _split(row, columns, case_id)
+            fix = "Remove the row if it is not a case."
+            note(self._notes, f"{place}: every field that the prompt uses is empty. {fix}")
         for prompt in self._prompts:
             if prompt.rendered:
-                case.fields.pop(prompt.rendered, None)
-        if images := self._images.found:
-            case.fields.update(self._images.without_data(case.fields))
-        answers = [columns.kept[name] for name in (columns.expected, *columns.assertions) if name in columns.kept]
+                fields.pop(prompt.rendered, None)
+        images = self._images.found
+        fields = self._images.without_data(fields) if images else fields
+        case = Case(case_id, None if _is_blank(expected) else expected, fields)
         for messages in (each for each in prompts if each and each[-1]["role"] == STATE_ROLE):  # as `unpack` writes it
             answers += hidden_fields(messages.pop())
         return GridCase(case, place, prompts, images, answers)
@@ -164,10 +164,6 @@ class CaseReader:
         own = prompt.case_messages(values, chosen.row[input_field] if input_field else None)
         shots = self._shots.before(chosen, prompt, own) if self._shots and prompt.shots else []
         return prompt.messages(values, own, shots, shown)
-
-    def _note_missing(self, field: str | None, place: str) -> None:
-        """Note a row without this field; None stands for its input."""
-        self._missing.setdefault(field, []).append(place)
 
     def _check_after_pass(self) -> None:
         for field, places in self._missing.items():
@@ -213,18 +209,6 @@ class CaseReader:
             return f"only some models have the variable {quoted(name)}. Give the others one, in the grid's `vars`."
         known = [each for each in (*self._rows.names, *self._source.variables) if each not in self._rows.answer_names]
         return f"unknown variable {quoted(name)}.{suggestion(name, known)} The variables are {listing(known)}."
-
-
-def _split(row: dict[str, Any], columns: Columns, case_id: str) -> Case:
-    expected = row[columns.expected] if columns.expected else None
-    return Case(
-        case_id, None if _is_blank(expected) else expected, {to: row[name] for name, to in columns.kept.items()}
-    )
-
-
-def _without_answers(row: dict[str, Any], columns: Columns) -> dict[str, Any]:
-    """A case's own fields hold its expected answer too, if the grid breaks scores down by it."""
-    return {to: row[name] for name, to in columns.kept.items() if name not in (columns.expected, *columns.assertions)}
 
 
 def _is_blank(value: Any) -> bool:

@@ -45,7 +45,7 @@ def first_ranked(
 @dataclass(frozen=True)
 class ShotSource:
     rows: RowSource
-    entry: FewshotEntry
+    entry: FewshotEntry  # as written. That of `rows` also has what it takes from `cases`
     reply: Template
 
 
@@ -69,6 +69,7 @@ class Shots:
         problems: Problems,
     ) -> None:
         self._entry, self._reply, self._values_of, self._notes = source.entry, source.reply, values_of, notes
+        self._file_field = source.rows.entry.file_field
         self._ranked = first_ranked(rows, most + _SPARE, source.entry.seed, self._group, lambda chosen: chosen)
         self._shots: dict[tuple[int, str], list[_Shot]] = {}
         rows.check_after_pass()
@@ -77,7 +78,7 @@ class Shots:
     def _group(self, chosen: Chosen) -> str:
         """anatomy_dev holds the shots for anatomy_test."""
         group = group_of(chosen, self._entry.per)
-        return _SPLIT.sub("", group) if self._entry.per == self._entry.file_field else group
+        return _SPLIT.sub("", group) if self._entry.per == self._file_field else group
 
     def before(self, case: Chosen, prompt: Prompt, messages: list[Message]) -> list[Message]:
         """In their file's order, so that a published set of exactly n is sent as published."""
@@ -89,15 +90,13 @@ class Shots:
             note(self._notes, "A case that is also among its shots gets only the others, since `fewshot` has no more.")
         elif len(others) < prompt.shots:
             among = f" with {quoted(group)} as their {self._entry.per}" if self._entry.per else ""
-            raise FieldError(
-                f"it needs {prompt.shots} shots, but `fewshot` has {len(others)} other cases{among}. "
-                "Lower `n`, or add some."
-            )
+            has = f"`fewshot` has {len(others)} other cases{among}"
+            raise FieldError(f"it needs {prompt.shots} shots, but {has}. Lower `n`, or add some.")
         chosen = sorted(others[: prompt.shots], key=lambda shot: shot.position)
         return [message for shot in chosen for message in (*shot.messages, shot.reply)]
 
     def _fields(self, chosen: Chosen) -> dict[str, Any]:
-        apart = chosen.columns.id, self._entry.file_field
+        apart = chosen.columns.id, self._file_field
         return {name: value for name, value in chosen.row.items() if name not in apart}
 
     def _shot(self, prompt: Prompt, position: int, chosen: Chosen) -> _Shot:

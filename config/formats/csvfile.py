@@ -135,10 +135,8 @@ def _records(file: TextIO, name: str, dialect: _Dialect, problems: Problems | No
         except csv.Error:
             cells = []
             if problems is not None:
-                message = (
-                    'a quoted cell is not closed properly. Enclose the whole cell in "..." and double each " inside.'
-                )
-                problems.add(f"{name}:{start}", message)
+                fix = 'Enclose the whole cell in "..." and double each " inside.'
+                problems.add(f"{name}:{start}", f"a quoted cell is not closed properly. {fix}")
         finally:
             csv.field_size_limit(usual_limit)
         if cells is None:

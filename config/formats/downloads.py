@@ -15,6 +15,7 @@ from ..limits import MAX_DOWNLOAD_BYTES, mebibytes
 from ..providers.built_in import is_web_address
 from ..settings import cache_folder
 from ..specs import Provider
+from .files import sha256_of
 
 GITHUB = "https://raw.githubusercontent.com"
 MIRROR = "GRIDLEDGER_GITHUB_MIRROR"
@@ -24,11 +25,6 @@ _SECONDS_OF_SILENCE = 60
 
 def is_address(written: Any) -> bool:
     return isinstance(written, str) and written.lower().startswith(("https://", "http://"))
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fetch(address: str, sha256: Any, env: Mapping[str, str], place: str, notes: list[str]) -> dict[Path, str]:
@@ -51,7 +47,7 @@ def fetch(address: str, sha256: Any, env: Mapping[str, str], place: str, notes: 
         digest, name = str(each).lower(), unquote(url).rpartition("/")[2]
         if name in ("", ".", "..") or not name.isprintable():
             raise error_at(place, "the address must end in a file's name.")
-        if not _is_kept(path := _kept_at(digest, name), digest):
+        if not _is_kept(path := cache_folder() / digest / name, digest):
             _keep(_download(url, env, place), path, digest, place, url)
             note(notes, f"Fetched {address} into {cache_folder()}.")
         files[path] = digest
@@ -61,13 +57,9 @@ def fetch(address: str, sha256: Any, env: Mapping[str, str], place: str, notes: 
 def kept(name: str, data: bytes) -> Path:
     """A file of the cache that holds this."""
     digest = hashlib.sha256(data).hexdigest()
-    if not _is_kept(path := _kept_at(digest, name), digest):
+    if not _is_kept(path := cache_folder() / digest / name, digest):
         _keep([data], path, digest, name, name)
     return path
-
-
-def _kept_at(sha256: str, name: str) -> Path:
-    return cache_folder() / sha256 / name
 
 
 def _is_kept(path: Path, sha256: str) -> bool:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import hashlib
 import io
 import json
 import shutil
@@ -51,6 +52,11 @@ def read_bytes(path: Path) -> bytes:
         limit = mebibytes(MAX_GRID_BYTES)
         raise error_at(shown_path(path), f"the file is over the limit of {limit}. Keep bulky data in a case file.")
     return data
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

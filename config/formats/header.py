@@ -82,7 +82,9 @@ def table_rows(
             where = f"on line {header_line}" if header_line else "in `columns`"
             problems.add(f"{name}:{line}", f"a value stands in a column with no name. Name it {where}.")
         elif names and _as_name(cells[len(names) - 1]) in own_names and {*map(_as_name, cells)} - {""} == own_names:
-            problems.add(f"{name}:{line}", _header_again(header_line, line))
+            again = f"repeats the header (line {header_line}). Remove it, or rename a column if it is a case"
+            first = f"is a header, but `columns` is for a file with none. Remove `columns`, or set `header_row: {line}`"
+            problems.add(f"{name}:{line}", f"this row {again if header_line else first}.")
         else:
             row = dict(zip(names, cells, strict=False))
             row.pop("", None)
@@ -92,14 +94,6 @@ def table_rows(
 def _as_name(cell: str) -> str:
     """Where files were joined, a byte-order mark may stand before the next header, and keep its quotes from closing."""
     return cell[:1000].strip().strip('\ufeff"').casefold()
-
-
-def _header_again(header_line: int, line: int) -> str:
-    if header_line:
-        return f"this row repeats the header (line {header_line}). Remove it, or rename a column if it is a case."
-    return (
-        f"this row is a header, but `columns` is for a file with none. Remove `columns`, or set `header_row: {line}`."
-    )
 
 
 def _below(header_line: int, records: Iterator[Record], name: str, notes: list[str]) -> Iterator[Record]:

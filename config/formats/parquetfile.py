@@ -36,14 +36,13 @@ def parquet_rows(file: BinaryIO, name: str, layout: Layout, problems: Problems) 
     except MemoryError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError):
-        raise error_at(
-            name, "this is not a readable Parquet file. See whether it was cut short, or write it again."
-        ) from None
+        fix = "See whether it was cut short, or write it again."
+        raise error_at(name, f"this is not a readable Parquet file. {fix}") from None
 
 
 def _range_indexes(table: Any, name: str) -> dict[str, range]:
     """pandas writes an index of evenly spaced numbers, such as the ids 0 to 19, as metadata and not as a column."""
-    schema = table.schema_arrow
+    schema, rows = table.schema_arrow, table.metadata.num_rows
     try:
         indexes = {
             str(each["name"]): range(each["start"], each["stop"], each["step"])
@@ -53,10 +52,8 @@ def _range_indexes(table: Any, name: str) -> dict[str, range]:
     except (AttributeError, KeyError, TypeError, ValueError):
         raise error_at(name, "its pandas metadata cannot be read. Write the file again.") from None
     for column, values in indexes.items():
-        if len(values) != table.metadata.num_rows:
-            why = (
-                f"its pandas index {quoted(column)} is for {len(values):,} rows, and it has {table.metadata.num_rows:,}"
-            )
+        if len(values) != rows:
+            why = f"its pandas index {quoted(column)} is for {len(values):,} rows, and it has {rows:,}"
             raise error_at(name, f"{why}. Write it again, after `reset_index()`.")
     return indexes
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from ...common.errors import Problems, error_at, note, quoted
 from .bounded_rows import bounded_rows
@@ -77,33 +77,20 @@ def _read(path: Path, layout: Layout, notes: list[str], problems: Problems) -> I
             message = f"reading .{extra} needs an extra: pip install 'gridledger[{extra}]'. Or save the rows as CSV."
             raise error_at(name, message)
         yield from bounded_rows(path, name, suffix in _WORKBOOKS, layout, notes, problems)
-    else:
-        with open_unpacked(path, name) as file, open_text(file, name, notes, layout.encoding) as text:
-            yield from _text_rows(text, name, suffix, layout, notes, problems)
-
-
-def _text_rows(
-    file: TextIO, name: str, suffix: str, layout: Layout, notes: list[str], problems: Problems
-) -> Iterator[Row]:
-    if re.fullmatch(r"```\w*\s*", file.readline(100)):
-        raise error_at(f"{name}:1", "the file starts with a Markdown fence. Remove the ``` lines around the rows.")
-    file.seek(0)
-    if suffix in _DELIMITED:
-        yield from csv_rows(file, name, "\t,;|" if suffix in (".tsv", ".tab") else ",;\t|", layout, notes, problems)
-    else:
-        items = (json_items if suffix in _JSON else yaml_items)(file, name, problems)
-        yield from _item_rows(items, name, layout, notes, problems)
-
-
-def _item_rows(
-    items: Iterator[tuple[int, Any, bool]], name: str, layout: Layout, notes: list[str], problems: Problems
-) -> Iterator[Row]:
-    for line, value, is_whole_file in items:
-        for item in _unwrapped(value, name, layout, notes) if is_whole_file else [value]:
-            if (row := as_row(item)) is None:
-                problems.add(f"{name}:{line}", NOT_A_ROW)
-            else:
-                yield line, row
+        return
+    with open_unpacked(path, name) as data, open_text(data, name, notes, layout.encoding) as file:
+        if re.fullmatch(r"```\w*\s*", file.readline(100)):
+            raise error_at(f"{name}:1", "the file starts with a Markdown fence. Remove the ``` lines around the rows.")
+        file.seek(0)
+        if suffix in _DELIMITED:
+            yield from csv_rows(file, name, "\t,;|" if suffix in (".tsv", ".tab") else ",;\t|", layout, notes, problems)
+            return
+        for line, value, is_whole_file in (json_items if suffix in _JSON else yaml_items)(file, name, problems):
+            for item in _unwrapped(value, name, layout, notes) if is_whole_file else [value]:
+                if (row := as_row(item)) is None:
+                    problems.add(f"{name}:{line}", NOT_A_ROW)
+                else:
+                    yield line, row
 
 
 def _unwrapped(document: Any, name: str, layout: Layout, notes: list[str]) -> list[Any]:

@@ -1,15 +1,15 @@
 """The `agent` setting: the user's own program, whose calls go to the entry's model."""
 
 import glob
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ...common.errors import quoted
+from ..formats.files import sha256_of
 from ..specs import AgentSpec, ModelSpec
-from .schema import AgentEntry, ModelEntry, ModelSettings
+from .schema import AgentEntry
 
 # What the program decides for itself, each with the reason.
 NOT_FOR_AN_AGENT = {
@@ -28,13 +28,6 @@ NOT_FOR_ALSO = {
 _MOST_FILES = 10_000
 
 
-def agent_of(entry: ModelEntry, defaults: ModelSettings | None) -> AgentEntry | None:
-    """Only a provider's model has one."""
-    if entry.model is None:
-        return None
-    return entry.agent if "agent" in entry.model_fields_set or defaults is None else defaults.agent
-
-
 def agent_spec(
     entry: AgentEntry, folder: Path, also: dict[str, ModelSpec], concurrency: int | None
 ) -> tuple[AgentSpec, list[tuple[str, str]]]:
@@ -50,7 +43,7 @@ def agent_spec(
         problems.append(("files", f"these are over {_MOST_FILES:,} files. Name only the agent's own."))
     for name in sorted(set(named[:_MOST_FILES])):
         try:
-            files[name] = hash_of(folder / name)
+            files[name] = sha256_of(folder / name)
         except OSError as error:
             problems.append(("files", f"{name} cannot be read ({error.strerror})."))
     if entry.replace in also:
@@ -58,11 +51,6 @@ def agent_spec(
     settings: dict[str, Any] = entry.model_dump(include={"command", "replace", "max_calls", "max_usd"})
     settings |= {"processes": concurrency} if concurrency else {}
     return AgentSpec(folder=os.path.abspath(folder), files=files, also=also, **settings), problems
-
-
-def hash_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _named_by(command: list[str], folder: Path) -> Iterator[str]:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from difflib import SequenceMatcher
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -23,10 +23,8 @@ from ..formats.special_cells import image_cell
 from ..formats.yamlfile import KeyPath, load_yaml
 from ..limits import MAX_JOBS, MAX_NESTING, TOO_DEEP
 from . import schema
-from .model_entries import keys_of_entry, keys_of_judge
+from .model_entries import NOT_FOR_A_JUDGE, keys_of_entry
 from .value_types import as_setting_text
-
-S = TypeVar("S", bound=BaseModel)
 
 _MOST_EXPLAINED = 1000
 _SECRET_KEYS = {"apikey", "xapikey", "authorization", "accesstoken", "secretkey"}
@@ -54,18 +52,14 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "tiers": schema.TierEntry,
 }
 _MUST_BE = {
-    "dict_type": "must be a mapping of keys and values",
-    "model_type": "must be a mapping of keys and values",
+    **dict.fromkeys(("dict_type", "model_type"), "must be a mapping of keys and values"),
     "list_type": "must be a list",
     "string_type": "must be text",
     "string_unicode": "must be valid Unicode text",
     "string_too_short": "is empty",
     "too_short": "needs at least one entry",
-    "bool_type": "must be true or false",
-    "bool_parsing": "must be true or false",
-    "int_type": "must be a whole number",
-    "int_parsing": "must be a whole number",
-    "int_from_float": "must be a whole number",
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "must be a whole number"),
     "float_type": "must be a number",
     "float_parsing": "must be a number, written like 0.5",
 }
@@ -134,18 +128,12 @@ def parse_document(data: bytes, name: str, path: Path | None, notes: list[str], 
     values, lines = (load_json if is_json else load_yaml)(text, name, problems)
     if not isinstance(values, dict):
         what = "the file is empty" if values is None else "this is not a grid file"
-        raise error_at(
-            f"{name}:1", f"{what}. A grid sets `cases`, `models` and `budget`; `gridledger init` writes one."
-        )
-    if _is_promptfoo(values):
+        fix = "A grid sets `cases`, `models` and `budget`; `gridledger init` writes one."
+        raise error_at(f"{name}:1", f"{what}. {fix}")
+    signs = values.keys() & {"prompts", "tests", "defaultTest", "scenarios", "targets", "redteam"}
+    if len(signs) + isinstance(values.get("providers"), list | str) >= 2 and not {"cases", "models"} <= values.keys():
         raise error_at(f"{name}:1", _FROM_PROMPTFOO)
     return Document(values, data, name, path, lines)
-
-
-def _is_promptfoo(values: dict[str, Any]) -> bool:
-    signs = values.keys() & {"prompts", "tests", "defaultTest", "scenarios", "targets", "redteam"}
-    count = len(signs) + isinstance(values.get("providers"), list | str)
-    return count >= 2 and not {"cases", "models"} <= values.keys()
 
 
 def check_shape(document: Document, problems: Problems) -> tuple[schema.GridFile, set[str | int]]:
@@ -160,23 +148,17 @@ def check_shape(document: Document, problems: Problems) -> tuple[schema.GridFile
         return schema.GridFile.model_validate(values), set()
     except ValidationError as error:
         details = error.errors(include_url=False)
-    for detail in sorted(details, key=lambda detail: document.line(*detail["loc"]))[:_MOST_EXPLAINED]:
-        if detail["loc"] not in secrets:
-            problems.add(document.place(*detail["loc"]), _message(document, detail))
+    details.sort(key=lambda detail: document.line(*detail["loc"]))
+    explain_errors(document, [each for each in details if each["loc"] not in secrets], (), problems)
     invalid = {detail["loc"][0] for detail in details}
     valid = {key: value for key, value in values.items() if key not in invalid}
     return schema.GridFile.model_validate({"cases": [], "budget": 0, "models": [{}]} | valid), invalid
 
 
-def section_at(document: Document, kind: type[S], value: Any, path: KeyPath, problems: Problems) -> S | None:
-    """For a part whose shape depends on what stands beside it, such as a grader's type or an axis's name."""
-    try:
-        return kind.model_validate(value)
-    except ValidationError as error:
-        for detail in error.errors(include_url=False)[:_MOST_EXPLAINED]:
-            detail["loc"] = (*path, *detail["loc"])
-            problems.add(document.place(*detail["loc"]), _message(document, detail))
-        return None
+def explain_errors(document: Document, details: list[ErrorDetails], within: KeyPath, problems: Problems) -> None:
+    for detail in details[:_MOST_EXPLAINED]:
+        path = (*within, *detail["loc"])
+        problems.add(document.place(*path), _message(document, detail, path))
 
 
 def _secret_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
@@ -205,9 +187,9 @@ def _section_keys(path: KeyPath) -> dict[str, str]:
     return {field.alias or name: field.description or "" for name, field in section.model_fields.items()}
 
 
-def _message(document: Document, detail: ErrorDetails) -> str:
+def _message(document: Document, detail: ErrorDetails, path: KeyPath) -> str:
     """Our own words: pydantic's would repeat the value, which may be a key."""
-    path, kind = detail["loc"], detail["type"]
+    kind = detail["type"]
     key = next((step for step in reversed(path) if isinstance(step, str)), "grid")
     if kind == "extra_forbidden":
         return _unknown_key(document, key, path)
@@ -224,18 +206,13 @@ def _message(document: Document, detail: ErrorDetails) -> str:
     return f"{'an entry of ' if path and isinstance(path[-1], int) else ''}{quoted(key)} {what}."
 
 
-def _keys_that_apply(document: Document, path: KeyPath) -> list[str]:
+def _unknown_key(document: Document, key: str, path: KeyPath) -> str:
     known = [name for name in _section_keys(path) if name not in ("$schema", "rendered")]
     match path:
         case ("models", int(index), _):
-            return keys_of_entry(known, document.values["models"][index])
+            known = keys_of_entry(known, document.values["models"][index])
         case ("graders", *_, "model", _):
-            return keys_of_judge(known)
-    return known
-
-
-def _unknown_key(document: Document, key: str, path: KeyPath) -> str:
-    known = _keys_that_apply(document, path)
+            known = [name for name in keys_of_entry(known, {"model": None}) if name not in NOT_FOR_A_JUDGE]
     if len(path) == 1 and key in schema.ModelSettings.model_fields:
         return f"unknown key {quoted(key)}. It is a model setting: put it under `defaults` or in a `models` entry."
     if key in _INSTEAD:

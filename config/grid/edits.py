@@ -11,6 +11,7 @@ from ...common import exact_json
 from ...common.errors import InputError, Problems, error_at, quoted
 from ..formats.yamlfile import Bare, KeyPath, load_yaml
 from ..limits import MAX_NESTING, TOO_DEEP
+from ..nested import with_leaves
 from .document import Document
 from .value_types import as_setting
 
@@ -71,9 +72,8 @@ def with_more_models(document: Document, more: list[Any], order: list[str | None
     edits = {path: place for path, place in document.edits.items() if path[:1] != ("models",) or len(path) == 1}
     for index, old in enumerate(was):
         edits["models", index] = document.place("models", old) if old < len(own) else "the run's earlier models"
-        edits |= {
-            ("models", index, *path[2:]): at for path, at in document.edits.items() if path[:2] == ("models", old)
-        }
+        within = {path[2:]: at for path, at in document.edits.items() if path[:2] == ("models", old)}
+        edits |= {("models", index, *path): at for path, at in within.items()}
     return replace(document, values=document.values | {"models": [entries[old] for old in was]}, edits=edits)
 
 
@@ -94,9 +94,8 @@ def with_setting(document: Document, dotted: str, value: Any) -> Document:
         step, above = steps[len(path)], ".".join(steps[: len(path)])
         if isinstance(holder, list):
             if not (step.isascii() and step.isdecimal() and len(step) < 9 and int(step) <= len(holder)):
-                raise error_at(
-                    place, f"{quoted(above)} is a list of {len(holder)}. Name an entry by its number, from 0."
-                )
+                fix = "Name an entry by its number, from 0."
+                raise error_at(place, f"{quoted(above)} is a list of {len(holder)}. {fix}")
             index = int(step)
             item = changed(holder[index] if index < len(holder) else None, (*path, index))
             return [*holder[:index], item, *holder[index + 1 :]]
@@ -113,19 +112,11 @@ def with_setting(document: Document, dotted: str, value: Any) -> Document:
 def written_again(document: Document) -> Document:
     """With a source that reads back as its values."""
     if document.file_name.lower().endswith(".json"):
-        values = _without_bare(document.values)
+        values = with_leaves(document.values, lambda each: as_setting(each) if isinstance(each, Bare) else each)
         return replace(document, values=values, source=exact_json.dump_bytes(values))
     start, end = (yaml.StreamStartEvent(), yaml.DocumentStartEvent()), (yaml.DocumentEndEvent(), yaml.StreamEndEvent())
     text = yaml.emit([*start, *_events(document.values), *end], allow_unicode=True, width=2**30)
     return replace(document, source=text.encode())
-
-
-def _without_bare(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_bare(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [*map(_without_bare, value)]
-    return as_setting(value) if isinstance(value, Bare) else value
 
 
 def _events(value: Any) -> Iterator[yaml.Event]:

@@ -10,11 +10,12 @@ from ..formats.yamlfile import KeyPath
 from ..providers.caching import why_not_cached
 from ..specs import LIMITS, ModelSpec
 from . import schema
-from .document import Document
+from .loading import Loading
 from .matrix import Combination, setting_names
 from .model_entries import JUDGE_DEFAULTS, OWN_SYSTEM_SETTINGS, own_system_kind
 
 _PROMPT = {"system", "prompt", "vars"}
+_AS_A_MODELS = {"system": "system", "prompt": "prompt", "prompt_file": "prompt", "fewshot": "shots"}  # a grid's keys
 _FOR_TOOLS = {"max_turns", "max_tool_bytes", "tool_timeout"}
 _SHELL_VARIABLE = re.compile(r"\$\{\w+(:?-[^}]*)?\}|(?<![^/=\s])\$[A-Z][A-Z0-9_]+")
 
@@ -41,8 +42,8 @@ def why_ignored(name: str, spec: ModelSpec) -> str | None:
 
 
 class Effects:
-    def __init__(self, document: Document, settings: schema.GridFile) -> None:
-        self._place, self._settings = document.place, settings
+    def __init__(self, grid: Loading) -> None:
+        self._place, self._settings = grid.place, grid.settings
         self._ignored: dict[Hashable, Ignored] = {}
         self._used: set[Hashable] = set()
 
@@ -68,10 +69,8 @@ class Effects:
 
         def why(name: str, *, is_its_own: bool) -> str | None:
             key, _, variable = name.partition(".")
-            if entry.answers:  # a judge is shown the grid's prompt
-                is_used = key == "retired" or (key in _PROMPT and not is_its_own)
-                if not is_used:
-                    return "imported answers make no calls, and their judge sees the grid's own prompt"
+            if entry.answers and key != "retired" and (is_its_own or key not in _PROMPT):
+                return "imported answers make no calls, and their judge sees the grid's own prompt"
             if entry.rendered:  # `unpack` writes all that a run had
                 return "`rendered` is the whole prompt" if key in {*_PROMPT, "shots", "turns"} else None
             if kind and key not in OWN_SYSTEM_SETTINGS[kind]:
@@ -80,9 +79,7 @@ class Effects:
                 return f"no template of {spec.name} has {{{{ {variable} }}}}"
             return why_ignored(key, spec)
 
-        def frozen_in(name: str) -> str | None:
-            return spec.name if name in _FOR_TOOLS else None
-
+        frozen_in = dict.fromkeys(_FOR_TOOLS, spec.name).get
         for name in setting_names(settings.models[index], given=True):
             axis = combination.swept.get(name)
             reason = f"the axis {quoted(str(axis[1]))} replaces it" if axis else why(name, is_its_own=True)
@@ -94,17 +91,12 @@ class Effects:
             self.weigh(("defaults",), name, why(name, is_its_own=False), frozen_in(name))
         for axis in settings.matrix or ():
             self.weigh(("matrix",), axis, None if axis in combination.axes else "it applies to no entry of `models`")
-        for name, setting in {
-            "system": "system",
-            "prompt": "prompt",
-            "prompt_file": "prompt",
-            "fewshot": "shots",
-        }.items():
+        for name, setting in _AS_A_MODELS.items():
             if getattr(settings, name) is not None:
                 self.weigh((), name, why(setting, is_its_own=False))
         self._refuse_shell_variables(combination.path, spec)
 
-    def judge(self, entry: schema.ModelEntry, path: KeyPath, spec: ModelSpec, what: str = "a judge") -> None:
+    def judge(self, entry: schema.ModelEntry, path: KeyPath, spec: ModelSpec, what: str) -> None:
         """Or a simulated user."""
         for name in setting_names(entry, given=True):
             self.weigh(path, name, why_ignored(name, spec), f"judge:{spec.name}" if name in _FOR_TOOLS else None)

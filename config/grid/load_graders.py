@@ -1,32 +1,21 @@
 """From a grid's `graders` entries to their specs, with their members and judges."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from ...common.errors import Problems, quoted
 from ..case import texts_of
 from ..formats.yamlfile import KeyPath
-from ..specs import (
-    COMPOSED,
-    JUDGED,
-    GraderSpec,
-    free_name,
-)
+from ..specs import COMPOSED, JUDGED, GraderSpec, free_name
 from . import schema
-from .document import Document, section_at
 from .grader_entries import HANDED_DOWN, MAX_DEPTH, GridGrader, as_option, as_value, member_name
 from .load_models import ModelLoader
 from .loaded import GridModel
-from .named_files import NamedFiles
+from .loading import Loading
 
 
-@dataclass
 class GraderLoader:
-    _document: Document
-    _settings: schema.GridFile
-    _files: NamedFiles
-    _models: ModelLoader
-    _problems: Problems
+    def __init__(self, grid: Loading, models: ModelLoader) -> None:
+        self._grid, self._models = grid, models
 
     def grader(
         self, entry: schema.GraderEntry, path: KeyPath, within: str | None = None, above: dict[str, Any] | None = None
@@ -34,14 +23,14 @@ class GraderLoader:
         """A member is `within` a grader of that type, and takes from `above` the keys that it does not set."""
         options, written = {}, dict(entry.model_extra or {})
         own: dict[str, Any] = {"where": {} if within else self._where(entry, written, path)}
-        key_places = {key: self._document.place(*path, key) for key in (*entry.model_fields_set, *written)}
+        key_places = {key: self._grid.place(*path, key) for key in (*entry.model_fields_set, *written)}
         common = (above or {}) | entry.model_dump(include=set(HANDED_DOWN), exclude_none=True)
         if "value" in written:  # any but a judge keeps it among its options too, in case it is a plug-in's own
             common["value"] = written.pop("value") if entry.type in (*JUDGED, *COMPOSED) else written["value"]
         own |= self._as_member(entry, written, path, within)
         judge = self._models.judge(written.pop("model", None), (*path, "model")) if entry.type in JUDGED else None
         if entry.type in JUDGED and isinstance(written.get("rubric"), dict):
-            written["rubric"] = self._files.variable(written["rubric"], (*path, "rubric")) or " "
+            written["rubric"] = self._grid.variable(written["rubric"], (*path, "rubric")) or " "
         if entry.type in JUDGED and "value" not in key_places and "expected" not in str(written.get("rubric")):
             common.pop("value", None)  # which is meant for the other members
         members = self._members(entry.type, written.pop("of", None), path, common) if entry.type in COMPOSED else ()
@@ -52,11 +41,11 @@ class GraderLoader:
                 options |= {key: as_option(value)} if key in written else {}
                 common |= {key: as_value(value, entry.type)} if key == "value" else {}
             except ValueError as error:
-                self._files.add((*path, key), f"{quoted(key)} {error}.")
+                self._grid.add((*path, key), f"{quoted(key)} {error}.")
         if entry.type == "json" and "schema" in options:
-            options["schema"] = self._files.grader_schema(options["schema"], (*path, "schema"))
+            options["schema"] = self._grid.grader_schema(options["schema"], (*path, "schema"))
         spec = GraderSpec(name=entry.name or entry.type, type=entry.type, options=options, **own, **common)
-        return GridGrader(spec, self._document.place(*path), key_places, judge, members)
+        return GridGrader(spec, self._grid.place(*path), key_places, judge, members)
 
     def _as_member(
         self, entry: schema.GraderEntry, written: dict[str, Any], path: KeyPath, within: str | None
@@ -64,24 +53,22 @@ class GraderLoader:
         """Takes `not` and `weight` out of the options."""
         negated = written.pop("not", False)
         if not isinstance(negated := as_option(negated) if isinstance(negated, str) else negated, bool):
-            self._files.add((*path, "not"), "`not` must be true or false, as in {type: contains, value: x, not: true}.")
+            self._grid.add((*path, "not"), "`not` must be true or false, as in {type: contains, value: x, not: true}.")
         if within and entry.grade_truncated is not None:
-            self._files.add((*path, "grade_truncated"), "`grade_truncated` holds for a whole view. Move it up there.")
+            self._grid.add((*path, "grade_truncated"), "`grade_truncated` holds for a whole view. Move it up there.")
         weighed = {"weight": written.pop("weight")} if within == "mean" and "weight" in written else {}
-        found = section_at(self._document, schema.WeightEntry, weighed, path, self._problems)
+        found = self._grid.section(schema.WeightEntry, weighed, path)
         return {"negated": bool(negated), "weight": found.weight if found else 1}
 
     def _members(self, kind: str, listed: Any, path: KeyPath, common: dict[str, Any]) -> tuple[GridGrader, ...]:
         if not (listed and isinstance(listed, list)):
-            example = "[number, {type: contains, value: refund}]"
-            self._files.add(
-                (*path, "of") if listed else path, f"`{kind}` needs `of`, a list of graders, as in {example}."
-            )
+            message = f"`{kind}` needs `of`, a list of graders, as in [number, {{type: contains, value: refund}}]."
+            self._grid.add((*path, "of") if listed else path, message)
             return ()
         if path.count("of") >= MAX_DEPTH:
-            self._files.add(path, f"graders nest at most {MAX_DEPTH} deep. Flatten some of them.")
+            self._grid.add(path, f"graders nest at most {MAX_DEPTH} deep. Flatten some of them.")
             return ()
-        found = section_at(self._document, schema.MembersEntry, {"of": listed}, path, self._problems)
+        found = self._grid.section(schema.MembersEntry, {"of": listed}, path)
         entries, members = found.of if found else [], []
         taken = {each.name for each in entries}
         for index, entry in enumerate(entries):
@@ -91,15 +78,15 @@ class GraderLoader:
                 member = member.with_spec(name=name)
                 taken.add(name)
             members.append(member)
-        refuse_repeated_names(self._problems, members, "member")
+        refuse_repeated_names(self._grid.problems, members, "member")
         return tuple(members)
 
     def _where(self, entry: schema.GraderEntry, written: dict[str, Any], path: KeyPath) -> dict[str, list[str]]:
         """Takes it out of the options, if the entry shares its name. Alone, it may be a plug-in's own option."""
-        names = [each.name or each.type for each in self._settings.graders or ()]
+        names = [each.name or each.type for each in self._grid.settings.graders or ()]
         if "where" not in written or names.count(entry.name or entry.type) == 1:
             return {}
-        part = section_at(self._document, schema.PartEntry, {"where": written.pop("where")}, path, self._problems)
+        part = self._grid.section(schema.PartEntry, {"where": written.pop("where")}, path)
         return {name: texts_of(values) for name, values in part.where.items()} if part else {"": []}
 
 

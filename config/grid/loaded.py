@@ -11,11 +11,7 @@ from ..cases.case_files import Source
 from ..cases.imported_answers import AnswerFile
 from ..cases.reader import CaseReader, CaseSource, GridCase
 from ..keys_in_input import Keys
-from ..specs import (
-    ModelSpec,
-    Shown,
-    key_variables,
-)
+from ..specs import ModelSpec, Shown
 from . import schema
 from .effects import Ignored
 from .grader_entries import GridGrader
@@ -50,12 +46,12 @@ class Grid:
     notes: list[str]  # what was guessed; reading the cases may add to it
     ignored: list[Ignored]  # which planning refuses, unless a release began the run with them
     shown: Shown  # to a judge of imported answers
-    declared_keys: list[str]
     keys: Keys = field(repr=False)  # which no file that is stored may hold
+    _key_variables: list[str]
     _cases: CaseSource = field(repr=False)
 
     def key_variables(self) -> list[str]:
-        return [*key_variables(called_specs(self.models, self.graders)), *self.declared_keys]
+        return self._key_variables
 
     def variables_for(self, model: GridModel) -> tuple[dict[str, Any], dict[str, Any]]:
         """Those that a function gets in `case.fields`: the grid's that its templates lack, and its own."""
@@ -64,9 +60,8 @@ class Grid:
             return {}, {}
         if prompt.for_agent:  # it gets them all, apart from the fields
             return self._cases.variables, prompt.variables
-        return {
-            name: each for name, each in self._cases.variables.items() if name not in prompt.names
-        }, prompt.variables
+        unused = self._cases.variables.keys() - prompt.names
+        return {name: each for name, each in self._cases.variables.items() if name in unused}, prompt.variables
 
     def without_range_index(self) -> "Grid":
         """As earlier releases read a Parquet file."""
@@ -77,8 +72,3 @@ class Grid:
     def cases(self) -> Iterator[GridCase]:
         """Stream the good cases, then raise one InputError for all that was wrong. Each call reads the file anew."""
         return CaseReader(self._cases, self.notes, Problems()).cases()
-
-
-def called_specs(models: list[GridModel], graders: list[GridGrader]) -> list[ModelSpec]:
-    others = [*(leaf.judge for each in graders for leaf in each.leaves), *(model.user for model in models)]
-    return [*(each for model in models for each in model.spec.with_also), *filter(None, others)]

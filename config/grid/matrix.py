@@ -6,13 +6,13 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ...common import exact_json
-from ...common.errors import Problems, note, quoted
+from ...common.errors import note, quoted
 from ..cases.field_roles import CONTROL_CHARACTER
 from ..formats.yamlfile import KeyPath
 from ..limits import MAX_MODELS, MAX_NAME_CHARS
 from ..specs import axes_suffix
 from . import model_entries
-from .document import Document, section_at
+from .loading import Loading
 from .schema import ModelEntry, ModelSettings
 from .value_types import as_setting
 
@@ -37,17 +37,14 @@ class Combination:
 
 
 class Matrix:
-    def __init__(self, document: Document, axes: dict[str, Any], notes: list[str], problems: Problems) -> None:
-        self._document, self._notes, self._problems = document, notes, problems
-        self._axes = {name: self._conditions(name, values) for name, values in axes.items()}
+    def __init__(self, grid: Loading) -> None:
+        self._grid, self._add = grid, grid.add
+        self._axes = {name: self._conditions(name, values) for name, values in (grid.settings.matrix or {}).items()}
         setters: dict[str, str] = {}
         for name, conditions in self._axes.items():
             for key in sorted({key for each in conditions for key in setting_names(each.settings)}):
                 if (other := setters.setdefault(key, name)) != name:
                     self._add(("matrix", name), f"the axis {quoted(other)} sets {quoted(key)} too. Keep it in one.")
-
-    def _add(self, path: KeyPath, message: str) -> None:
-        self._problems.add(self._document.place(*path), message)
 
     def _conditions(self, name: str, values: list[Any] | dict[str, Any]) -> list[_Condition]:
         is_setting, conditions = _is_setting(name, [*values.values()] if isinstance(values, dict) else values), []
@@ -55,29 +52,17 @@ class Matrix:
             self._add(("matrix", name), "an axis needs a name of letters, digits and _.")
         for key, value in values.items() if isinstance(values, dict) else enumerate(values):
             path: KeyPath = ("matrix", name, key)
-            is_mapping = isinstance(key, str) and isinstance(value, dict) and (is_setting or value.keys() != {"file"})
-            is_own_value = (
-                is_mapping and value and not value.keys() & ModelSettings.model_fields.keys() and name in _TAKE_MAPPINGS
-            ) or (is_mapping and name == "user" and "model" in value)
-            written = (
-                value if is_mapping and not is_own_value else {name: value} if is_setting else {"vars": {name: value}}
-            )
-            settings = section_at(self._document, ModelSettings, written, path, self._problems)
-            label = (
-                key
-                if isinstance(key, str)
-                else as_setting(value)
-                if is_setting or not isinstance(value, str)
-                else value
-            )
-            text = exact_json.as_text(label)
+            written = {name: value} if is_setting else {"vars": {name: value}}
+            if isinstance(key, str) and isinstance(value, dict) and _holds_settings(name, value, is_setting):
+                written = value
+            settings = self._grid.section(ModelSettings, written, path)
+            is_text = isinstance(value, str) and not is_setting
+            label = key if isinstance(key, str) else value if is_text else as_setting(value)
+            text, labels = exact_json.as_text(label), [each.label for each in conditions]
             if len(text) > _LONGEST_LABEL or not text.strip() or CONTROL_CHARACTER.search(text):
                 fix = f"Give each value a short name, as in `{name}: {{first: ..., second: ...}}`."
                 self._add(path, f"this value cannot stand in a model's name. {fix}")
-            elif any(
-                exact_json.as_text(each.label) == text or (type(label) is not bool and each.label == label)
-                for each in conditions
-            ):
+            elif text in map(exact_json.as_text, labels) or (type(label) is not bool and label in labels):
                 self._add(path, f"the axis has {quoted(text)} twice. Keep one.")
             elif settings:
                 conditions.append(_Condition(str(label) if isinstance(label, str) else label, settings, path))
@@ -96,11 +81,11 @@ class Matrix:
 
     def _axes_for(self, entry: ModelEntry, path: KeyPath) -> dict[str, list[_Condition]]:
         """Answers made elsewhere take none, and the user's own system only those whose settings it has."""
-        kind, place, taken = model_entries.own_system_kind(entry), self._document.place(*path), {}
+        kind, place, taken = model_entries.own_system_kind(entry), self._grid.place(*path), {}
         for name, conditions in self._axes.items():
             keys = {key for each in conditions for key in each.settings.model_fields_set}
             if entry.answers or (kind and not keys <= model_entries.OWN_SYSTEM_SETTINGS[kind]):
-                note(self._notes, f"{place}: the axis {quoted(name)} does not apply to this entry.")
+                note(self._grid.notes, f"{place}: the axis {quoted(name)} does not apply to this entry.")
             elif conditions:
                 taken[name] = conditions
         return taken
@@ -108,7 +93,7 @@ class Matrix:
     def _combined(self, entry: ModelEntry, index: int, conditions: dict[str, _Condition]) -> Combination:
         if not conditions:
             return Combination(entry, index, ("models", index), entry.axes or {})
-        origins = self._document.origins
+        origins = self._grid.document.origins
         path: KeyPath = ("combinations", len(origins))
         origins[path] = ("models", index)
         settings = {key: getattr(entry, key) for key in entry.model_fields_set}
@@ -126,6 +111,13 @@ class Matrix:
         return Combination(ModelEntry.model_construct(set(settings), **settings), index, path, axes, swept)
 
 
+def _holds_settings(axis: str, value: dict[str, Any], is_setting: bool) -> bool:
+    """Whether a named value of an axis is a mapping of settings, and not the axis's own value."""
+    if (not is_setting and value.keys() == {"file"}) or (axis == "user" and "model" in value):
+        return False
+    return not (value and axis in _TAKE_MAPPINGS and value.keys().isdisjoint(ModelSettings.model_fields))
+
+
 def _is_setting(name: str, values: list[Any]) -> bool:
     """`state` and `user` are likely names for a variable too, so their values decide."""
     if name == "state":
@@ -140,7 +132,6 @@ def setting_names(settings: ModelSettings | None, *, given: bool = False) -> lis
     if settings is None:
         return []
     keys = (settings.model_fields_set & ModelSettings.model_fields.keys()) - {"vars"}
-    named = {
-        "prompt" if key in _PROMPT_KEYS else key for key in keys if not given or getattr(settings, key) is not None
-    }
+    keys = {key for key in keys if not given or getattr(settings, key) is not None}
+    named = {"prompt" if key in _PROMPT_KEYS else key for key in keys}
     return [*sorted(named), *(f"vars.{name}" for name in settings.vars or ())]

@@ -19,15 +19,7 @@ Headers = Mapping[str, str | KeyHeaderEntry | None]
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HOLDS_A_KEY = re.compile(r"(authorization|auth|key|token|secret|password|cookie)$", re.IGNORECASE)
 # These decide where a request goes and where it ends.
-_RESERVED_HEADERS = (
-    "host",
-    "content-length",
-    "transfer-encoding",
-    "connection",
-    "upgrade",
-    "expect",
-    "accept-encoding",
-)
+_RESERVED = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "expect", "accept-encoding")
 _SHARED = {"price", "concurrency", "rpm", "timeout", "retired", "vars"}
 # Other settings are refused in its entry, and in `defaults` are for the other entries.
 OWN_SYSTEM_SETTINGS = {
@@ -53,10 +45,6 @@ def keys_of_entry(known: list[str], entry: Mapping[str, Any]) -> list[str]:
     return [key for key in known if key in {kind, "name", "axes", *OWN_SYSTEM_SETTINGS.get(kind, ["retired"])}]
 
 
-def keys_of_judge(known: list[str]) -> list[str]:
-    return [key for key in keys_of_entry(known, {"model": None}) if key not in NOT_FOR_A_JUDGE]
-
-
 def conversation_fields(settings: dict[str, Any], turns: int) -> dict[str, Any]:
     tools, start = settings.get("tools") or (), settings.get("state")
     default_most = ModelSpec.model_fields["max_turns"].default
@@ -80,11 +68,9 @@ def conversation_problems(model: ModelSpec) -> Iterator[tuple[str, str]]:
     names = [tool.name for tool in model.tools]
     for tool in model.tools:
         if tool.function and ":" not in tool.function and tool.function not in BUILT_IN_TOOLS:
-            yield (
-                "tools",
-                f"there is no built-in tool {quoted(tool.name)}.{suggestion(tool.name, BUILT_IN_TOOLS)} "
-                f"Use {', '.join(BUILT_IN_TOOLS)}, or name a function of your own, as in tools.py:lookup.",
-            )
+            fix = f"Use {', '.join(BUILT_IN_TOOLS)}, or name a function of your own, as in tools.py:lookup."
+            near = suggestion(tool.name, BUILT_IN_TOOLS)
+            yield "tools", f"there is no built-in tool {quoted(tool.name)}.{near} {fix}"
         elif not TOOL_NAME.fullmatch(tool.name):
             yield "tools", f"the tool {quoted(tool.name)} needs a name of up to 64 ASCII letters, digits, _ or -."
         elif not tool.function and tool.parameters.get("type") != "object":
@@ -102,14 +88,9 @@ def conversation_problems(model: ModelSpec) -> Iterator[tuple[str, str]]:
 def header_fields(*layers: Headers | None) -> dict[str, Any]:
     """A later layer replaces a header of the same name in any case, and null removes it."""
     merged = {name.lower(): (str(name), value) for layer in layers for name, value in (layer or {}).items()}
-    return {
-        "headers": {name: value.strip() for name, value in merged.values() if isinstance(value, str)},
-        "key_headers": {
-            name: KeyHeader(**value.model_dump())
-            for name, value in merged.values()
-            if isinstance(value, KeyHeaderEntry)
-        },
-    }
+    texts = {name: value.strip() for name, value in merged.values() if isinstance(value, str)}
+    keys = {name: KeyHeader(**dict(each)) for name, each in merged.values() if isinstance(each, KeyHeaderEntry)}
+    return {"headers": texts, "key_headers": keys}
 
 
 def header_problems(headers: Headers | None) -> Iterator[tuple[str, str]]:
@@ -119,7 +100,7 @@ def header_problems(headers: Headers | None) -> Iterator[tuple[str, str]]:
         text = value.prefix if isinstance(value, KeyHeaderEntry) else value or ""
         if not _HEADER_NAME.fullmatch(name):
             yield name, "a header's name must be ASCII letters, digits and hyphens, as in X-Tenant."
-        elif name.lower() in _RESERVED_HEADERS:
+        elif name.lower() in _RESERVED:
             yield name, f"the header {quoted(name)} is set for each request, and cannot be changed. Remove it."
         elif name.lower() in seen:
             yield name, f"the header {quoted(name)} is given twice, since case does not count. Keep one."
@@ -137,9 +118,7 @@ def own_system_kind(entry: ModelEntry) -> str | None:
 
 def own_system_fields(entry: ModelEntry, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     price = settings.get("price")
-    fields: dict[str, Any] = {
-        "price": price and Price(input=Decimal(0), output=Decimal(0), per_request=price.per_request)
-    }
+    fields = {"price": price and Price(input=Decimal(0), output=Decimal(0), per_request=price.per_request)}
     if http := entry.http:
         address = urlsplit(http.url)
         return fields | {
@@ -167,8 +146,6 @@ def own_system_problems(
     by_token = isinstance(price, PriceEntry) and any(price.model_dump(exclude={"per_request"}).values())
     is_meant_for_it = price is not None and ("per_request" in price.model_fields_set or entry.price is not None)
     if by_token or not is_meant_for_it:
-        yield (
-            "price",
-            f"a model with `{kind}` needs a price for each call, not by the token, to be kept within the budget. "
-            "Write `price: {per_request: 0.01}` with the most that one call can cost in US$; 0 will do if it is free.",
-        )
+        why = f"a model with `{kind}` needs a price for each call, not by the token, to be kept within the budget."
+        fix = "Write `price: {per_request: 0.01}` with the most that one call can cost in US$; 0 will do if it is free."
+        yield "price", f"{why} {fix}"

@@ -1,21 +1,21 @@
 """The prompt that each `models` entry is sent, and the messages that it makes of a case."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from ...common import exact_json
-from ...common.errors import FieldError, Problems, fold, quoted, suggestion
+from ...common.errors import FieldError, fold, quoted, suggestion
 from ..case import CASE_ROLE, REQUEST_ROLE, ROLES, SYSTEM_ROLES, TOOLS_ROLE, USER_PROMPT_ROLE, Message, setting
 from ..cases.own_tools import declared_tools
 from ..formats.files import shown_path
 from ..formats.yamlfile import KeyPath
+from ..nested import with_leaves
 from . import schema
-from .agent_entry import agent_of
-from .document import Document
+from .loading import Loading
 from .matrix import Combination
-from .named_files import NamedFiles
 from .templates import Template, UnknownVariable, as_text
 
 
@@ -35,14 +35,14 @@ class Prompt:
 
     @property
     def templates(self) -> list[Template]:
-        every = self.system, self.user, self.simulated_user, *self.turns, *_templates_in(self.body)
-        return [template for template in every if template]
+        every: list[Any] = [self.system, self.user, self.simulated_user, *self.turns]
+        with_leaves(self.body, every.append)
+        return [each for each in every if isinstance(each, Template)]
 
     @property
     def names(self) -> set[str]:
-        return {name for template in self.templates for name in template.variables} | (
-            {self.tools_field} if self.tools_field else set()
-        )
+        in_templates = {name for template in self.templates for name in template.variables}
+        return in_templates | {self.tools_field} if self.tools_field else in_templates
 
     @property
     def takes_input(self) -> bool:
@@ -51,7 +51,7 @@ class Prompt:
     def case_messages(self, values: Mapping[str, Any], case_input: Any) -> list[Message]:
         """Those of one case or one shot, without the system message, shots and later turns."""
         if self.body is not None:
-            return [_json_message(REQUEST_ROLE, _rendered(self.body, values))]
+            return [_json_message(REQUEST_ROLE, with_leaves(self.body, partial(_rendered, values)))]
         said = self.user.render(values) if self.user else case_input
         return [] if self.holds_case and said is None else input_messages(said)
 
@@ -79,22 +79,16 @@ class Prompt:
 
     def is_constant(self, fields: Collection[str]) -> bool:
         """Whether cases with these fields would all get the same messages."""
-        variables = set(map(fold, self.names))
-        return not (self.takes_input or self.holds_case or self.rendered) and variables.isdisjoint(
-            ["id", *map(fold, fields)]
-        )
+        uses_a_field = {*map(fold, self.names)} & {"id", *map(fold, fields)}
+        return not (self.takes_input or self.holds_case or self.rendered or uses_a_field)
 
 
 def as_rendered(value: Any, field: str) -> list[Message]:
-    if (
-        not value
-        or not isinstance(value, list)
-        or not all(isinstance(m, dict) and {"role", "content"} <= m.keys() for m in value)
-    ):
-        raise FieldError(
-            f"{quoted(field)} must be a list of messages. For new cases, replace `rendered` with a `prompt`."
-        )
-    return value
+    messages = value if isinstance(value, list) else []
+    if not messages or not all(isinstance(each, dict) and {"role", "content"} <= each.keys() for each in messages):
+        fix = "For new cases, replace `rendered` with a `prompt`."
+        raise FieldError(f"{quoted(field)} must be a list of messages. {fix}")
+    return messages
 
 
 def hidden_fields(message: Message) -> list[str]:
@@ -111,22 +105,11 @@ def with_variables(messages: list[Message], variables: Mapping[str, Any], *, apa
     return [*messages[:-1], _json_message(CASE_ROLE, case | more)]
 
 
-def _templates_in(body: Any) -> Iterator[Template]:
-    if isinstance(body, Template):
-        yield body
-    elif isinstance(body, dict | list):
-        for item in body.values() if isinstance(body, dict) else body:
-            yield from _templates_in(item)
-
-
-def _rendered(body: Any, values: Mapping[str, Any]) -> Any:
-    if isinstance(body, dict):
-        return {key: _rendered(item, values) for key, item in body.items()}
-    if isinstance(body, list):
-        return [_rendered(item, values) for item in body]
-    if isinstance(body, Template) and "image" in body.functions:
+def _rendered(values: Mapping[str, Any], part: Any) -> Any:
+    """Of a service's body."""
+    if isinstance(part, Template) and "image" in part.functions:
         raise FieldError("image() is for a provider's model. Send a service the path or the data: URL itself.")
-    return body.render(values) if isinstance(body, Template) else body
+    return part.render(values) if isinstance(part, Template) else part
 
 
 def _json_message(role: str, value: Any) -> Message:
@@ -166,8 +149,8 @@ def _message(item: Any, number: int) -> Message:
 class PromptEntries:
     """Entries that would be sent the same prompt share it."""
 
-    def __init__(self, document: Document, settings: schema.GridFile, files: NamedFiles, problems: Problems) -> None:
-        self._place, self._settings, self._files, self._problems = document.place, settings, files, problems
+    def __init__(self, grid: Loading) -> None:
+        self._grid, self._settings, self._place = grid, grid.settings, grid.place
         self._templates: dict[str, Template | None] = {}
         self.prompts: list[Prompt | None] = []
         self._unused: dict[str, KeyPath] = {}  # variables that `matrix` sweeps
@@ -181,13 +164,14 @@ class PromptEntries:
             chosen = Prompt(None, None, body=self._body(entry.http.body, (*path, "http", "body")))
             if not chosen.templates:
                 fix = 'Put a field in it, as in {q: "{{ question }}"}.'
-                self._files.add((*path, "http", "body"), f"every case would be sent the same body. {fix}")
+                self._grid.add((*path, "http", "body"), f"every case would be sent the same body. {fix}")
         else:
             chosen = self._prompt(entry, path)
             chosen = chosen and replace(chosen, tools_field=tools_field, simulated_user=user)
         if chosen:
             chosen = replace(chosen, variables=self._variables(entry, path))
-            if agent_of(entry, self._settings.defaults) and not entry.rendered:
+            owner = entry if "agent" in entry.model_fields_set else self._settings.defaults
+            if entry.model is not None and owner and owner.agent and not entry.rendered:
                 chosen = replace(chosen, holds_case=True, for_agent=True)
             self._used |= chosen.names | (chosen.variables.keys() if chosen.holds_case else set())
         self._unused |= {name.removeprefix("vars."): at for name, at in combination.swept.items() if "." in name}
@@ -200,29 +184,22 @@ class PromptEntries:
         for name in self._unused.keys() - self._used - (reply.variables if reply else set()):
             near = suggestion(name, [*schema.ModelSettings.model_fields, *self._used])
             message = f"{quoted(name)} is not a model setting, and no template has such a variable."
-            self._files.add(self._unused[name][:2], message + (near or f" Write {{{{ {name} }}}} in the prompt."))
+            self._grid.add(self._unused[name][:2], message + (near or f" Write {{{{ {name} }}}} in the prompt."))
 
     def shared_texts(self) -> dict[str, Any]:
         """The templates and variables of an entry that has none of its own."""
         prompt = self._prompt(schema.ModelEntry(), ())
         assert prompt is not None
         templates = {"system": prompt.system, "prompt": prompt.user}
-        variables = {
-            name: self._files.variable(value, ("vars", name)) for name, value in (self._settings.vars or {}).items()
-        }
-        variables |= self._variables(schema.ModelEntry(), ())
+        variables = self._grid.variables(self._settings, ()) | self._variables(None, ())
         # With a variable that only other models have, a template does not say what this entry was asked.
         of_others = {name for each in self.prompts if each for name in each.variables} - variables.keys()
         return {key: each.source for key, each in templates.items() if each and not each.variables & of_others} | {
             "variables": exact_json.dumps({name: value for name, value in variables.items() if name in prompt.names})
         }
 
-    def _variables(self, entry: schema.ModelEntry, path: KeyPath) -> dict[str, Any]:
-        return {
-            name: self._files.variable(value, (*at, "vars", name))
-            for section, at in ((self._settings.defaults, ("defaults",)), (entry, path))
-            for name, value in ((section and section.vars) or {}).items()
-        }
+    def _variables(self, entry: schema.ModelEntry | None, path: KeyPath) -> dict[str, Any]:
+        return self._grid.variables(self._settings.defaults, ("defaults",)) | self._grid.variables(entry, path)
 
     def _body(self, value: Any, path: KeyPath) -> Any:
         if isinstance(value, dict):
@@ -254,14 +231,14 @@ class PromptEntries:
         if setter is None or setter[0].shots is None:
             return fewshot.n if fewshot else 0
         if setter[0].shots and not fewshot:
-            self._files.add((*setter[1], "shots"), "`shots` needs the grid's `fewshot`, which says where they are.")
+            self._grid.add((*setter[1], "shots"), "`shots` needs the grid's `fewshot`, which says where they are.")
         return setter[0].shots
 
     def _turns(self, section: Any, path: KeyPath) -> tuple[Template, ...]:
         places = [(text, self._place(*path, "turns", index)) for index, text in enumerate(section.turns or ())]
         for text, place in places:
             if not text.strip():
-                self._problems.add(place, "this turn is empty. Write it, or remove it.")
+                self._grid.problems.add(place, "this turn is empty. Write it, or remove it.")
         return tuple(filter(None, (self.template(*each) for each in places)))
 
     def user_template(self, section: schema.ModelSettings | schema.GridFile, path: KeyPath) -> Template | None:
@@ -269,16 +246,18 @@ class PromptEntries:
             place, text, is_file = self._place(*path, "prompt"), section.prompt, False
         else:
             if section.prompt is not None:
-                self._files.add((*path, "prompt_file"), "both `prompt` and `prompt_file` are set. Keep one.")
-            file = self._files.find(section.prompt_file, (*path, "prompt_file"))
-            place, text, is_file = shown_path(file) if file else "", self._files.text_of(file), True
+                self._grid.add((*path, "prompt_file"), "both `prompt` and `prompt_file` are set. Keep one.")
+            file = self._grid.find(section.prompt_file, (*path, "prompt_file"))
+            place, text, is_file = shown_path(file) if file else "", self._grid.text_of(file), True
         if text is not None and not text.strip():
-            self._problems.add(place, "the prompt is empty. Write one, or leave it out to send each case's `input`.")
+            self._grid.problems.add(
+                place, "the prompt is empty. Write one, or leave it out to send each case's `input`."
+            )
         return self.template(text, place, is_file)
 
     def template(self, text: str | None, place: str, is_file: bool = False) -> Template | None:
         if text and text not in self._templates:
             self._templates[text] = None
-            with self._problems.collecting():
+            with self._grid.problems.collecting():
                 self._templates[text] = Template(text, place, is_file)
         return self._templates[text] if text else None

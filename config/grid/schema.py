@@ -1,45 +1,20 @@
 """The shape of a grid file. It checks the file, and gives editors its JSON Schema."""
 
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, WrapValidator
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, WrapValidator, model_validator
 
 from ..limits import MAX_AGENT_CALLS, MAX_CASE_CHARS, MAX_MODELS, MAX_REPEATS, MAX_SHOTS, MAX_TURNS, MIN_RPM, MIN_TPM
 from ..specs import Api, DeploymentType
-from .until import Until
-from .value_types import (
-    Count,
-    FilePath,
-    JmesPath,
-    Name,
-    Object,
-    Seconds,
-    Section,
-    Seed,
-    Text,
-    Usd,
-    about,
-    as_number,
-    as_route,
-    as_setting_text,
-    checked_base_url,
-    checked_delimiter,
-    checked_encoding,
-    checked_function,
-    checked_jmespath,
-    checked_service_url,
-    checked_variable_name,
-    distinct_names,
-    one_or_many,
-    short_for,
-)
+from . import value_types as kinds
+from .value_types import NUMBER, Count, Name, Object, Seconds, Section, Seed, Text, Usd, about, one_or_many, short_for
 
 LAYOUT_KEYS = {"encoding", "delimiter", "header_row", "sheet", "columns"}
 
 
 def _paths(value: Any, _either: Any) -> str | list[str]:
-    paths = [as_setting_text(each) for each in (value if isinstance(value, list) else [value])]
+    paths = [kinds.as_setting_text(each) for each in (value if isinstance(value, list) else [value])]
     if not paths or not all(each and isinstance(each, str) for each in paths):
         raise ValueError("must be a file, a folder or a pattern such as data/*.json, or a list of them")
     return paths if isinstance(value, list) else paths[0]
@@ -47,21 +22,19 @@ def _paths(value: Any, _either: Any) -> str | list[str]:
 
 Paths = Annotated[str | list[str], WrapValidator(_paths)]
 Where = dict[str, Annotated[list[Any], Field(min_length=1), one_or_many(str | float | bool | None)]]
-Concurrency = Annotated[int, Field(ge=1, le=100_000), BeforeValidator(as_number)]
-Rpm = Annotated[float, Field(ge=MIN_RPM, le=10**12), BeforeValidator(as_number)]
-Tpm = Annotated[float, Field(ge=MIN_TPM, le=10**12), BeforeValidator(as_number)]
-ShotCount = Annotated[int, Field(ge=0, le=MAX_SHOTS), BeforeValidator(as_number)]
+Texts = Annotated[list[Text], one_or_many(Text)]
+Names = Annotated[list[Name], one_or_many(Name)]
+Concurrency = Annotated[int, Field(ge=1, le=100_000), NUMBER]
+Rpm = Annotated[float, Field(ge=MIN_RPM, le=10**12), NUMBER]
+Tpm = Annotated[float, Field(ge=MIN_TPM, le=10**12), NUMBER]
+ShotCount = Annotated[int, Field(ge=0, le=MAX_SHOTS), NUMBER]
 
 
 class TableEntry(Section):
-    columns: Annotated[list[Name], Field(min_length=1), AfterValidator(distinct_names)] | None = about(
-        "The columns' names, for a table with no header row."
-    )
+    columns: kinds.ColumnNames | None = about("The columns' names, for a table with no header row.")
     where: Where = about("Keep the rows whose fields have one of these values.", {})
-    encoding: Annotated[Text, AfterValidator(checked_encoding)] | None = about(
-        "The file's encoding, if not UTF-8 or UTF-16."
-    )
-    delimiter: Annotated[str, AfterValidator(checked_delimiter)] | None = about("The delimiter, if guessed wrongly.")
+    encoding: kinds.Encoding | None = about("The file's encoding, if not UTF-8 or UTF-16.")
+    delimiter: kinds.Delimiter | None = about("The delimiter, if guessed wrongly.")
     header_row: Count | None = about("The header's line, from 1, if guessed wrongly.")
     sheet: Text | None = about("The workbook's sheet. Default: the first.")
 
@@ -91,11 +64,11 @@ class RowsEntry(TableEntry):
         "Files whose rows add fields, such as the expected answer, to the cases of the same id."
     )
     choices: ChoicesEntry | None = about("Shuffle the `expected` field and these into `choices`, and expect a letter.")
-    fields: Annotated[list[Name], one_or_many(Name)] | None = about("Keep only these, the id and the `expected`.")
+    fields: Names | None = about("Keep only these, the id and the `expected`.")
     id: Name | None = about("The field that holds the id.")
     expected: Name | None = about("The field that holds the expected answer; answers.text is a nested one.")
     file_field: Name | None = about("A field to add, which holds the stem of each row's file.")
-    exclude: Annotated[list[Text], one_or_many(Text)] = about("The ids of cases to leave out.", [])
+    exclude: Texts = about("The ids of cases to leave out.", [])
 
 
 class SampleEntry(Section):
@@ -124,7 +97,7 @@ class FewshotEntry(RowsEntry):
 
 
 class AnswersEntry(TableEntry):
-    path: FilePath = about("The file.", ...)
+    path: kinds.FilePath = about("The file.", ...)
     case: Name | None = about("The field that holds the case's id.")
     text: Name | None = about("The field that holds the answer; resps.0 is a nested one.")
     repeat: Name | None = about("The field that holds the repeat, from 1. Default: a case's rows in turn.")
@@ -162,14 +135,14 @@ def _price(value: Any, _either: Any) -> PriceEntry | CallPriceEntry:
 
 
 class KeyHeaderEntry(Section):
-    env: Annotated[str, AfterValidator(checked_variable_name)] = about("The variable that holds the key.", ...)
+    env: kinds.VariableName = about("The variable that holds the key.", ...)
     prefix: Text = about('Text to put before the key, such as "Bearer ".', "")
 
 
 def _header(value: Any, _either: Any) -> str | KeyHeaderEntry | None:
     if isinstance(value, list):
         raise ValueError("must be text, or {env: NAME}")
-    return KeyHeaderEntry.model_validate(value) if isinstance(value, dict) else as_setting_text(value)
+    return KeyHeaderEntry.model_validate(value) if isinstance(value, dict) else kinds.as_setting_text(value)
 
 
 Headers = dict[str, Annotated[Text | KeyHeaderEntry | None, WrapValidator(_header)]]
@@ -179,17 +152,15 @@ def _data_paths(value: Any, _either: Any) -> str | dict[str, str]:
     paths = value.values() if isinstance(value, dict) else [value]
     if not all(isinstance(path, str) for path in paths):
         raise ValueError('must be a JMESPath expression, or names for several, as in {contexts: "hits[].text"}')
-    return (
-        {name: checked_jmespath(str(each)) for name, each in value.items()}
-        if isinstance(value, dict)
-        else checked_jmespath(value)
-    )
+    if isinstance(value, dict):
+        return {name: kinds.checked_jmespath(str(each)) for name, each in value.items()}
+    return kinds.checked_jmespath(value)
 
 
 class HttpEntry(Section):
-    url: Annotated[str, AfterValidator(checked_service_url)] = about("The address that each case is posted to.", ...)
+    url: kinds.ServiceUrl = about("The address that each case is posted to.", ...)
     body: Object = about('The JSON to post, whose strings are templates, as in {q: "{{ question }}"}.', ...)
-    text: JmesPath = about('Where the reply holds the answer, in JMESPath; "@" is the whole reply.', ...)
+    text: kinds.JmesPath = about('Where the reply holds the answer, in JMESPath; "@" is the whole reply.', ...)
     data: Annotated[str | dict[str, str], WrapValidator(_data_paths)] | None = about(
         "What else to keep for graders, in JMESPath."
     )
@@ -224,9 +195,7 @@ class SeedEntry(Section):
 
 
 def _seed(value: Any, _either: Any) -> int | SeedEntry:
-    if isinstance(value, dict):
-        return SeedEntry.model_validate(value)
-    return _PlainSeed.validate_python(value)
+    return SeedEntry.model_validate(value) if isinstance(value, dict) else _PlainSeed.validate_python(value)
 
 
 _PlainSeed: TypeAdapter[int] = TypeAdapter(Seed, config=ConfigDict(defer_build=True))
@@ -242,41 +211,34 @@ class AgentEntry(Section):
     command: Annotated[list[Text], Field(min_length=1), BeforeValidator(_command)] = about(
         "The program and its arguments. It runs in the grid's folder, once for each job.", ...
     )
-    files: Annotated[list[FilePath], one_or_many(FilePath)] | None = about(
+    files: Annotated[list[kinds.FilePath], one_or_many(kinds.FilePath)] | None = about(
         "The files, folders or patterns whose hashes the run records. Default: the files that the command names."
     )
     replace: Name | None = about("A model's name that is written into the program, and stands for the one under test.")
     also: dict[str, Annotated[Object, short_for("model", dict[str, Any])]] = about(
         "Other names that it may ask for, each a `models` entry.", {}
     )
-    max_calls: Annotated[int, Field(ge=1, le=MAX_AGENT_CALLS), BeforeValidator(as_number)] = about(
-        "The most calls in one job.", 50
-    )
+    max_calls: Annotated[int, Field(ge=1, le=MAX_AGENT_CALLS), NUMBER] = about("The most calls in one job.", 50)
     max_usd: Usd | None = about("The most that one job may cost, in US$.")
 
 
 class ModelSettings(Section):
     max_tokens: Count | None = about("The cap on output tokens. Default: 8192.")
-    temperature: Annotated[float, Field(ge=0), BeforeValidator(as_number)] | None = about("Sampling temperature.")
-    top_p: Annotated[float, Field(ge=0, le=1), BeforeValidator(as_number)] | None = about("Nucleus sampling.")
+    temperature: Annotated[float, Field(ge=0), NUMBER] | None = about("Sampling temperature.")
+    top_p: Annotated[float, Field(ge=0, le=1), NUMBER] | None = about("Nucleus sampling.")
     seed: Annotated[int | SeedEntry, WrapValidator(_seed)] | None = about("Sampling seed, or {per_repeat: FIRST}.")
-    stop: Annotated[list[Text], one_or_many(Text)] | None = about("Text that ends the answer.")
+    stop: Texts | None = about("Text that ends the answer.")
     reasoning_effort: Name | None = about("The provider's word for it, such as low or high.")
-    reasoning_tokens: Annotated[int, Field(ge=0, le=10**9), BeforeValidator(as_number)] | None = about(
-        "The budget of reasoning tokens."
-    )
+    reasoning_tokens: Annotated[int, Field(ge=0, le=10**9), NUMBER] | None = about("The budget of reasoning tokens.")
     json_schema: Object | None = about("A JSON Schema that the provider holds the answer to.")
     stream: bool | None = about("Stream the reply. Default: false.")
     extra_body: Object | None = about("More fields for the request's body.")
     system: Text | None = about("The system template, in place of the grid's.")
     prompt: Text | None = about("The prompt template, in place of the grid's.")
-    prompt_file: FilePath | None = about("A file that holds the prompt template.")
+    prompt_file: kinds.FilePath | None = about("A file that holds the prompt template.")
     vars: dict[str, Any] | None = about("Template variables, over those of the grid.")
     shots: ShotCount | None = about("How many of the grid's `fewshot` cases it is shown. Default: their `n`.")
-    route: (
-        Annotated[dict[str, Any], BeforeValidator(as_route, json_schema_input_type=str | list[str] | dict[str, Any])]
-        | None
-    ) = about("OpenRouter's choice of host: a host, a list of hosts, or its `provider` object.")
+    route: kinds.Route | None = about("OpenRouter's choice of host: a host, a list of hosts, or its `provider` object.")
     retired: bool | None = about("Make no more calls to this model, but keep its rows and costs.")
     price: Annotated[PriceEntry | CallPriceEntry, WrapValidator(_price)] | None = about(
         "The price, where it is not known or should be overridden."
@@ -290,22 +252,22 @@ class ModelSettings(Section):
     retry_overloaded: bool | None = about("Retry an overload reply as if it were a 429. Default: false.")
     batch: bool | None = about("Call through the provider's batch API, at its batch price. Default: false.")
     cache: bool | None = about("Have shared prompts cached. Default: true at Anthropic, OpenAI and OpenRouter.")
-    image_tokens: Annotated[int, Field(ge=1, le=10**6), BeforeValidator(as_number)] | None = about(
+    image_tokens: Annotated[int, Field(ge=1, le=10**6), NUMBER] | None = about(
         "The most input tokens that one image is billed as. Looked up where known."
     )
     deployment_type: DeploymentType | None = about("Of an Azure deployment, for its price. Default: the highest.")
-    turns: Annotated[list[Text], one_or_many(Text)] | None = about("Templates of further user messages.")
+    turns: Texts | None = about("Templates of further user messages.")
     tools: Annotated[_ToolList | CaseToolsEntry, WrapValidator(_tools)] | None = about(
         "Built-in tools, Python functions as FILE:NAME, or declarations. Or {field: NAME}, for each case's own."
     )
-    state: Annotated[str, AfterValidator(checked_function)] | None = about(
+    state: kinds.Function | None = about(
         "The function, as FILE:NAME, that gives a case's first `job.state`. Default: {}."
     )
     user: dict[str, Any] | None = about("A simulated user: a `models` entry with its `prompt`, and its word to `stop`.")
-    max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS), BeforeValidator(as_number)] | None = about(
+    max_turns: Annotated[int, Field(ge=1, le=MAX_TURNS), NUMBER] | None = about(
         "The most calls to the model in one job with tools or a simulated user. Default: 8."
     )
-    max_tool_bytes: Annotated[int, Field(ge=200, le=MAX_CASE_CHARS), BeforeValidator(as_number)] | None = about(
+    max_tool_bytes: Annotated[int, Field(ge=200, le=MAX_CASE_CHARS), NUMBER] | None = about(
         "The most bytes of tools' results in one turn. Default: 16,000."
     )
     tool_timeout: Seconds | None = about("Seconds for one call of a tool. Default: 30.")
@@ -314,9 +276,7 @@ class ModelSettings(Section):
 
 class RenderedEntry(Section):
     field: Name = about("The case field that holds the whole prompt, as the ledger stores it.", ...)
-    turns: Annotated[int, Field(ge=0, le=MAX_TURNS), BeforeValidator(as_number)] = about(
-        "How many later turns it has.", 0
-    )
+    turns: Annotated[int, Field(ge=0, le=MAX_TURNS), NUMBER] = about("How many later turns it has.", 0)
 
 
 class ModelEntry(ModelSettings):
@@ -327,7 +287,7 @@ class ModelEntry(ModelSettings):
     answers: Annotated[AnswersEntry, short_for("path", AnswersEntry)] | None = about(
         "A file of answers made elsewhere, in place of `model`."
     )
-    function: Annotated[str, AfterValidator(checked_function)] | None = about("Your Python function, as FILE:NAME.")
+    function: kinds.Function | None = about("Your Python function, as FILE:NAME.")
     http: HttpEntry | None = about("Your HTTP service.")
 
 
@@ -337,10 +297,8 @@ class UserEntry(ModelEntry):
 
 class ProviderEntry(Section):
     api: Api | None = about("The API that the endpoint speaks.")
-    base_url: Annotated[str, AfterValidator(checked_base_url)] | None = about("The address, with its version (.../v1).")
-    api_key_env: Annotated[str, AfterValidator(checked_variable_name)] | None = about(
-        "The variable that holds the key."
-    )
+    base_url: kinds.BaseUrl | None = about("The address, with its version (.../v1).")
+    api_key_env: kinds.VariableName | None = about("The variable that holds the key.")
     headers: Headers | None = about("More HTTP headers for all its models: text, or {env: NAME} for a key.")
     simulated: bool = about("Mark this endpoint's results as simulated.", False)
     concurrency: Concurrency | None = about("The most open calls, over all its models and all the ledger's runs.")
@@ -370,7 +328,7 @@ class MembersEntry(Section):
 
 
 class WeightEntry(Section):
-    weight: Annotated[float, Field(gt=0, le=10**6), BeforeValidator(as_number)] = about("Its share of a mean.", 1)
+    weight: Annotated[float, Field(gt=0, le=10**6), NUMBER] = about("Its share of a mean.", 1)
 
 
 class AggregateEntry(Section):
@@ -383,9 +341,8 @@ def _aggregate(value: Any, _either: Any) -> str | AggregateEntry:
     if value == "majority":
         return str(value)
     if not isinstance(value, dict):
-        raise ValueError(
-            "must be majority, {macro: FIELD}, {pass_at: [1, 5]} for pass@k or {pass_all: [1, 5]} for pass^k"
-        )
+        by_k = "{pass_at: [1, 5]} for pass@k or {pass_all: [1, 5]} for pass^k"
+        raise ValueError(f"must be majority, {{macro: FIELD}}, {by_k}")
     return AggregateEntry.model_validate(value)
 
 
@@ -397,6 +354,25 @@ def _axis(value: Any, _either: Any) -> Any:
     if not value or not isinstance(value, list | dict):
         raise ValueError("must list its values, as in [0, 0.7], or name them, as in {plain: {prompt_file: plain.txt}}")
     return value
+
+
+class Until(Section):
+    goal: Literal["best", "gate"] = about(
+        "Stop once the best model is known, or once --fail-on-drop is decided.", "best"
+    )
+    within: Annotated[float, Field(ge=0, lt=1), NUMBER] = about(
+        "A model this close to the best will do: 0.01 is one point.", 0.01
+    )
+    confidence: Annotated[float, Field(ge=0.5, lt=1), NUMBER] = about(
+        "The least chance that the decision is right.", 0.95
+    )
+    seed: Seed = about("Shuffles the cases.", 0)
+
+    @model_validator(mode="after")
+    def _gate_has_no_within(self) -> Self:
+        if self.goal == "gate" and "within" in self.model_fields_set:
+            raise ValueError("has `within`, but a gate's margin is --fail-on-drop. Remove it")
+        return self
 
 
 def _cases(value: Any) -> Any:
@@ -419,7 +395,7 @@ class GridFile(Section):
     ] = about("The case file, or a list of rows.", ...)
     system: Text | None = about("The system template.")
     prompt: Text | None = about("The prompt template. Default: the case's `input`.")
-    prompt_file: FilePath | None = about("A file that holds the prompt template.")
+    prompt_file: kinds.FilePath | None = about("A file that holds the prompt template.")
     vars: dict[str, Any] | None = about("More template variables. {file: PATH} stands for that file's text.")
     fewshot: FewshotEntry | None = about("Worked cases that are sent first, as chat turns.")
     budget: Usd = about("The most that the whole run may cost, in US$.", ...)
@@ -434,10 +410,8 @@ class GridFile(Section):
     graders: list[Annotated[GraderEntry, short_for("type", GraderEntry)]] | None = about(
         "The views of the results. The first is primary."
     )
-    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS), BeforeValidator(as_number)] = about(
-        "How many times each model runs each case.", 1
-    )
-    breakdown: Annotated[list[Name], one_or_many(Name)] | None = about("Case fields, or served_by, to group scores by.")
+    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS), NUMBER] = about("How many times each model runs each case.", 1)
+    breakdown: Names | None = about("Case fields, or served_by, to group scores by.")
     aggregate: Annotated[list[Aggregate], one_or_many(Aggregate)] | None = about("Further scores beside the mean.")
     cluster_by: Name | None = about("The field that related cases share.")
     on_failure: Literal["zero", "withhold"] = about("Score a failed call 0, or withhold the model's score.", "zero")

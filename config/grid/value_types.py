@@ -13,6 +13,7 @@ from ...common.usd import MAX_BUDGET_USD
 from ..cases.field_roles import CONTROL_CHARACTER
 from ..formats.yamlfile import Bare
 from ..limits import MAX_NAME_CHARS
+from ..nested import with_leaves
 from ..providers.built_in import is_web_address
 
 _LOOSE_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3}){1,5}|[0-9]*\.[0-9]+|[0-9]+\.)|\+[0-9]{1,18}")
@@ -22,10 +23,8 @@ _SPELLINGS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "Null"
 
 def as_setting(value: Any) -> Any:
     """Plain JSON values, with `True`, `.5` and `1_000` read as a setting means them."""
-    if isinstance(value, dict):
-        return {key: as_setting(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [as_setting(item) for item in value]
+    if isinstance(value, dict | list):
+        return with_leaves(value, as_setting)
     if isinstance(value, WrittenNumber):
         if abs(value) == float("inf"):
             raise ValueError("holds a number that is too large")
@@ -43,7 +42,7 @@ def as_setting_text(value: Any) -> Any:
     return str(value) if isinstance(value, str | int | float) else value
 
 
-def as_number(value: Any) -> Any:
+def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return as_setting(value)
@@ -67,13 +66,13 @@ def _name(value: str) -> str:
     return value
 
 
-def distinct_names(names: list[str]) -> list[str]:
+def _distinct_names(names: list[str]) -> list[str]:
     if len(set(names)) < len(names):
         raise ValueError("holds a name twice. Give each column its own")
     return names
 
 
-def checked_base_url(value: str) -> str:
+def _base_url(value: str) -> str:
     if any(mark in value for mark in "@?#"):
         raise ValueError(
             "must hold no user name, password or query, since the grid file is stored in the ledger. "
@@ -82,7 +81,7 @@ def checked_base_url(value: str) -> str:
     return value
 
 
-def checked_service_url(value: str) -> str:
+def _service_url(value: str) -> str:
     if "{{" in value:
         raise ValueError("is the same for every case. Put the case's fields in `body`")
     if not is_web_address(value) or "#" in value:
@@ -112,14 +111,14 @@ def checked_jmespath(value: str) -> str:
     return value
 
 
-def checked_function(value: str) -> str:
+def _function(value: str) -> str:
     file, _, name = value.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier() or CONTROL_CHARACTER.search(value):
         raise ValueError("must name a Python file and a function in it, as in app.py:answer")
     return value
 
 
-def checked_variable_name(value: str) -> str:
+def _variable_name(value: str) -> str:
     """A name is stored and printed, and some keys are valid names too. Their start, or a long jumble, shows them."""
     jumbled = any(re.search("[0-9]", run) and re.search("[a-z]", run) for run in re.findall("[^_]{20,}", value))
     if jumbled or re.match(r"(gsk_|AIza|hf_)\w{30}", value) or not re.fullmatch(r"[A-Za-z_]\w*", value, re.ASCII):
@@ -130,7 +129,7 @@ def checked_variable_name(value: str) -> str:
     return value
 
 
-def checked_encoding(value: str) -> str:
+def _encoding(value: str) -> str:
     try:
         b" ".decode(value, "ignore")
     except (LookupError, ValueError):
@@ -138,14 +137,14 @@ def checked_encoding(value: str) -> str:
     return codecs.lookup(value).name
 
 
-def checked_delimiter(value: str) -> str:
+def _delimiter(value: str) -> str:
     value = "\t" if value in ("tab", "\\t") else value
     if len(value) != 1 or value in '"\r\n ':
         raise ValueError('must be one character, like ";", or the word tab')
     return value
 
 
-def as_route(value: Any) -> Any:
+def _route(value: Any) -> Any:
     hosts = [value] if isinstance(value, str) else value
     if isinstance(hosts, list) and hosts and all(isinstance(host, str) for host in hosts):
         return {"order": [str(host) for host in hosts], "allow_fallbacks": False}
@@ -164,15 +163,24 @@ def short_for(key: str, entry: Any) -> BeforeValidator:
     return BeforeValidator(lambda v: {key: v} if isinstance(v, str) else v, json_schema_input_type=str | entry)
 
 
+NUMBER = BeforeValidator(_number)
 Text = Annotated[str, BeforeValidator(as_setting_text, json_schema_input_type=str | float)]
 Name = Annotated[Text, AfterValidator(_name)]
 FilePath = Annotated[str, Field(min_length=1), BeforeValidator(as_setting_text)]
 Usd = Annotated[Decimal, BeforeValidator(_usd), WithJsonSchema({"type": ["number", "string"], "minimum": 0})]
-Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(as_number)]
-Seconds = Annotated[float, Field(gt=0, le=7 * 86_400), BeforeValidator(as_number)]
+Count = Annotated[int, Field(ge=1, le=10**9), NUMBER]
+Seconds = Annotated[float, Field(gt=0, le=7 * 86_400), NUMBER]
 Object = Annotated[dict[str, Any], BeforeValidator(as_setting)]
-Seed = Annotated[int, Field(gt=-(2**53), lt=2**53), BeforeValidator(as_number)]
+Seed = Annotated[int, Field(gt=-(2**53), lt=2**53), NUMBER]
 JmesPath = Annotated[Text, AfterValidator(checked_jmespath)]
+ColumnNames = Annotated[list[Name], Field(min_length=1), AfterValidator(_distinct_names)]
+BaseUrl = Annotated[str, AfterValidator(_base_url)]
+ServiceUrl = Annotated[str, AfterValidator(_service_url)]
+Function = Annotated[str, AfterValidator(_function)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Encoding = Annotated[Text, AfterValidator(_encoding)]
+Delimiter = Annotated[str, AfterValidator(_delimiter)]
+Route = Annotated[dict[str, Any], BeforeValidator(_route, json_schema_input_type=str | list[str] | dict[str, Any])]
 
 
 class Section(BaseModel):

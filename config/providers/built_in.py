@@ -43,7 +43,8 @@ def resolve_provider(name: str, overrides: Mapping[str, Any], env: Mapping[str, 
     settings = {"api": "openai", **BUILT_IN.get(name, {}), **overrides}
     if settings["api"] not in get_args(Api):
         raise ValueError(f"the api of provider {name!r} must be one of {', '.join(get_args(Api))}")
-    if name == "google" and "api_key_env" not in overrides and _only_google_key_is_set(env):
+    has_only_google_key = env.get("GOOGLE_API_KEY") and not env.get("GEMINI_API_KEY")
+    if name == "google" and "api_key_env" not in overrides and has_only_google_key:
         settings["api_key_env"] = "GOOGLE_API_KEY"
     return Provider(
         name=name,
@@ -57,7 +58,9 @@ def resolve_provider(name: str, overrides: Mapping[str, Any], env: Mapping[str, 
 
 def vendor_of(provider: Provider) -> str | None:
     """The built-in provider whose quirks and prices apply: the one at that host, or else the one of that name."""
-    return None if provider.api in _OWN_APIS else _vendor(provider.name, provider.base_url)
+    if provider.api in _OWN_APIS:
+        return None
+    return vendor_at(provider.base_url) or (provider.name if provider.name in BUILT_IN else None)
 
 
 def api_key(provider: Provider, env: Mapping[str, str]) -> str | None:
@@ -71,11 +74,6 @@ def is_web_address(url: str) -> bool:
     except ValueError:
         return False
     return bool(usable) and " " not in url and url.isprintable()
-
-
-@lru_cache(maxsize=256)
-def _vendor(name: str, base_url: str) -> str | None:
-    return vendor_at(base_url) or (name if name in BUILT_IN else None)
 
 
 @lru_cache(maxsize=256)
@@ -98,10 +96,6 @@ def _unknown(name: str, declared: bool) -> str:
     meant = "google" if name.lower() == "gemini" else name
     hint = suggestion(meant, BUILT_IN, quote=repr) or f" The built-in ones are {', '.join(BUILT_IN)}."
     return f"unknown provider {name!r}.{hint} To add your own: {example}"
-
-
-def _only_google_key_is_set(env: Mapping[str, str]) -> bool:
-    return bool(env.get("GOOGLE_API_KEY")) and not env.get("GEMINI_API_KEY")
 
 
 def _own_endpoint(name: str, env: Mapping[str, str]) -> str:

@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -20,13 +21,12 @@ _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 class Network:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
-        self._trust: ssl.SSLContext | None = None
 
     def transport_settings(self, provider: Provider) -> dict[str, Any]:
         """The `verify` and `proxy` arguments of an `httpx.HTTPTransport`."""
         secure = urlsplit(provider.base_url).scheme == "https"
         # Loading the authorities takes 20 ms, so plain HTTP gets a context that trusts nobody and is never used.
-        verify = self._trusted() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        verify = self._trusted if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return {"verify": verify, "proxy": self._proxy(provider)}
 
     def client(self, provider: Provider, **options: Any) -> httpx.Client:
@@ -46,12 +46,8 @@ class Network:
                 "Check the network and any proxy settings, then try again."
             ) from None
 
+    @cached_property
     def _trusted(self) -> ssl.SSLContext:
-        if self._trust is None:
-            self._trust = self._load_authorities()
-        return self._trust
-
-    def _load_authorities(self) -> ssl.SSLContext:
         variable = next((name for name in _CA_FILE_VARIABLES if self._env.get(name)), "")
         file, folder = self._env.get(variable), self._env.get("SSL_CERT_DIR") or None
         if not file and not folder:
@@ -79,7 +75,7 @@ class Network:
             return None
         try:
             secure = url.lower().startswith("https://")
-            return httpx.Proxy(url, ssl_context=self._trusted() if secure else None)
+            return httpx.Proxy(url, ssl_context=self._trusted if secure else None)
         except (ValueError, httpx.InvalidURL):
             # The URL is not repeated: it may hold a password.
             raise GridledgerError(f"{address.scheme.upper()}_PROXY or ALL_PROXY is not a proxy's URL.") from None

@@ -15,9 +15,7 @@ Choices = dict[str, str]  # by option; one that is left to the account's setting
 
 BATCH: Choices = {"processing": "batch"}
 
-_SPELLINGS = {"service_tier": "service_tier", "serviceTier": "service_tier"} | {
-    n: n for n in ("speed", "inference_geo")
-}
+_SPELLINGS = {name: name for name in ("service_tier", "speed", "inference_geo")} | {"serviceTier": "service_tier"}
 _OPEN = ("auto", "unspecified", "")
 _STANDARD_CHOICES = ("default", "standard", "standard_only", "global", "not_available", "on_demand")
 BATCH_SECONDS = 86_400  # within which providers promise to run a batch

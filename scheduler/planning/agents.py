@@ -22,10 +22,10 @@ def with_command_checked(model: GridModel, env: Mapping[str, str], frozen: Model
     if any("\0" in word for word in spec.agent.command):
         raise error_at(model.place, "the agent's `command` holds a NUL character. Remove it.")
     if not shutil.which(os.path.join(spec.agent.folder, program) if "/" in program else program, path=env.get("PATH")):
-        where = (
-            "is not a file that can be run. Paths start at the grid file" if "/" in program else "is not on the PATH"
-        )
-        if "/" not in program and os.path.isfile(os.path.join(spec.agent.folder, program)):
+        where = "is not on the PATH"
+        if "/" in program:
+            where = "is not a file that can be run. Paths start at the grid file"
+        elif os.path.isfile(os.path.join(spec.agent.folder, program)):
             where += f". Write ./{program}, or put its interpreter before it"
         raise error_at(model.place, f"the agent's program, {quoted(program)}, {where}.")
     return spec

@@ -154,10 +154,10 @@ class CompiledGrid(CompiledLanes):
         for view in self._judged if not any(found) else ():
             for within, part in view.judged(case).items():
                 found += self._check_judged(view.spec.name, within, part, read, prompts)
-        for key, entry in self._with_variables.items():
-            (shared, own), apart = self.grid.variables_for(entry), entry.spec.agent is not None
-            prompts[self._prompt_keys.index(key)] = with_variables(read.prompts[key[0]], shared | own, apart=apart)
-            for name in () if apart else own.keys() & case.fields.keys():
+        for key, (shared, own, agent) in self._variables.items():
+            prompt = with_variables(read.prompts[key[0]], shared | own, apart=agent is not None)
+            prompts[self._prompt_keys.index(key)] = prompt
+            for name in () if agent else own.keys() & case.fields.keys():
                 found.append(f"{quoted(name)} is one of its fields, and also in a function's `vars`. Rename one")
         for index, (prompt, _, _) in enumerate(self._starts):
             prompts.append([*prompts[prompt], setting(STATE_ROLE, self._first_state(index, read, page))])

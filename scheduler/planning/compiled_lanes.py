@@ -50,7 +50,7 @@ class CompiledLanes:
         self.judges_of: dict[str, list[int]] = {}  # by view: which of them, as its graders number them
         called = {self._prompt_key(entry): entry for entry in grid.models if entry.answers is None}
         self._prompt_keys = sorted(called)
-        self._with_variables = {key: entry for key, entry in called.items() if key[1]}
+        self._variables = {key: (*grid.variables_for(each), each.spec.agent) for key, each in called.items() if key[1]}
         self._starts: list[tuple[int, ToolSpec | None, str]] = []  # a further prompt each: one of those, with a state
 
     @property

@@ -13,7 +13,7 @@ from ...config.grid.document import Document, parse_document, read_document
 from ...config.grid.edits import Setting, entry_name, with_models, with_more_models, with_setting, written_again
 from ...config.grid.load import load_document
 from ...config.grid.loaded import Grid
-from ...ledger.run_state import RunState
+from ...config.providers.reply_json import as_object
 from ...ledger.store import Ledger, NoSuchRun
 from ...suites.by_name import check_named, named_document, resolve_name
 from .compare_with_run import is_unused
@@ -82,8 +82,10 @@ def load_given(
     if benchmark or given.models:
         recorded = _recorded(db, run_name(document.run_name))
         if recorded:
-            if not asks:
-                _refuse_strangers(document, recorded)
+            for entry in () if asks else _entries(document.values):
+                if (name := entry_name(entry)) and not recorded.lanes_of(entry):
+                    has = listing(recorded.lanes)
+                    raise InputError(f"The run has no model {quoted(name)}, and `regrade` adds none. It has {has}.")
             document, others = _with_earlier_models(document, recorded, retire_others, notes)
         if benchmark:
             document = _with_budget(document, budget_pico, recorded)
@@ -102,17 +104,12 @@ def load_given(
 def _recorded(db: str | None, name: str, *, with_grid: bool = True) -> _Recorded | None:
     if db is not None:
         with suppress(NoSuchRun), Ledger(db, read_only=True) as ledger, ledger.read(name) as state:
-            return _Recorded(
-                _grid_of(state) if with_grid else {},
-                {lane.name: not is_unused(lane) for lane in state.tested.values()},
-                {source["path"]: source["commit"] for source in state.plan().get("sources", ())},
-            )
+            plan, values = state.plan(), {}
+            if with_grid:
+                values = parse_document(state.blob(plan["grid_sha256"]), plan["grid_name"], None, [], Problems()).values
+            lanes = {lane.name: not is_unused(lane) for lane in state.tested.values()}
+            return _Recorded(values, lanes, {source["path"]: source["commit"] for source in plan.get("sources", ())})
     return None
-
-
-def _grid_of(state: RunState) -> dict[str, Any]:
-    plan = state.plan()
-    return parse_document(state.blob(plan["grid_sha256"]), plan["grid_name"], None, [], Problems()).values
 
 
 def _with_budget(document: Document, budget_pico: int | None, recorded: _Recorded | None) -> Document:
@@ -124,24 +121,12 @@ def _with_budget(document: Document, budget_pico: int | None, recorded: _Recorde
     return replace(document, values=document.values | {"budget": budget})
 
 
-def _refuse_strangers(document: Document, recorded: _Recorded) -> None:
-    for entry in _entries(document.values):
-        if (name := entry_name(entry)) and not recorded.lanes_of(entry):
-            raise InputError(
-                f"The run has no model {quoted(name)}, and `regrade` adds none. It has {listing(recorded.lanes)}."
-            )
-
-
 def _entries(values: dict[str, Any]) -> list[Any]:
     return values["models"] if isinstance(values.get("models"), list) else []
 
 
 def _providers_of(entries: list[Any]) -> set[str]:
     return {str(each.get("model") if isinstance(each, dict) else each).partition("/")[0] for each in entries}
-
-
-def _section(values: dict[str, Any], key: str) -> dict[str, Any]:
-    return values[key] if isinstance(values.get(key), dict) else {}
 
 
 def _with_earlier_models(
@@ -155,12 +140,13 @@ def _with_earlier_models(
     unused = [each for each in others if (lanes := recorded.lanes_of(each)) and not any(map(recorded.lanes.get, lanes))]
     for entry in unused[: sum(not recorded.lanes_of(entry) for entry in _entries(values))]:
         others.remove(entry)
-    kept = [_as_it_ran(entry, _section(old, "defaults"), _section(values, "defaults"), retire) for entry in others]
+    defaults = as_object(old.get("defaults")), as_object(values.get("defaults"))
+    kept, own = [_as_it_ran(entry, *defaults, retire) for entry in others], as_object(values.get("providers"))
     used = _providers_of(kept)
-    if providers := {name: each for name, each in _section(old, "providers").items() if name in used}:
-        if shared := (providers.keys() - _section(values, "providers")) & _providers_of(_entries(values)):
+    if providers := {name: each for name, each in as_object(old.get("providers")).items() if name in used}:
+        if shared := (providers.keys() - own) & _providers_of(_entries(values)):
             notes.append(f"The provider {listing(sorted(shared))} is set up as it was for the run's earlier models.")
-        values = values | {"providers": providers | _section(values, "providers")}
+        values = values | {"providers": providers | own}
     # In the run's own order, so that to name one of its models again amends nothing.
     order = [*map(entry_name, _entries(old))]
     document = with_more_models(replace(document, values=values), kept, order)

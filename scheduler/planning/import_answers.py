@@ -2,7 +2,7 @@
 
 from ...common import exact_json
 from ...common.display_text import counted
-from ...common.errors import InputError, Problem
+from ...common.errors import error_at
 from ...common.usd import to_pico, usd_text
 from ...config.cases.imported_answers import AnswerFile, ImportedAnswer, read_answers
 from ...ledger.chain import EntryData, digest
@@ -32,12 +32,11 @@ def import_answers(state: RunState, lane: Lane, source: AnswerFile) -> list[str]
         state.load(planned)
         for number, answer in planned.items():
             _import(state, number, answer)
-            if answer.outcome in FAILURES:
-                failed += 1
+            failed += answer.outcome in FAILURES
         state.flush()
         matched, skipped = matched + len(planned), skipped + len(answers) - len(planned)
     if not matched:
-        raise InputError(Problem(path.name, "no row's `case` is the id of one of the grid's cases."))
+        raise error_at(path.name, "no row's `case` is the id of one of the grid's cases.")
     notes = []
     if skipped:
         notes.append(f"{path.name}: passed over {counted(skipped, 'answer')} for cases or repeats not in the grid.")
@@ -55,7 +54,7 @@ def _import(state: RunState, number: int, answer: ImportedAnswer) -> None:
     if job.outcome != PENDING:
         if answer.outcome not in FAILURES and state.attempts(number)[job.attempt or ""].text_sha256 != digest(text):
             message = f"the run already holds another answer for case {answer.case!r}. Import it under a new `name`."
-            raise InputError(Problem(answer.place, message))
+            raise error_at(answer.place, message)
         return
     was_cut = (answer.finish_reason or "").lower() in _CUT_AT_THE_CAP
     result = Result.EMPTY if not answer.text.strip() else Result.TRUNCATED if was_cut else Result.ANSWERED

@@ -10,7 +10,6 @@ from ...common.display_text import printable
 from ...common.errors import InputError, listing
 from ...config.grid.loaded import Grid
 from ...config.grid.unpacked import is_unpacked
-from ...config.grid.until import with_goal
 from ...config.limits import MAX_NAME_CHARS
 from ...ledger.chain import digest, seconds_of
 from ...ledger.lane_counts import has_calls_left
@@ -23,7 +22,7 @@ from .compare_with_run import find_differences
 from .compiled_grid import CompiledGrid
 from .earlier_run import EarlierRun, earlier_run, judge_entries
 from .given_grid import GridSource, load_given
-from .until import check_until
+from .until import settle_until
 
 _SECONDS_TO_CONTINUE = 24 * 3600
 _INTERRUPTIONS = ("interrupted", "signal", "parent", "fault")
@@ -69,8 +68,7 @@ def read_grid(
         grid, others = load_given(
             source, env, db, lambda in_grid: names(in_grid)[0], options.budget_pico, retire_others=retire_others
         )
-        grid.until = with_goal(grid.until, options.until)
-        check_until(grid)
+        settle_until(grid, options.until)
         return grid, others
 
     grid, others = load()

@@ -4,14 +4,20 @@ from itertools import compress
 
 import orjson
 
-from ...common.errors import InputError
+from ...common.errors import InputError, quoted
 from ...config.grid.loaded import Grid
+from ...config.grid.schema import Until
 from ...ledger.plan_format import BaselineScores, GateTerms, Plan, PlannedBaseline, PlannedUntil
 from ...ledger.race.terms import BEST, wanted_ids
 from ...ledger.run_state import RunState
 
 
-def check_until(grid: Grid) -> None:
+def settle_until(grid: Grid, goal: str | None) -> None:
+    """`--until` replaces the grid's goal, and keeps its other settings."""
+    if goal not in (None, "best", "gate", "none"):
+        raise InputError(f"--until must be best, gate or none, not {quoted(str(goal))}.")
+    if goal:
+        grid.until = None if goal == "none" else (grid.until or Until()).model_copy(update={"goal": goal})
     if grid.until is None:
         return
     name, lift = f"`until: {grid.until.goal}`", "or add `--until none`"

@@ -33,11 +33,7 @@ def plan_views(
     for position, view in enumerate(compiled.views):
         old, spec = current.pop(view.spec.name, None), view.spec
         judges = [found.judges[index] for index in compiled.judges_of.get(spec.name, ())]
-        change = (
-            "added"
-            if old is None
-            else _view_change(state.grader(old), spec, judges_of(old) != judges, found, is_regrade)
-        )
+        change = _view_change(state.grader(old), spec, judges_of(old) != judges, found, is_regrade) if old else "added"
         if old is not None and not change and position == 0 and old.position != 0 and is_post_hoc:
             change = "made the primary view"
         if not change and spec.name in stale:

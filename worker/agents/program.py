@@ -15,7 +15,7 @@ import gevent
 
 from ...common import exact_json
 from ...common.secrets import MASK, SHORTEST_IN_ANSWERS, SHORTEST_IN_ERRORS, scrub_json, scrub_text, without_keys
-from ...config.grid.agent_entry import hash_of
+from ...config.formats.files import sha256_of
 from ...config.providers.built_in import BUILT_IN
 from ...config.specs import AgentSpec
 from ...ledger.receipt import Result
@@ -52,7 +52,7 @@ def changed_file(agent: AgentSpec) -> str | None:
     """The first that is not as it was planned."""
     for name, sha256 in agent.files.items():
         with suppress(OSError):
-            if hash_of(Path(agent.folder, name)) == sha256:
+            if sha256_of(Path(agent.folder, name)) == sha256:
                 continue
         return name
     return None

@@ -1,9 +1,11 @@
-"""The files that a grid names: finding them, reading `{file: path}`, and keeping keys out of what is stored."""
+"""What the readers of a grid's sections share: its settings, its problems so far, and the files that it names."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from ...common.errors import FieldError, Problems, error_at, quoted, suggestion
 from ..formats.downloads import fetch, is_address
@@ -12,23 +14,41 @@ from ..formats.jsonfile import explain, parse_json
 from ..formats.yamlfile import KeyPath, load_yaml
 from ..keys_in_input import Keys
 from ..limits import MAX_CASE_CHARS, mebibytes
-from .document import Document
+from .document import Document, check_shape, explain_errors
 from .value_types import as_setting
 
+S = TypeVar("S", bound=BaseModel)
 
-class NamedFiles:
+
+class Loading:
     def __init__(self, document: Document, env: Mapping[str, str], notes: list[str], problems: Problems) -> None:
-        self._document, self._env, self._notes, self.problems = document, env, notes, problems
+        self.document, self.env, self.notes, self.problems = document, env, notes, problems
+        self.settings, self.invalid = check_shape(document, problems)
         self.folder = document.path.parent if document.path else Path.cwd()
-        self.grid_path, self.place = document.path, document.place
+        self.place = document.place
         self.base = "the grid file" if document.path else "the working folder"
         self._texts: dict[Path, str] = {}
         self._schemas: dict[Path, dict[str, Any]] = {}
         self._nested_chars = 0
 
+    def add(self, path: KeyPath, message: str) -> None:
+        self.problems.add(self.place(*path), message)
+
+    def section(self, kind: type[S], value: Any, path: KeyPath) -> S | None:
+        """For a part whose shape depends on what stands beside it, such as a grader's type or an axis's name."""
+        try:
+            return kind.model_validate(value)
+        except ValidationError as error:
+            explain_errors(self.document, error.errors(include_url=False), path, self.problems)
+            return None
+
+    def variables(self, section: Any, path: KeyPath) -> dict[str, Any]:
+        written = (section and section.vars) or {}
+        return {name: self.variable(value, (*path, "vars", name)) for name, value in written.items()}
+
     def find(self, written: str, path: KeyPath) -> Path | None:
-        if written in self._document.bundled:
-            return self._document.bundled[written]
+        if written in self.document.bundled:
+            return self.document.bundled[written]
         # As it stands, as Windows writes it, and as a locale that is not UTF-8 sees the name.
         for spelling in (written, written.replace("\\", "/"), os.fsdecode(written.encode(errors="replace"))):
             file = self.folder / os.path.expanduser(spelling)
@@ -41,13 +61,10 @@ class NamedFiles:
         self.add(path, f"there is no file {quoted(written)}.{near} Paths are relative to {self.base}.")
         return None
 
-    def fetch(self, address: str, sha256: Any, path: KeyPath) -> dict[Path, str]:
-        return fetch(address, sha256, self._env, self.place(*path), self._notes)
-
     def text_of(self, file: Path | None) -> str | None:
         if file and file not in self._texts:
             with self.problems.collecting():
-                self._texts[file] = read_text(file, self._notes)
+                self._texts[file] = read_text(file, self.notes)
         return self._texts.get(file) if file else None
 
     def variable(self, value: Any, path: KeyPath, depth: int = 0) -> Any:
@@ -75,7 +92,8 @@ class NamedFiles:
     def _fetched_text(self, address: str, sha256: Any, path: KeyPath) -> Any:
         """For the address of a folder, each file's text by its stem."""
         with self.problems.collecting():
-            texts = {file.stem: self.text_of(file) for file in self.fetch(address, sha256, path)}
+            files = fetch(address, sha256, self.env, self.place(*path), self.notes)
+            texts = {file.stem: self.text_of(file) for file in files}
             return texts if isinstance(sha256, dict) else texts.popitem()[1]
         return None
 
@@ -100,7 +118,7 @@ class NamedFiles:
     def refuse_keys(self, keys: Keys) -> None:
         """A key pasted anywhere, even in a comment, would be stored with the grid or its prompts."""
         with self.problems.collecting():
-            keys.check_file(self._document.name, self._document.source)
+            keys.check_file(self.document.name, self.document.source)
         for file, text in self._texts.items():
             try:
                 with self.problems.collecting():
@@ -127,6 +145,3 @@ class NamedFiles:
             return as_setting(schema)
         except ValueError as error:
             raise error_at(name, f"the schema {error}.") from None
-
-    def add(self, path: KeyPath, message: str) -> None:
-        self.problems.add(self._document.place(*path), message)
