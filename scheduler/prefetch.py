@@ -4,12 +4,17 @@ The end of one call and the admission of the next then share a commit, with no t
 """
 
 import math
+from bisect import bisect
+from collections.abc import Sequence
+from itertools import accumulate
 
+from ..ledger.queries.due_work import Candidate
 from ..ledger.run_state import RunState
 from ..ledger.tables import Lane
 from ..ledger.writes.admission import open_limit
 
 _MOST_CALLS = 1000
+_MOST_BYTES = 8 * 2**20  # of a lane's waiting prompts
 _QUIET_SECONDS = 0.2
 
 
@@ -22,7 +27,12 @@ def prefetch_size(state: RunState, lane: Lane, share: int) -> int:
     has_own_slots = is_alone and share == model.concurrency == open_limit(state, lane, pacing)
     if is_limited or is_ordered or not has_own_slots or not lane.attempts or state.run.driver != "embedded":
         return 0
-    return min(2 * share, _MOST_CALLS)
+    return 0 if model.image_tokens else min(2 * share, _MOST_CALLS)  # an input bound does not count an image's bytes
+
+
+def count_within_memory(calls: Sequence[Candidate]) -> int:
+    """How many of them may wait. Each holds its prompt and its request's body."""
+    return bisect([*accumulate(call.input_bound for call in calls)], _MOST_BYTES)
 
 
 class Prefetched:

@@ -22,7 +22,7 @@ from ..ledger.writes import batches
 from ..ledger.writes.admission import DryRun, blocked_reason
 from ..ledger.writes.run_control import awaited_batches
 from .first_writes import FirstWrites
-from .prefetch import Prefetched, prefetch_size
+from .prefetch import Prefetched, count_within_memory, prefetch_size
 from .provider_turns import ProviderTurns, Shares
 from .queue.celery_app import BATCH, CALL, GRADE, STEP
 
@@ -150,8 +150,8 @@ class Feeder:
         for count, (step, _, input_bound, _) in enumerate(calls):
             if reason := blocked_reason(state, lane, input_bound, step, ahead):
                 feeding.wake_by(state.ready_at(lane, ahead.pacing) if reason == "pace" else math.inf)
-                if not early or reason != "lane full" or FairShare(state, input_bound).may_run_short:
-                    calls = calls[:count]
+                may_wait = early and reason == "lane full" and not FairShare(state, input_bound).may_run_short
+                calls = calls[: count + (count_within_memory(calls[count:]) if may_wait else 0)]
                 break
             ahead.admit(lane, input_bound, step)
         prefetched.note_published(lane, len(calls))

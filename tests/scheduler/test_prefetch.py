@@ -3,6 +3,7 @@
 import pytest
 
 from gridledger.ledger.writes import receipts, run_control
+from gridledger.scheduler import prefetch
 from gridledger.scheduler.queue.celery_app import CALL
 from gridledger.scheduler.queue_feeder import Feeder
 from support.runs import admit, answer, plan_run, receipt_of
@@ -57,3 +58,12 @@ def test_none_is_where_more_than_concurrency_decides_the_next_call(ledger, obsta
         receipts.record(state, *fill(state, jobs[:1]), reply)
         fill(state, jobs[1:4])
         assert len(published(feeder, state) + published(feeder, state, 1)) == (1 if obstacle else 1 + 2 * OPEN)
+
+
+@pytest.mark.parametrize(("settings", "waiting"), [({}, 3), ({"image_tokens": 100}, 0)])
+def test_few_long_prompts_wait_in_memory_and_no_images(ledger, monkeypatch, settings, waiting):
+    jobs, feeder = plan_run(ledger, cases=9, concurrency=OPEN, **settings), Feeder()
+    with ledger.write("run") as state:
+        monkeypatch.setattr(prefetch, "_MOST_BYTES", 3 * state.job(jobs[0]).prompt_bytes)
+        fill(state, published(feeder, state))
+        assert published(feeder, state) + published(feeder, state, 1) == jobs[OPEN : OPEN + waiting]
