@@ -14,7 +14,7 @@ from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attem
 from ..common import exact_json
 from ..config.specs import ModelSpec
 from ..ledger.job_numbers import repeat_of
-from ..ledger.receipt import Receipt, Reservation, Result
+from ..ledger.receipt import STEP_ANSWERS, Receipt, Reservation, Result
 from ..ledger.run_state import RunState
 from ..ledger.storage.outage import Outage
 from ..ledger.store import Ledger, NoSuchRun
@@ -155,12 +155,13 @@ class Worker:
         with ExitStack() as slot:
             if self._slots:
                 slot.enter_context(self._slots.taken(run, request))
-            # The slot is passed on as the reply ends, so the next admission shares this receipt's commit.
-            receipt, wait_seconds = self.send(run, request, on_end=slot.close) or (None, None)
+            # An answer passes its slot on at once, so the next admission shares this receipt's commit.
+            # A failure keeps it until it is recorded, with those that came with it and may park the lane.
+            receipt, wait_seconds = self.send(run, request, on_answer=slot.close) or (None, None)
         return wait_seconds if receipt and receipt.result == Result.RATE_LIMITED else None
 
     def send(
-        self, run: str, request: Request, on_data: OnData | None = None, on_end: Callable[[], None] = lambda: None
+        self, run: str, request: Request, on_data: OnData | None = None, on_answer: Callable[[], None] = lambda: None
     ) -> tuple[Receipt, float] | None:
         """Admit, send once and record. Gives the receipt and the lane's wait in seconds, or None if not admitted."""
         reservation = self._admit(run, request)
@@ -169,7 +170,8 @@ class Worker:
         self.unrecorded += 1
         try:
             receipt = self.caller.send(request.model, request.sent, reservation.admitted_at, on_data)
-            on_end()
+            if receipt.result in STEP_ANSWERS:
+                on_answer()
             return receipt, self.receipts.record(reservation, receipt)
         finally:
             self.unrecorded -= 1
