@@ -1,5 +1,6 @@
 """Rebuilds a run in a scratch ledger from its chain and blobs alone, checking each entry on the way."""
 
+import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +21,8 @@ from .calls import Calls
 from .violation import Violation
 
 _ENTRIES_A_BATCH = 600
-_MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError, SQLAlchemyError)
+_REFUSED_ROW = (SQLAlchemyError, sqlite3.IntegrityError, sqlite3.ProgrammingError, sqlite3.DataError)
+_MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError, *_REFUSED_ROW)
 
 Link = tuple[int, bytes, bytes | None]  # an entry's place in the chain, its line, and the next line
 

@@ -161,8 +161,9 @@ class Sql:
         return [row for some in self._lists(values) for row in self.rows(model, query, {"run": run_id, "values": some})]
 
     def _lists(self, values: Iterable[Any]) -> Iterator[Any]:
-        """As `_in_values` takes them."""
-        return (orjson.dumps(some).decode() if self.is_sqlite else some for some in chunks(dict.fromkeys(values)))
+        """As `_in_values` takes them. Bytes come only from a damaged row, and name none."""
+        for some in chunks(dict.fromkeys(values)):
+            yield orjson.dumps(some, default=lambda _: None).decode() if self.is_sqlite else some
 
     def pages(self, model: type[R], run_id: int) -> Iterator[list[R]]:
         """A run's rows in key order, a page at a time."""

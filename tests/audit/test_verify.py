@@ -72,6 +72,13 @@ def test_an_edited_reply_is_named_by_its_receipt(ledger, db_url, finished):
     assert found.entry == SECOND_RECEIPT and sha256 in found.problem
 
 
+@pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+def test_a_blob_whose_base_is_not_text_is_named(ledger, db_url, finished):
+    sha256 = json.loads(line_at(ledger, SECOND_RECEIPT))["reply_sha256"]
+    tamper(ledger, f"UPDATE blobs SET base = x'00ff' WHERE sha256 = '{sha256}'")
+    assert verify(db_url, "run").entry == SECOND_RECEIPT
+
+
 @pytest.mark.parametrize(
     ("statement", "place"),
     [
