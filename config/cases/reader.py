@@ -17,6 +17,7 @@ from ..limits import MAX_JOBS
 from .chosen_rows import Chosen, ChosenRows, RowSource
 from .field_roles import Columns
 from .images import Image, Images
+from .reshaping import CHOICES
 from .sampling import Shots, ShotSource, first_ranked, group_of
 
 
@@ -173,6 +174,10 @@ class CaseReader:
             if prompt.is_constant(self._rows.names):
                 for template in [prompt.user] if prompt.user else prompt.templates:
                     self._report_constant(template)
+        if self._source.rows.entry.choices and not all(prompt.shows(CHOICES) for prompt in self._prompts):
+            fix = "{% for option in choices %}{{ 'ABCDEFGH'[loop.index0] }}. {{ option }} {% endfor %}"
+            message = f"a model would be graded on options that it is not shown. Add to its `prompt`: {fix}"
+            self._problems.add(self._place("cases", "choices"), message)
 
     def _report_constant(self, template: Template) -> None:
         if name := next(filter(self._rows.has, re.findall(r"\{ *(\w+) *\}", template.source)), None):

@@ -77,6 +77,9 @@ class Prompt:
             return [{"role": "system", "content": system}, *messages]
         return messages
 
+    def shows(self, field: str) -> bool:
+        return self.holds_case or fold(field) in map(fold, self.names)
+
     def is_constant(self, fields: Collection[str]) -> bool:
         """Whether cases with these fields would all get the same messages."""
         uses_a_field = {*map(fold, self.names)} & {"id", *map(fold, fields)}

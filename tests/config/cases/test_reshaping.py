@@ -31,6 +31,14 @@ def test_the_right_option_is_shown_once():
     assert sorted(options := case.fields["choices"]) == [*"abb"] and options["ABC".index(case.expected)] == "a"
 
 
+@pytest.mark.parametrize("settings", [{}, {"prompt": "{{ input }}"}])
+def test_a_prompt_must_show_the_options(settings):
+    write("quiz.csv", "input,right,w1,w2,w3\nq,a,b,c,d\n")
+    (problem,) = case_refusal(SHUFFLED | {"fields": ["input"]}, **settings)
+    assert "options that it is not shown" in problem
+    assert [*grid_of(SHUFFLED | {"fields": ["input"]}, prompt=problem.partition("`prompt`: ")[2]).cases()]
+
+
 @pytest.mark.parametrize("name", ["right", "w1", "why"])
 def test_no_template_sees_what_gives_the_key_away(name):
     write("quiz.csv", QUIZ)
