@@ -94,17 +94,24 @@ class _Fingerprinter(pickle.Pickler):
         """
         kind: Any = type(value)
         package = str(kind.__module__).partition(".")[0]
-        if hasattr(kind, "__len__") and package not in sys.stdlib_module_names:
+        is_collection = hasattr(kind, "__len__") or (hasattr(kind, "__getitem__") and hasattr(kind, "__iter__"))
+        if is_collection and package not in sys.stdlib_module_names:
             self._packages.add(package)
-        is_data = hasattr(kind, "__len__") or hasattr(kind, "__next__") or kind.__eq__ is not object.__eq__
         with suppress(Exception):  # pickle cannot save it
-            if (is_data or package in self._packages) and not hasattr(kind, "__get__"):
+            if is_collection or package in self._packages or hasattr(kind, "__next__") or _is_a_value(value):
+                attributes = getattr(value, "__dict__", ())
                 _, *saved = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-                if len(saved) > 1 and saved[1] is getattr(value, "__dict__", ()):
+                if len(saved) > 1 and saved[1] is attributes:
                     saved[1] = {name: each for name, each in _attributes(value).items() if "cache" not in name}
                 return [*saved[:2], *(list(items or ()) for items in saved[2:4])]
         self.passed_over.append(value)
         return None
+
+
+def _is_a_value(value: Any) -> bool:
+    """A query builder's `==` gives an expression. NumPy has a `bool` of its own."""
+    equals = type(value).__eq__
+    return equals is not object.__eq__ and type(equals(value, value)).__name__.startswith("bool")
 
 
 def public(names: Any) -> Namespace:

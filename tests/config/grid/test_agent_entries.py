@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from gridledger.common.errors import InputError
+from gridledger.config.grid.declared_keys import declared_in_file
 from gridledger.config.grid.load import load_grid
 from gridledger.scheduler.planning.compiled_grid import CompiledGrid
 from gridledger.scheduler.planning.preview import preview
@@ -34,6 +35,14 @@ def grid(agent=None, **entry):
 def compiled(source):
     with CompiledGrid(load_grid(source, {}), {}, {}) as found:
         return found
+
+
+def test_a_key_that_no_model_uses_is_known_from_the_grid_and_from_its_stored_file():
+    source = grid()
+    source["providers"]["idle"] = {"base_url": "http://127.0.0.1:9/v1", "api": "openai", "api_key_env": "IDLE"}
+    loaded = load_grid(source, {})
+    assert loaded.key_variables() == declared_in_file(loaded.source_name, loaded.source) == ["IDLE"]
+    assert declared_in_file("g.yaml", b"defaults: {headers: {A: {env: ORG}}}\ncases: [{env: PATH}]") == ["ORG"]
 
 
 def test_files_are_those_of_the_command_unless_they_are_named():

@@ -51,7 +51,7 @@ LOCAL, VARIABLE, add = threading.local(), contextvars.ContextVar("v"), functools
 DB["itself"], PLAIN = DB, {"a": []}
 """
 LIBRARIES = """
-import duckdb, httpx, numpy, pandas, pyarrow, scipy.sparse, sqlalchemy, sqlalchemy.orm as orm
+import duckdb, httpx, io, numpy, openpyxl, pandas, pyarrow, scipy.sparse, sqlalchemy, sqlalchemy.orm as orm
 from random import choice
 
 class Base(orm.DeclarativeBase): ...
@@ -66,6 +66,7 @@ Session, MEMORY = orm.sessionmaker(ENGINE), duckdb.connect()
 MEMORY.execute("CREATE TABLE t AS SELECT 1 AS a")
 FRAME, ARRAY = pandas.DataFrame({"a": [1, 2], "b": ["x", "y"]}), numpy.zeros((2, 2))
 SPARSE, ARROW = scipy.sparse.lil_array((2, 2)), pyarrow.table({"a": [1]})
+BOOK, NOTES, IS_NEW = openpyxl.Workbook(), io.StringIO(), Order.id > 0
 CLIENT, RANDOM = httpx.Client(verify=False), numpy.random.default_rng()
 """
 TOOLS = """
@@ -147,8 +148,11 @@ def test_a_change_to_a_global_is_noticed_and_reading_one_is_not(code, name):
         ("FRAME.loc[0, 'b'] = 'z'", "FRAME"),
         ("ARRAY[1, 1] = 1", "ARRAY"),
         ("SPARSE[1, 1] = 1", "SPARSE"),
+        ("BOOK.active['A1'] = 1", "BOOK"),
+        ("NOTES.write('a')", "NOTES"),
         ("ARROW = ARROW.slice(1)", "ARROW"),
-        ("MEMORY.sql('FROM t').fetchall(), Session().query(Order).all(), UNOPENED.connect().close()", None),
+        ("MEMORY.sql('FROM t').fetchall(), UNOPENED.connect().close()", None),
+        ("Session().query(Order).where(IS_NEW).all()", None),
         ("FRAME.groupby('b').sum(), FRAME.a, FRAME.loc[1], ARRAY.T.sum(), SPARSE[0, 0], ARROW.to_pylist()", None),
         ("CLIENT.cookies.set('a', '1'), RANDOM.random(), choice('ab')", None),
     ],
