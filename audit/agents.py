@@ -28,6 +28,11 @@ def is_agents(state: RunState, entry: EntryData) -> bool:
     return lane is not None and state.model(lane).is_proxied
 
 
+def names_its_job(state: RunState, entry: EntryData, lane: Lane) -> bool:
+    planned = lane.name, state.case(entry["job"]).id, repeat_of(entry["job"])
+    return (entry["model"], entry["case"], entry["repeat"]) == planned
+
+
 def check_launch(state: RunState, entry: EntryData) -> None:
     job, lane = state.job(entry["job"]), state.lane(entry["job"])
     require(state.model(lane).agent and not entry.keys() & {"step", "lane", "reserved_usd"}, "it launches no agent")
@@ -35,8 +40,7 @@ def check_launch(state: RunState, entry: EntryData) -> None:
     is_allowed = state.run.state == "running" and not lane.retired and not lane.parked
     require(is_allowed, "it is a launch that nothing allowed")
     require(entry["attempt"] not in state.attempts(job.number), "its attempt id was used before")
-    named = [entry[field] for field in ("model", "case", "repeat", "prompt_sha256")]
-    require(named == [lane.name, state.case(job.number).id, repeat_of(job.number), job.prompt], "it names another job")
+    require(names_its_job(state, entry, lane) and entry["prompt_sha256"] == job.prompt, "it names another job")
     _check_input(state, job, entry)
 
 
@@ -127,11 +131,8 @@ def check_adopted(state: RunState, entry: EntryData) -> None:
     job, attempts = state.job(entry["job"]), state.attempts(entry["job"])
     is_untouched = job.outcome == PENDING and all(each.origin == "reused" for each in attempts.values())
     require(is_untouched and entry["origin"] == "reused", "it adopts for an agent's job that has been run")
-    require({"from", "request_sha256"} <= entry.keys(), "it does not say what it reuses")
     own_id = f"reused-{entry['step']}" if "step" in entry else "reused"
     require(entry["attempt"] == own_id and own_id not in attempts, "it takes the id of a call")
-    planned = [state.lane(job.number).name, state.case(job.number).id, repeat_of(job.number)]
-    require([entry["model"], entry["case"], entry["repeat"]] == planned, "it names another job than its own")
     if "step" in entry:
         _lane_called(state, entry)
         require(entry["result"] in STEP_ANSWERS, "it adopts what is no answer")

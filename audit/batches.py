@@ -23,16 +23,11 @@ def check_batch(state: RunState, entry: EntryData) -> None:
     require(batch, "its batch was never sealed")
     assert batch is not None
     require(batch.state in _MAY_FOLLOW.get(batch_state, ()), f"it calls a batch {batch_state} that is {batch.state}")
-    require(
-        batch_state != "submitting" or state.run.state == "running", "it submits a batch in a run that is not running"
-    )
+    is_running, is_accepted = state.run.state == "running", batch_state == "accepted"
+    require(batch_state != "submitting" or is_running, "it submits a batch in a run that is not running")
     require(batch_state not in ("missing", "closed") or not batch.open, "it ends a batch that has calls open")
-    require(
-        ("provider_id" in entry) == (batch_state == "accepted"), "only an accepted batch is given the provider's id"
-    )
-    require(
-        batch_state != "accepted" or batch.provider_id in (None, entry["provider_id"]), "it gives a batch a second id"
-    )
+    require(("provider_id" in entry) == is_accepted, "only an accepted batch is given the provider's id")
+    require(not is_accepted or batch.provider_id in (None, entry["provider_id"]), "it gives a batch a second id")
 
 
 def check_cancel(state: RunState, _entry: EntryData) -> None:

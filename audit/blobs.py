@@ -56,7 +56,7 @@ class SoundBlobs:
             yield sound, problems
 
     def hold(self, blobs: dict[str, bytes]) -> None:
-        """Until `forget`. One that does not fit is fetched again when it is read."""
+        """Until `clear_cache`. One that does not fit is fetched again when it is read."""
         for sha256, data in blobs.items():
             if len(data) <= self._room:
                 self._at_hand[sha256] = data

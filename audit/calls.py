@@ -53,7 +53,7 @@ class Calls:
             else:
                 priced = priced_for(entry, sent.sent_at, models[:1] if sent.batched else models)
                 is_whole = sent.batched and state.batches[sent.id].provider_state in (None, "failed")
-                self._check_receipt(entry, priced, lambda: self._sent(sent), may_be_whole_batch=is_whole)
+                self._check_receipt(entry, priced, lambda: self._sent(sent), is_whole=is_whole)
         elif kind == "orphan" and entry["fits_job"]:
             # An amendment may have been lost with its request, and this is the one that changes an outcome.
             model = self._model(entry)
@@ -62,24 +62,22 @@ class Calls:
         elif kind == "adopt" and agents.is_agents(state, entry):
             if "step" in entry:
                 self._check_request(entry)
-                models = self._as_called([self._model(entry)], self._read(entry["request_sha256"]))
-                self._check_receipt(entry, models, lambda: b"")
+                self._check_receipt(entry, self._as_called([self._model(entry)], self._read(entry["request_sha256"])))
         elif kind == "adopt" and entry["origin"] == "reused":
             self._check_request(entry)
-            self._check_receipt(entry, [self._model(entry)], lambda: b"")
+            self._check_receipt(entry, [self._model(entry)])
 
     def _note_plan(self, plan: Plan, seq: int) -> None:
         for model in lanes_in(plan):
-            spec = ModelSpec.model_validate_json(self._state.blob(model["spec_sha256"]))
+            spec = self._state.model_of(model["spec_sha256"])
             if spec.provider is None:
                 continue
             require(spec.price, f"it gives {spec.name!r} no price")
             # The allowance is a guess, which the first release did not make.
             least = spec.model_copy(update={"allowance": spec.allowance or Decimal(0)})
             base, per_byte = reservation_terms(legacy.as_priced_before(least) if self._earliest_reader < 3 else least)
-            is_enough = (
-                to_pico(model["reserve_base_usd"]) >= base and to_pico(model["reserve_per_byte_usd"]) >= per_byte
-            )
+            reserved = to_pico(model["reserve_base_usd"]), to_pico(model["reserve_per_byte_usd"])
+            is_enough = reserved[0] >= base and reserved[1] >= per_byte
             require(is_enough, f"it reserves less for a call of {spec.name!r} than its price and token cap require")
             history = self._specs[model["number"]]
             if not history or history[-1][1] != spec:
@@ -97,9 +95,8 @@ class Calls:
     def _planned_body(self, entry: EntryData) -> bytes:
         """The rules have held a step's prompt to the one that was written for it."""
         prompt = entry["prompt_sha256"] if "step" in entry else self._state.job(entry["job"]).prompt
-        return build_body(
-            self._model(entry).for_repeat(repeat_of(entry["job"])), exact_json.loads(self._read(prompt or ""))
-        )
+        model = self._model(entry).for_repeat(repeat_of(entry["job"]))
+        return build_body(model, exact_json.loads(self._read(prompt or "")))
 
     def _as_called(self, models: list[ModelSpec], sent: bytes) -> list[ModelSpec]:
         body = exact_json.loads(sent)
@@ -124,20 +121,14 @@ class Calls:
         said = read_line(model, self._read(entry["reply_sha256"]))
         is_borne_out = said.key == key_of(entry["job"], entry["attempt"]) and (said.reply is None or said.is_unbilled)
         is_free = (entry["result"], entry["line"]) == (Result.PROVIDER_ERROR, CostStatus.REJECTED)
-        require(
-            is_borne_out and is_free and "text_sha256" not in entry, "its batch's results do not say that it never ran"
-        )
+        is_blank = "text_sha256" not in entry
+        require(is_borne_out and is_free and is_blank, "its batch's results do not say that it never ran")
 
     def _text(self, entry: EntryData, field: str) -> str | None:
         return exact_json.decode_text(self._read(entry[field])) if field in entry else None
 
     def _check_receipt(
-        self,
-        entry: EntryData,
-        models: list[ModelSpec],
-        request: Callable[[], bytes],
-        *,
-        may_be_whole_batch: bool = False,
+        self, entry: EntryData, models: list[ModelSpec], request: Callable[[], bytes] = bytes, *, is_whole: bool = False
     ) -> None:
         is_read_with_its_request = entry.get("status", 0) >= 300 or entry["result"] == Result.PROMPT_CUT
         evidence = Evidence(
@@ -147,7 +138,7 @@ class Calls:
             request=request() if is_read_with_its_request else b"",
             message=self._text(entry, "message_sha256"),
             data=self._text(entry, "data_sha256"),
-            may_be_whole_batch=may_be_whole_batch,
+            may_be_whole_batch=is_whole,
             # A reused answer may come from a run of any format.
             reader=1 if entry["kind"] == "adopt" else max(int(entry.get("reader", 1)), self._earliest_reader),
         )

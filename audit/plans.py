@@ -9,7 +9,7 @@ import orjson
 
 from ..common import exact_json
 from ..config.case import STATE_ROLE, Case, images_in, setting_in
-from ..config.specs import JUDGED, GraderSpec, ModelSpec, axes_suffix
+from ..config.specs import JUDGED, GraderSpec, axes_suffix
 from ..grading.registry import newest_rules, reads_fields
 from ..ledger.chain import EntryData
 from ..ledger.job_flow import is_started
@@ -66,14 +66,12 @@ def _check_models(state: RunState, plan: Plan) -> None:
     for lane in state.lanes.values():
         require(lane.number in numbers, f"it drops the model {lane.name!r}")
     for model in models:
-        name, spec = model["name"], ModelSpec.model_validate_json(state.blob(model["spec_sha256"]))
-        is_its_own = spec.name == name and (spec.provider is None) == (model["prompt"] is None)
-        if model not in plan["models"]:
-            is_its_own = spec.name == name and spec.provider and model["prompt"] is None and spec.max_steps == 1
-            is_its_own = is_its_own and not spec.agent
-        if model in plan.get("also", ()):
-            is_its_own = spec.name == name and spec.provider and model["prompt"] is None and not spec.agent
-        is_its_own = is_its_own and spec.for_agents == (model in plan.get("also", ()))
+        name, spec, is_also = model["name"], state.model_of(model["spec_sha256"]), model in plan.get("also", ())
+        if model in plan["models"] and not is_also:
+            fits = (spec.provider is None) == (model["prompt"] is None)
+        else:
+            fits = spec.provider and model["prompt"] is None and not spec.agent and (is_also or spec.max_steps == 1)
+        is_its_own = fits and (spec.name, spec.for_agents) == (name, is_also)
         require(is_its_own, f"the settings that it gives {name!r} are another model's")
         require(name.endswith(axes_suffix(axes_of(model))), f"the axes that it gives {name!r} are another model's")
         has_its_user = model["user"] in users and spec.user_stop if "user" in model else not spec.user_stop
@@ -91,9 +89,7 @@ def _check_cases(state: RunState, plan: Plan, old: Plan | None) -> set[str]:
     checked = set(old["pages"] if old else ())
     prompts = {model["number"]: model["prompt"] for model in plan["models"]}
     same_prompts = old and all(prompts[model["number"]] == model["prompt"] for model in old["models"])
-    specs = (
-        (each["prompt"], ModelSpec.model_validate_json(state.blob(each["spec_sha256"]))) for each in plan["models"]
-    )
+    specs = ((each["prompt"], state.model_of(each["spec_sha256"])) for each in plan["models"])
     unbounded = {index for index, spec in specs if index is not None and not spec.image_tokens}
     ids: set[str] = set()
     changed: set[str] = set()

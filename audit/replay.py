@@ -141,8 +141,7 @@ class _Replay:
         """They were checked with their plan. An adopted answer does not name its own."""
         adopted = (self._state.find_job(each["job"]) for each in entries if each["kind"] == "adopt" and "job" in each)
         prompts = [each.get("prompt_sha256") for each in entries] + [job and job.prompt for job in adopted]
-        for sound, _ in self._blobs.survey(filter(None, prompts)):
-            self._blobs.hold(sound)
+        self._check_blobs(filter(None, prompts), hold=True)
 
 
 def _parse(seq: int, line: bytes, head: str, next_line: bytes | None) -> EntryData:

@@ -10,7 +10,7 @@ from ..ledger import money
 from ..ledger.apply_entry import EFFECTS
 from ..ledger.chain import FORMAT, SHA256, EntryData
 from ..ledger.job_flow import Action
-from ..ledger.job_numbers import lane_of, repeat_of
+from ..ledger.job_numbers import lane_of
 from ..ledger.lane_counts import awaits_regrading, has_jobs_left
 from ..ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, CostStatus, Result
 from ..ledger.run_state import RunState
@@ -109,15 +109,14 @@ def _request(state: RunState, entry: EntryData) -> None:
     lane = agents.check_call(state, entry) if is_agents else _check_waiting(state, entry)
     require(run.state == "running" and not lane.retired and not lane.parked, "it is a request that nothing allowed")
     require(entry["attempt"] not in state.attempts(number), "its attempt id was used before")
-    named = [entry[field] for field in ("model", "case", "repeat", "case_sha256", "expected_sha256", "prompt_sha256")]
-    planned = [lane.name, case.id, repeat_of(number), case.sha256, case.expected_sha256, call.prompt]
-    require(named == planned and entry["request_sha256"], "it is not the request that was planned")
+    hashes = entry["case_sha256"], entry["expected_sha256"], entry["prompt_sha256"]
+    is_planned = agents.names_its_job(state, entry, lane) and hashes == (case.sha256, case.expected_sha256, call.prompt)
+    require(is_planned and entry["request_sha256"], "it is not the request that was planned")
     batches.check_request(state, lane, entry)
     reserved = to_pico(entry["reserved_usd"])
     # What an agent's call must reserve follows from its body.
-    require(
-        is_agents or reserved >= money.reservation(lane, call.input_bound), "it reserves less than the plan requires"
-    )
+    is_enough = is_agents or reserved >= money.reservation(lane, call.input_bound)
+    require(is_enough, "it reserves less than the plan requires")
     committed = run.known_pico + run.held_pico + money.unresolved(run)
     require(committed + reserved <= run.budget_pico, "it was admitted beyond the budget")
 
@@ -151,9 +150,8 @@ def _tool_call(state: RunState, entry: EntryData) -> None:
 
 def _cost_status(entry: EntryData) -> None:
     require(entry["line"] in _LINES.get(entry["result"], ()), "its money is on a line that its result rules out")
-    require(
-        ("cost_usd" in entry) == (entry["line"] == CostStatus.KNOWN), "it has a cost that is not known, or the reverse"
-    )
+    is_known = entry["line"] == CostStatus.KNOWN
+    require(("cost_usd" in entry) == is_known, "it has a cost that is not known, or the reverse")
 
 
 def _receipt(state: RunState, entry: EntryData) -> None:
@@ -180,10 +178,9 @@ def _orphan(state: RunState, entry: EntryData) -> None:
     if job and entry["fits_job"]:
         is_judged = step and job.outcome in ANSWERS and lane in state.judges
         is_for_its_user = step and lane == state.latest_call(job).lane and lane in state.users
-        is_its_own = (is_judged or is_for_its_user or lane == lane_of(job.number)) and entry.get("prompt_sha256") == (
-            prompt if step else None
-        )
-        require(is_its_own, "it claims to fit a step that sends something else")
+        is_its_lane = is_judged or is_for_its_user or lane == lane_of(job.number)
+        is_its_prompt = entry.get("prompt_sha256") == (prompt if step else None)
+        require(is_its_lane and is_its_prompt, "it claims to fit a step that sends something else")
         _tool_call(state, entry)
     _cost_status(entry)
 
@@ -194,9 +191,13 @@ def _lost(state: RunState, entry: EntryData) -> None:
 
 
 def _adopt(state: RunState, entry: EntryData) -> None:
-    if agents.is_agents(state, entry):
-        agents.check_adopted(state, entry)
-        return
+    has_source = entry["origin"] != "reused" or {"from", "request_sha256"} <= entry.keys()
+    require(has_source, "it does not say what it reuses")
+    (agents.check_adopted if agents.is_agents(state, entry) else _check_adopted)(state, entry)
+    require(agents.names_its_job(state, entry, state.lane(entry["job"])), "it names another job than its own")
+
+
+def _check_adopted(state: RunState, entry: EntryData) -> None:
     number, origin = entry["job"], entry["origin"]
     job = state.job(number)
     step, lane = _step_and_lane(entry)
@@ -210,10 +211,8 @@ def _adopt(state: RunState, entry: EntryData) -> None:
         require(is_for_an_answer and job.next_action != Action.CALL_MODEL, "it adopts a judge's reply for no answer")
         require(not steps.calls_with(state, job, lane, entry["prompt_sha256"]), "it adopts a second judgement")
     else:
-        require(
-            job.outcome == PENDING and call.state != CallState.CLOSED,
-            "it adopts an answer for a job that is not pending",
-        )
+        is_pending = job.outcome == PENDING and call.state != CallState.CLOSED
+        require(is_pending, "it adopts an answer for a job that is not pending")
         is_live = (step, lane, entry.get("prompt_sha256")) == (call.step, call.lane, call.prompt if call.step else None)
         require(is_live, "it adopts an answer to another step than the one that the job is at")
     results = STEP_ANSWERS if origin == "reused" else ANSWERS
@@ -223,11 +222,8 @@ def _adopt(state: RunState, entry: EntryData) -> None:
     # Under a call's id it would take that call's place, and the job would no longer count as re-asked.
     own_id = reused_id(step, state.lanes[lane], entry["prompt_sha256"]) if step else origin
     require(entry["attempt"] == own_id and own_id not in state.attempts(number), "it takes the id of a call")
-    planned = [state.lane(number).name, state.case(number).id, repeat_of(number)]
-    require([entry["model"], entry["case"], entry["repeat"]] == planned, "it names another job than its own")
     is_its_kind = is_verdict or (origin == "imported") == (job.prompt is None)
     require(is_its_kind, "it imports for a model that is called, or the reverse")
-    require(origin == "imported" or {"from", "request_sha256"} <= entry.keys(), "it does not say what it reuses")
 
 
 def _reask(state: RunState, entry: EntryData) -> None:

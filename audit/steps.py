@@ -52,10 +52,8 @@ def _check_turn(state: RunState, job: Job, entry: EntryData, prompt: bytes) -> N
     require(job.next_action == Action.RUN_TOOLS and is_its_own, "it continues a job that has ended")
     reply, results = _reply(state, job), transcript.results_in(exact_json.loads(prompt))
     answered = [(each.get("tool_call_id"), each.get("name")) for each in results]
-    require(
-        [(call["id"], call["name"]) for call in reply.calls_to_run] == answered,
-        "its results are not those of the calls that the model made",
-    )
+    made = [(call["id"], call["name"]) for call in reply.calls_to_run]
+    require(made == answered, "its results are not those of the calls that the model made")
     due = transcript.what_follows(reply, results)
     if isinstance(due, Result):
         raise Violation("it continues a conversation that its simulated user has ended, or that is out of turns")
@@ -87,10 +85,8 @@ def check_end(state: RunState, entry: EntryData) -> None:
 
 def check_stall(state: RunState, entry: EntryData) -> None:
     job = state.job(entry["job"])
-    require(
-        job.next_action == Action.RUN_TOOLS and job.attempt == entry["attempt"],
-        "it holds up a job that waits for no tool",
-    )
+    is_waiting = job.next_action == Action.RUN_TOOLS and job.attempt == entry["attempt"]
+    require(is_waiting, "it holds up a job that waits for no tool")
 
 
 def check_rejudging(state: RunState, entry: EntryData) -> None:

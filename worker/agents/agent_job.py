@@ -6,7 +6,7 @@ or the program is ended.
 
 import logging
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
@@ -24,7 +24,7 @@ from ...config.specs import Api, ModelSpec
 from ...ledger.chain import digest, storable
 from ...ledger.job_numbers import repeat_of
 from ...ledger.lane_counts import count_jobs
-from ...ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, Result
+from ...ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, Receipt, Result
 from ...ledger.run_state import RunState
 from ...ledger.states import Role
 from ...ledger.storage.row_io import new_row
@@ -101,20 +101,13 @@ class _Asked(NamedTuple):
     beta: str | None
 
 
-class _Blocked(NamedTuple):
-    reason: AgentBlocked | None
-    may_pass: bool  # once the calls that are open have ended
-    seconds: float
-    reserved_pico: int
-
-
 class AgentJob:
     def __init__(self, agents: Agents, run: str, launched: Request, attempt_id: str) -> None:
         assert launched.model.agent is not None
         self._agents, self._worker, self._run, self._launched = agents, agents.worker, run, launched
         self._job, self._attempt_id, self._agent = launched.call.job, attempt_id, launched.model.agent
         self._own_name = _ANY_MODEL if launched.model.model in self._agent.also else launched.model.model
-        self._targets, self._key_variables, attempts = self._worker.read(run, self._read, self._job)
+        self.targets, self._key_variables, attempts = self._worker.read(run, self._read, self._job)
         self._recording = Recording(attempts)
         self._step = self._recording.last_step
         self._used: set[int] = set()
@@ -160,14 +153,8 @@ class AgentJob:
             why = "the agent gave up on a call that had to wait for money or a limit"
             end = Exit(Result.INTERRUPTED, why, seconds=end.seconds)
         end.scrubbed |= self._was_scrubbed
-        end.used, end.log = (
-            frozenset(self._used),
-            {
-                "stderr": self._program.stderr(),
-                "refused": dict(self._refused),
-                "repeats": self._repeats,
-            },
-        )
+        end.used = frozenset(self._used)
+        end.log = {"stderr": self._program.stderr(), "refused": dict(self._refused), "repeats": self._repeats}
         return end
 
     def _watch(self, program: Program, started: float) -> Exit:
@@ -196,9 +183,6 @@ class AgentJob:
     def _is_over(self) -> bool:
         return self._ending is not None or self._has_exited
 
-    def names(self) -> Iterable[str]:
-        return self._targets.keys()
-
     def without_secrets(self, request: bytes) -> bytes:
         """A tool may have read one, as from `.env`, and requests are stored. The plain search is for speed."""
         found = [each for each in map(bare_key, self._secrets) if len(each) >= SHORTEST_IN_ANSWERS]
@@ -214,7 +198,7 @@ class AgentJob:
 
     def ask(self, api: Api, asked: Body, *, is_retry: bool, beta: str | None) -> Reply:
         """Raises Refusal. It never waits, so a repeat always finds the request that it repeats."""
-        if not isinstance(name := asked.get("model"), str) or name not in self._targets:
+        if not isinstance(name := asked.get("model"), str) or name not in self.targets:
             raise Refusal(
                 f"The program asked for the model {str(name)[:100]!r}. Have it ask for the one in GRIDLEDGER_MODEL, "
                 "or put that name under the agent's `replace` or `also`."
@@ -258,7 +242,7 @@ class AgentJob:
         return None if reply.was_delivered or is_another else reply
 
     def _request(self, asked: _Asked, step: int) -> Request:
-        lane, model, model_sha256 = self._targets[asked.name]
+        lane, model, model_sha256 = self.targets[asked.name]
         model = requests.speaking(model, asked.api)
         body = requests.governed(model, asked.body)
         try:
@@ -266,14 +250,8 @@ class AgentJob:
         except ValueError:
             raise Refusal("The request holds a number that JSON cannot, such as NaN.") from None
         bound = requests.input_bound(model, body, sent, self._reasoning_tokens)
-        agent = FromAgent(
-            self._attempt_id,
-            requests.identity(model, body),
-            requests.cost_bound(model, body, bound),
-            self._carried_pico,
-            self._base_for(sent)[0],
-            asked.beta,
-        )
+        identity, pico = requests.identity(model, body), requests.cost_bound(model, body, bound)
+        agent = FromAgent(self._attempt_id, identity, pico, self._carried_pico, self._base_for(sent)[0], asked.beta)
         model = requests.as_sent(model, body).model_copy(update={"headers": _with_beta(model.headers, asked.beta)})
         prompt = self._launched.call.prompt
         call = new_row(Call, job=self._job, step=step, lane=lane, role=Role.AGENT, prompt=prompt, input_bound=bound)
@@ -313,15 +291,13 @@ class AgentJob:
             self._agents.wait(left)
         stored = self._worker.read(self._run, lambda state: state.read_blobs([call.reply_sha256]))
         self._reasoning_tokens += call.reasoning_tokens or call.output_tokens or 0
-        self._finish(reply, call.result, call.status, stored.get(call.reply_sha256 or ""), call.error)
+        self._finish(reply, call, stored.get(call.reply_sha256 or ""))
 
-    def _finish(
-        self, reply: Reply, result: str | None, status: int | None, raw: bytes | None, error: str | None
-    ) -> None:
-        if result == Result.PROMPT_CUT:
-            self._end(Exit(Result.PROMPT_CUT, error))
+    def _finish(self, reply: Reply, call: Attempt | Receipt, raw: bytes | None) -> None:
+        if call.result == Result.PROMPT_CUT:
+            self._end(Exit(Result.PROMPT_CUT, call.error))
         else:
-            reply.finish(result, status, raw, error)
+            reply.finish(call.result, call.status, raw, call.error)
 
     def _call(self, asked: _Asked, request: Request, reply: Reply) -> None:
         """Only a 429, and a request that never left, come round again."""
@@ -337,7 +313,7 @@ class AgentJob:
                         self._reasoning_tokens += usage.reasoning_tokens or usage.output_tokens
                     if self._worker.abandoned_at is not None:
                         self._end(Exit(Result.INTERRUPTED, "the agent was abandoned"))
-                    self._finish(reply, receipt.result, receipt.status, receipt.reply, receipt.error)
+                    self._finish(reply, receipt, receipt.reply)
                     return
             else:
                 self._agents.wait(_POLL_SECONDS / 10)  # this worker's lease may be what holds it up
@@ -361,7 +337,7 @@ class AgentJob:
             if self._worker.is_draining or reason in ("not calling", "not launched"):
                 self._end(Exit(Result.INTERRUPTED, "the run, its model or its worker was stopped"))
             elif reason == "amended":
-                self._targets = self._worker.read(self._run, self._read, self._job)[0]
+                self.targets = self._worker.read(self._run, self._read, self._job)[0]
                 return self._request(asked, request.call.step)
             elif reason == "max_usd" and not may_pass:
                 cap = f"the agent's max_usd of US$ {self._agent.max_usd}"
@@ -381,7 +357,8 @@ class AgentJob:
         return request
 
 
-def _blocked(request: Request, state: RunState) -> _Blocked:
+def _blocked(request: Request, state: RunState) -> tuple[AgentBlocked | None, bool, float, int]:
+    """Why, whether it may pass once the open calls have ended, the seconds to wait, and its reservation."""
     reason, lane = agent_blocked_reason(state, request), state.lanes[request.call.lane]
     pico = reserved_for(state, request, request.call)
     if reason == "max_usd":
@@ -390,7 +367,7 @@ def _blocked(request: Request, state: RunState) -> _Blocked:
     else:
         is_any_open = state.live_calls() > state.running_agents() or bool(state.cap and state.cap.returning_pico)
         may_pass = is_any_open and pico <= state.money_in_hand()
-    return _Blocked(reason, may_pass, state.ready_at(lane) - state.now, pico)
+    return reason, may_pass, state.ready_at(lane) - state.now, pico
 
 
 def _has_made_no_call(job: int, state: RunState) -> bool:

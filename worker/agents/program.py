@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 import gevent
 
@@ -85,10 +85,7 @@ class Program:
                     pass_fds=(theirs.fileno(),),
                     start_new_session=True,  # out of Ctrl-C's reach, and with no terminal to wait on
                 )
-            self._readers = [
-                gevent.spawn(self._read_stdout, self._process.stdout),
-                gevent.spawn(self._read_stderr, self._process.stderr),
-            ]
+            self._readers = [gevent.spawn(self._read, pipe) for pipe in (self._process.stdout, self._process.stderr)]
             self._watcher = gevent.spawn(self._watch)
             stack.callback(self._clear_up)
             self._stack = stack.pop_all()
@@ -150,18 +147,14 @@ class Program:
         self._kill_group()
         gevent.joinall(self._readers, timeout=_SECONDS_TO_END)
 
-    def _read_stdout(self, pipe: Any) -> None:
+    def _read(self, pipe: Any) -> None:
+        kept = self._stdout if pipe is self._process.stdout else self._stderr
         while data := pipe.read1(1 << 16):
-            self._stdout += data
-            if len(self._stdout) > _MOST_MEBIBYTES << 20:
+            kept += data
+            del self._stderr[:-_STDERR_BYTES]
+            if len(kept) > _MOST_MEBIBYTES << 20:
                 self.kill()
                 return
-            gevent.sleep(0)
-
-    def _read_stderr(self, pipe: Any) -> None:
-        while data := pipe.read1(1 << 16):
-            self._stderr += data
-            del self._stderr[:-_STDERR_BYTES]
             gevent.sleep(0)  # a program that never stops printing must not starve the calls
 
     def _kill_group(self) -> None:
@@ -173,7 +166,6 @@ class Program:
         if not self.has_ended(_SECONDS_TO_END):
             self._kill_group()
         gevent.killall([self._watcher, *self._readers])
-        pipes: list[IO[bytes] | None] = [self._process.stdout, self._process.stderr]
-        for pipe in filter(None, pipes):
+        for pipe in filter(None, (self._process.stdout, self._process.stderr)):
             pipe.close()
         self._process.wait()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import responses
 from itertools import chain
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from gevent.pywsgi import WSGIHandler, WSGIServer
 
@@ -21,6 +21,9 @@ from ..providers.replies.scrub import starts_like_json
 from .reply import EVENT, Reply, error_body
 from .requests import Body, Refusal
 
+if TYPE_CHECKING:
+    from .agent_job import AgentJob
+
 log = logging.getLogger(__name__)
 
 Environ = dict[str, Any]
@@ -30,16 +33,6 @@ _ROUTES: dict[str, Api] = {"/chat/completions": "openai", "/responses": "openai-
 _MOST_REQUEST_BYTES = 64 << 20
 _SOCKET = "gridledger.socket"
 _ONLY_USAGE = re.compile(rb'(?s)(?=.*"choices": *\[\]).*"usage": *\{')
-
-
-class Job(Protocol):
-    def names(self) -> Iterable[str]: ...
-
-    def without_secrets(self, request: bytes) -> bytes: ...
-
-    def ask(self, api: Api, asked: Body, *, is_retry: bool, beta: str | None) -> Reply: ...
-
-    def note_refusal(self, refusal: Refusal) -> None: ...
 
 
 class _Handler(WSGIHandler):
@@ -57,13 +50,13 @@ class _Handler(WSGIHandler):
 
 class Proxy:
     def __init__(self) -> None:
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, AgentJob] = {}
         self._server = WSGIServer(("127.0.0.1", 0), self._respond, backlog=1024, log=None, handler_class=_Handler)
         self._server.start()
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
 
     @contextmanager
-    def serving(self, job: Job) -> Iterator[str]:
+    def serving(self, job: "AgentJob") -> Iterator[str]:
         """Gives the job's token, which works until the block ends."""
         self._jobs[token := f"gl-{secrets.token_hex(24)}"] = job
         try:
@@ -80,7 +73,7 @@ class Proxy:
             return _whole(start, 401, error_body(api, 401, why))
         try:
             if (environ["REQUEST_METHOD"], path) == ("GET", "/models"):
-                listed = [{"id": name, "object": "model", "type": "model"} for name in job.names()]
+                listed = [{"id": name, "object": "model", "type": "model"} for name in job.targets]
                 return _whole(start, 200, exact_json.dump_bytes({"object": "list", "data": listed, "has_more": False}))
             if environ["REQUEST_METHOD"] != "POST" or path not in _ROUTES:
                 served = "Only chat completions, Responses and Anthropic's messages are."
@@ -98,7 +91,7 @@ class Proxy:
         return _deliver(reply, start, environ[_SOCKET], hides_usage=hides_usage)
 
 
-def _body(environ: Environ, job: Job) -> Body:
+def _body(environ: Environ, job: "AgentJob") -> Body:
     too_large = Refusal(f"The request is over the limit of {mebibytes(_MOST_REQUEST_BYTES)}.", 413)
     try:
         if int(environ.get("CONTENT_LENGTH") or 0) > _MOST_REQUEST_BYTES:

@@ -25,9 +25,8 @@ def error_body(api: Api, status: int, message: str) -> bytes:
     if api == "anthropic":
         error = {"type": _ERROR_TYPES.get(status, kind), "message": f"gridledger: {message}"}
         return exact_json.dump_bytes({"type": "error", "error": error})
-    return exact_json.dump_bytes(
-        {"error": {"message": f"gridledger: {message}", "type": kind, "param": None, "code": None}}
-    )
+    error = {"message": f"gridledger: {message}", "type": kind, "param": None, "code": None}
+    return exact_json.dump_bytes({"error": error})
 
 
 class Reply:

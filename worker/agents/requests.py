@@ -31,17 +31,9 @@ _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _MOST_CHOICES = 128
 # Each brings in text or work that the request does not show, or another model.
 _UNBOUNDED = {
-    *(
-        "previous_response_id",
-        "conversation",
-        "prompt",
-        "background",
-        "context_management",
-        "container",
-        "cached_content",
-    ),
+    *("previous_response_id", "conversation", "prompt", "background", "context_management", "container"),
     *("mcp_servers", "plugins", "web_search_options", "search_parameters", "data_sources", "prediction", "audio"),
-    *("enable_search", "search_settings", "compound_custom"),
+    *("enable_search", "search_settings", "compound_custom", "cached_content"),
     *("models", "fallbacks", "preset", "best_of", "max_new_tokens", "n_predict", "num_predict"),
 }
 _OWN_TOOLS = re.compile(r"function|custom|local_shell|apply_patch|(bash|text_editor|computer|memory)_\d+")

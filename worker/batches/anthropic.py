@@ -63,12 +63,6 @@ class Anthropic(BatchApi):
                 return
             query["after_id"] = batches[-1]["id"]
 
-    def poll(self, provider_id: str) -> Remote:
-        return self._remote(self.json("GET", self._url(provider_id)))
-
-    def cancel(self, provider_id: str) -> None:
-        self.send("POST", f"{self._url(provider_id)}/cancel")
-
     def _remote(self, batch: dict[str, Any]) -> Remote:
         """`results_url` is not used, as it could name any host."""
         provider_id, state = id_in(batch, "id"), as_text(batch.get("processing_status"))

@@ -85,10 +85,16 @@ class BatchApi(ABC):
         """Through every page of the provider's list. `taken` are the ids of the run's other batches."""
 
     @abstractmethod
-    def poll(self, provider_id: str) -> Remote: ...
+    def _url(self, provider_id: str) -> str: ...
 
     @abstractmethod
-    def cancel(self, provider_id: str) -> None: ...
+    def _remote(self, batch: dict[str, Any]) -> Remote: ...
+
+    def poll(self, provider_id: str) -> Remote:
+        return self._remote(self.json("GET", self._url(provider_id)))
+
+    def cancel(self, provider_id: str) -> None:
+        self.send("POST", f"{self._url(provider_id)}/cancel")
 
     @staticmethod
     @abstractmethod

@@ -55,9 +55,8 @@ class Batching:
         for some in chunks(calls[:room], _AT_ONCE):
             requests, size = worker.read(run, partial(self._build_requests, calls=some, size=size))
             if requests and worker.can_call(requests[0].model):
-                is_sealed |= worker.commit(
-                    run, partial(batches.seal, batch_id=batch_id, requests=requests, worker=worker.id)
-                )
+                seal = partial(batches.seal, batch_id=batch_id, requests=requests, worker=worker.id)
+                is_sealed |= worker.commit(run, seal)
             if size >= MOST_BYTES:
                 break
         return is_sealed
@@ -82,8 +81,7 @@ class Batching:
             write(lambda state: run_control.park(state, state.lanes[lane], refusal.error or "", refusal.remedy or ""))
             return
         with caller.client(model) as http:
-            api = api_of(model)(model, http)
-            client = BatchClient(batch_id, api, caller.keys(model), read, write, lambda: self._worker.is_draining)
+            client = BatchClient(self._worker, run, batch_id, api_of(model)(model, http))
             if isinstance(error := caller.until_abandoned(partial(operation, client)), Exception):
                 raise error
 

@@ -23,13 +23,12 @@ from ...ledger.storage.row_io import chunks
 from ...ledger.transcript import with_images
 from ...ledger.writes import batches
 from ...ledger.writes.admission import reservation_of
+from ..call_task import Worker
 from ..providers.replies.read_receipt import Reply, read_receipt
 from .base import BatchApi, Line, Refused, Remote, Undecided, Unreadable, Upload, job_of, key_of
 from .results import for_whole_batch, read_line, receipt_of
 
 log = logging.getLogger(__name__)
-
-InLedger = Callable[[Callable[[RunState], Any]], Any]
 
 # What leaves us not knowing. Only the kind of a network error is named, as its text can quote a header.
 NO_ANSWER = (httpx.HTTPError, httpx.InvalidURL, OSError, Unreadable)
@@ -49,22 +48,14 @@ class Incomplete(Exception):
 
 
 class BatchClient:
-    def __init__(
-        self,
-        batch_id: str,
-        api: BatchApi,
-        keys: list[str],
-        read: InLedger,
-        write: InLedger,
-        is_draining: Callable[[], bool],
-    ) -> None:
-        self._is_draining = is_draining
-        self._id, self._api, self._keys, self._read, self._write = batch_id, api, keys, read, write
-        self._batch, self._priced, self._now = read(self._look)
+    def __init__(self, worker: Worker, run: str, batch_id: str, api: BatchApi) -> None:
+        self._worker, self._id, self._api, self._keys = worker, batch_id, api, worker.caller.keys(api.model)
+        self._read, self._write = partial(worker.read, run), partial(worker.commit, run)
+        self._batch, self._priced, self._now = self._read(self._look)
 
     def _look(self, state: RunState) -> tuple[Any, ModelSpec, float]:
         batch = state.batches[self._id]
-        model, sealed_at = ModelSpec.model_validate_json(state.blob(batch.spec)), seconds_of(batch.sealed_at)
+        model, sealed_at = state.model_of(batch.spec), seconds_of(batch.sealed_at)
         return batch, priced_during(model, sealed_at, min(state.now, sealed_at + BATCH_SECONDS)), state.now
 
     def _do(self, write: Callable[..., Any], *facts: Any) -> Any:
@@ -92,7 +83,7 @@ class BatchClient:
         """Until the provider has processed the file. False if the run stops first."""
         waited = 0.0
         while not (upload.is_ready or self._api.is_ready(upload)):
-            if self._is_draining() or self._read(lambda state: state.run.state != "running"):
+            if self._worker.is_draining or self._read(lambda state: state.run.state != "running"):
                 return False
             if waited > self._priced.timeout:
                 raise Unreadable("its file was not processed within the model's timeout")
@@ -103,14 +94,9 @@ class BatchClient:
     def _requests(self) -> Iterator[tuple[str, bytes]]:
         def bodies(state: RunState, jobs: list[int]) -> list[tuple[str, bytes]]:
             state.load(jobs)
-            reservations = (reservation_of(state, state.attempts(job)[self._id]) for job in jobs)
-            return [
-                (
-                    key_of(each.job, self._id),
-                    with_images(state.blob(each.request_sha256), each.prompt_sha256, state.blob),
-                )
-                for each in reservations
-            ]
+            sent = (reservation_of(state, state.attempts(job)[self._id]) for job in jobs)
+            whole = (with_images(state.blob(each.request_sha256), each.prompt_sha256, state.blob) for each in sent)
+            return [(key_of(job, self._id), body) for job, body in zip(jobs, whole, strict=True)]
 
         for some in chunks(self._read(partial(jobs_open_in, batch=self._id)), _AT_ONCE):
             yield from self._read(partial(bodies, jobs=some))
@@ -124,11 +110,8 @@ class BatchClient:
         except (Refused, *NO_ANSWER) as error:
             if isinstance(error, Refused) and self._reject(error.reply):
                 return False
-            log.warning(
-                "No answer about a batch of %s (%s). It is looked for, and not sent again.",
-                self._priced.name,
-                described(error),
-            )
+            told = "No answer about a batch of %s (%s). It is looked for, and not sent again."
+            log.warning(told, self._priced.name, described(error))
         else:
             self._do(batches.note_accepted, remote.id, remote.state)
         return True
@@ -194,7 +177,7 @@ class BatchClient:
             return
         for results in () if self._is_collected() else self._results(remote):
             self._do(batches.record_results, results)
-            if self._is_draining():
+            if self._worker.is_draining:
                 return
         why = f"its batch ended ({remote.state}) with no result for it"
         if remote.failure:

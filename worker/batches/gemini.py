@@ -19,8 +19,9 @@ _STATUSES = {3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 14: 503, 16: 401}
 
 
 class Gemini(BatchApi):
-    def _url(self, name: str) -> str:
-        return f"{self.base}/{in_path(name)}"
+    def _url(self, provider_id: str) -> str:
+        """Of a batch or a file, whose name says which."""
+        return f"{self.base}/{in_path(provider_id)}"
 
     def _media_url(self, direction: str) -> str:
         root, _, version = self.base.rpartition("/")
@@ -64,21 +65,18 @@ class Gemini(BatchApi):
                 return None
             query["pageToken"] = token
 
-    def poll(self, provider_id: str) -> Remote:
-        return self._remote(self.json("GET", self._url(provider_id)))
-
     def cancel(self, provider_id: str) -> None:
         self.send("POST", f"{self._url(provider_id)}:cancel", json={})
 
-    def _remote(self, operation: dict[str, Any]) -> Remote:
-        metadata, error = as_object(operation.get("metadata")), as_object(operation.get("error"))
+    def _remote(self, batch: dict[str, Any]) -> Remote:
+        metadata, error = as_object(batch.get("metadata")), as_object(batch.get("error"))
         state = as_text(metadata.get("state")).rpartition("_")[2].lower()
-        output = as_object(metadata.get("output")) or as_object(operation.get("response"))
+        output = as_object(metadata.get("output")) or as_object(batch.get("response"))
         names = [id_in(output, "responsesFile")] if output.get("responsesFile") else []
         files = [f"{self._media_url('download')}/{in_path(name)}:download?alt=media" for name in names]
         count = str(as_object(metadata.get("batchStats")).get("successfulRequestCount"))  # an int64 comes as text
         successes = int(count) if count.isdecimal() and len(count) < 19 else 0
-        source, name = as_object(metadata.get("inputConfig")), id_in(operation, "name")
+        source, name = as_object(metadata.get("inputConfig")), id_in(batch, "name")
         return Remote(
             name,
             state,

@@ -59,9 +59,8 @@ class OpenAi(BatchApi):
 
     def create(self, file: IO[bytes], uploaded: str, batch: Batch) -> Remote:
         order = {"input_file_id": uploaded, "endpoint": self._endpoint(), "completion_window": "24h"}
-        order |= {"metadata": {"gridledger": batch.id}} | (
-            {"output_expires_after": _EXPIRY} if self._has_expiry else {}
-        )
+        expiry = {"output_expires_after": _EXPIRY} if self._has_expiry else {}
+        order |= {"metadata": {"gridledger": batch.id}} | expiry
         return self._remote(self.json("POST", f"{self.base}/batches", json=order))
 
     def find(self, batch: Batch, taken: set[str | None]) -> Remote | None:
@@ -80,11 +79,8 @@ class OpenAi(BatchApi):
                 return None
             place = following
 
-    def poll(self, provider_id: str) -> Remote:
-        return self._remote(self.json("GET", f"{self.base}/batches/{in_path(provider_id)}"))
-
-    def cancel(self, provider_id: str) -> None:
-        self.send("POST", f"{self.base}/batches/{in_path(provider_id)}/cancel")
+    def _url(self, provider_id: str) -> str:
+        return f"{self.base}/batches/{in_path(provider_id)}"
 
     def _remote(self, batch: dict[str, Any]) -> Remote:
         def urls(*names: str) -> list[str]:

@@ -110,8 +110,8 @@ class _Fingerprinter(pickle.Pickler):
 
 def _is_a_value(value: Any) -> bool:
     """A query builder's `==` gives an expression. NumPy has a `bool` of its own."""
-    equals = type(value).__eq__
-    return equals is not object.__eq__ and type(equals(value, value)).__name__.startswith("bool")
+    kind: Any = type(value)
+    return kind.__eq__ is not object.__eq__ and type(value == value).__name__.startswith("bool")
 
 
 def public(names: Any) -> Namespace:

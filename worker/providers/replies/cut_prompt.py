@@ -58,9 +58,5 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, list):
         for each in value:
             yield from _texts(each)
-    elif (
-        (held := as_object(value))
-        and held.get("role") not in ("assistant", "model")
-        and held.get("type") != "reasoning"
-    ):
+    elif (held := as_object(value)).get("role") not in ("assistant", "model") and held.get("type") != "reasoning":
         yield from _texts([held[name] for name in _HOLD_TEXT if name in held])

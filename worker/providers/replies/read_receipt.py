@@ -72,7 +72,12 @@ def read_body(adapter: Adapter, body: bytes, *, keep: bool = False) -> tuple[Rea
     """What it says, and whether the provider's last word arrived."""
     # Judged by the body: some servers ignore `stream`, and some answer a streamed call with a plain error.
     reading = Reading(is_stream=not starts_like_json(body), documents=[] if keep else None)
-    return reading, (_read_stream if reading.is_stream else _read_document)(adapter, body, reading)
+    if reading.is_stream:
+        return reading, _read_stream(adapter, body, reading)
+    if (document := parse(body)) is not None:
+        adapter.read_reply(document, reading)
+        reading.keep(document)
+    return reading, document is not None
 
 
 def _read_success(model: ModelSpec, reply: Reply) -> Receipt:
@@ -162,14 +167,6 @@ def _outcome(reading: Reading, text: str, ended: bool, cut: Cut | None) -> Recei
         return Receipt(Result.FILTERED, CostStatus.UNRESOLVED, text=text, error=reading.refusal)
     result = Result.EMPTY if not text.strip() else Result.TRUNCATED if reading.truncated else Result.ANSWERED
     return Receipt(result, CostStatus.UNRESOLVED, text=text)
-
-
-def _read_document(adapter: Adapter, body: bytes, reading: Reading) -> bool:
-    document = parse(body)
-    if document is not None:
-        adapter.read_reply(document, reading)
-        reading.keep(document)
-    return document is not None
 
 
 def _read_stream(adapter: Adapter, body: bytes, reading: Reading) -> bool:
