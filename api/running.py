@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..common.commands import Commands
 from ..common.display_text import say
 from ..common.errors import InputError
 from ..common.usd import parse_amount
@@ -19,7 +20,7 @@ from ..result_types import Report
 from ..scheduler.processes.signals import Interrupts
 from .callables import with_files_for_callables
 from .keywords import as_python, in_keywords
-from .reading import Target, shown_as_a_table, target_text
+from .reading import Target, report, shown_as_a_table, target_text
 
 if TYPE_CHECKING:
     from ..scheduler.planning.given_grid import GivenGrid
@@ -66,17 +67,8 @@ def run(
 
     runner, gates = _runner(db, broker, quiet), Gates(fail_under, fail_on_drop, aggregate, target_text(baseline))
     check = partial(check_grid, runner.db, gates)
-    options = _options(
-        name,
-        budget,
-        limit,
-        reuse=target_text(reuse),
-        fresh=fresh,
-        fork=fork,
-        reask=_outcomes(reask),
-        check=check,
-        until=until,
-    )
+    source = {"reuse": target_text(reuse), "fresh": fresh, "fork": fork}
+    options = _options(name, budget, limit, **source, reask=_outcomes(reask), check=check, until=until)
     result = runner.run(_given(grid, model, set, is_embedded=runner.broker is None), options)
     return _conclude(runner, result, db, broker, gates)
 
@@ -144,7 +136,6 @@ def regrade(
 ) -> Report:
     """Grade a run's stored answers with the grid's present graders and answer key. It calls no model."""
     from ..scheduler.runs.regrade import regrade_run
-    from .reading import report
 
     return report(regrade_run(database_url(db), _given(grid, model, set), name, note, _Lines(quiet).notice), db=db)
 
@@ -230,17 +221,11 @@ class _Lines:
 
 
 def _conclude(runner: "Runner", result: "RunResult", db: str | None, broker: str | None, gates: Gates) -> Report:
-    from ..common.commands import Commands
-    from ..reporting.gather import ReportOptions, gather
-    from ..reporting.next_steps import advice
+    from ..reporting.gather import closing_report
 
-    with Ledger(runner.db, read_only=True) as ledger, ledger.read(result.run) as state:
-        gates = gates.or_recorded(state)
-        found = gather(
-            runner.db, ledger.database, state, ReportOptions(aggregate=gates.aggregate, baseline=gates.baseline)
-        )
-        for line in advice(state, found, Commands(result.run, db, broker)):
-            runner.watcher.notice(line)
+    found, gates, advice = closing_report(runner.db, result.run, gates, Commands(result.run, db, broker))
+    for line in advice:
+        runner.watcher.notice(line)
     if result.signal is not None:
         raise KeyboardInterrupt
     return gates.enforce(shown_as_a_table({**found, "new_calls": result.new_calls}))

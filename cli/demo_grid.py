@@ -1,5 +1,6 @@
-"""The demo's grid, and the simulator that answers it."""
+"""The demo's two grids, and the simulators that answer them."""
 
+import random
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,10 @@ _JUDGE = "sim-judge"
 _JUDGE_BEHAVIOUR: dict[str, Any] = {"price": {"input": 0.2, "output": 0.8}, "latency": [0.1, 0.3]}
 _RUBRIC = "Give 1 if the answer says the same as this key, whatever text stands around it, and else 0.\n{{ expected }}"
 
+RACE_CASES = 1000
+_SKILLS = {"sim-small": 0.45, "sim-medium": 0.66, "sim-large": 0.9, "sim-tuned": 0.81, "sim-older": 0.58}
+_RACE_PRICE = {"input": 2, "output": 8}
+
 
 @contextmanager
 def demo_grid() -> Iterator[Path]:
@@ -39,7 +44,7 @@ def demo_grid() -> Iterator[Path]:
         grid = yaml.safe_load(files["pixrecon.yaml"]) | {
             "name": "demo",
             "budget": 5,
-            "providers": {"sim": {"api": "openai", "base_url": simulator.url, "simulated": True}},
+            "providers": _providers(simulator),
             "models": [
                 *(_entry(name, behaviour) for name, behaviour in _BEHAVIOUR.items()),
                 _entry(_TOOL_USER, _BEHAVIOUR[_TOOL_USER], name=f"{_TOOL_USER}+tool", tools=["compare_instants"]),
@@ -53,6 +58,10 @@ def demo_grid() -> Iterator[Path]:
         path = Path(scratch, "demo.yaml")
         simulator.configure({"models": _scripted_models(path)})
         yield path
+
+
+def _providers(simulator: Simulator) -> dict[str, Any]:
+    return {"sim": {"api": "openai", "base_url": simulator.url, "simulated": True}}
 
 
 def _entry(model: str, behaviour: dict[str, Any], **settings: Any) -> dict[str, Any]:
@@ -84,3 +93,27 @@ def _scripted_models(grid: Path) -> dict[str, dict[str, Any]]:
 
 def _step(reply: DemoReply) -> dict[str, Any]:
     return {"text": reply.text, "finish_reason": reply.finish_reason, "reasoning_tokens": reply.reasoning_tokens}
+
+
+@contextmanager
+def race_grid() -> Iterator[dict[str, Any]]:
+    """Models of unequal skill, and `until: best`."""
+    chance = random.Random(0)
+    sums = {f"What is {n} + {2 * n + 17}?": 3 * n + 17 for n in range(100, 100 + RACE_CASES)}
+    scripts = {
+        name: {question: str(total + (chance.random() > skill)) for question, total in sums.items()}
+        for name, skill in _SKILLS.items()
+    }
+    behaviour = {"price": _RACE_PRICE, "latency": [0.1, 0.3]}
+    with Simulator() as simulator:
+        simulator.configure({"models": {name: behaviour | {"script": script} for name, script in scripts.items()}})
+        yield {
+            "name": "demo-race",
+            "cases": [{"input": question, "expected": str(total)} for question, total in sums.items()],
+            "budget": 5,
+            "until": "best",
+            "providers": _providers(simulator),
+            "defaults": {"price": _RACE_PRICE, "max_tokens": 20, "concurrency": 16},
+            "models": [{"model": f"sim/{name}", "name": name} for name in _SKILLS],
+            "graders": ["exact"],
+        }

@@ -1,11 +1,16 @@
 """Arguments and options that several commands share."""
 
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..common.commands import Commands
+from ..config.settings import database_url
+
 if TYPE_CHECKING:
-    from ..common.commands import Commands
+    from ..ledger.run_state import RunState
+    from ..ledger.store import Ledger
     from ..scheduler.planning.given_grid import GivenGrid
 
 Db = Annotated[
@@ -55,6 +60,9 @@ Until = Annotated[
         metavar="GOAL", help="Stop once the `best` model is known, or the `gate` is decided. `none` asks every job."
     ),
 ]
+NearMisses = Annotated[
+    bool, typer.Option("--near-misses", help="Only answers that scored 0 but hold the expected one.")
+]
 Name = Annotated[str | None, typer.Option(help="The run's name, in place of the grid's.")]
 Budget = Annotated[str | None, typer.Option(metavar="USD", help="The cap for the whole run, resumes included.")]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="A pilot: N cases, drawn from all over the file.")]
@@ -65,11 +73,16 @@ def grid_flags(models: list[str] | None, settings: list[str] | None) -> list[str
     return [word for flag, values in given for value in values or () for word in (flag, value)]
 
 
-def commands_for(run: str, db: str | None, target: str | None) -> "Commands":
+def reading(db: str | None, target: str | None) -> "AbstractContextManager[tuple[Ledger, RunState]]":
+    """The run or the bundle that a command is pointed at."""
+    from ..audit.open_run_or_bundle import read_source
+
+    return read_source(database_url(db), target)
+
+
+def commands_for(run: str, db: str | None, target: str | None) -> Commands:
     """`target` is the run or the bundle as it was typed."""
     from ..audit.open_run_or_bundle import bundle_at
-    from ..common.commands import Commands
-    from ..config.settings import database_url
 
     return Commands(run, db, bundle=target if bundle_at(database_url(db), target) else None)
 

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
@@ -50,6 +50,13 @@ def show_document(sections: "Sequence[Section]", *, is_brief: bool = False) -> N
     else:
         sys.stdout.writelines(document.lines(terminal.width))
         sys.stdout.flush()
+
+
+def show_result(found: F, as_json: bool, outline: "Callable[[F], Sequence[Section]]") -> None:
+    if as_json:
+        show_json(found)
+    else:
+        show_document(outline(found))
 
 
 def by_ending(out: Path | None, endings: Mapping[str, F], default: F) -> F:

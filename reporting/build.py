@@ -16,23 +16,11 @@ from ..ledger.run_state import RunState
 from ..ledger.storage.database import Database
 from ..ledger.tables import Lane, ViewRow
 from ..ledger.view_judges import judges_of
-from ..result_types import (
-    CacheUse,
-    EarlierView,
-    Judge,
-    Model,
-    ModelFacts,
-    ModelScores,
-    Report,
-    Subset,
-    SubsetScore,
-    User,
-    View,
-)
+from ..result_types import CacheUse, Model, ModelFacts, ModelScores, Report, Subset, SubsetScore, View
 from .caveats import notices
 from .decision import decision
-from .render.report_tables import ranked
-from .status.snapshot import overview, standing_of
+from .ranking import ranked
+from .status.snapshot import judged_views, money_of, overview, standing_of, talks_to
 from .totals.amendments import amendments
 from .totals.case_walk import NO_VALUE, CaseJobs
 from .totals.grader_metrics import DetailAccumulator, attempted
@@ -55,9 +43,8 @@ def build_report(
 ) -> Report:
     """`split` names the breakdown fields whose text is a comma-separated list. `on_case` shares the one pass."""
     plan, (amended, late_settings) = state.plan(), amendments(state)
-    grown_from = [
-        each["cases_before"] for each in amended if each["after_first_answer"] and each["cases"] > each["cases_before"]
-    ]
+    late = (each for each in amended if each["after_first_answer"])
+    grown_from = [each["cases_before"] for each in late if each["cases"] > each["cases_before"]]
     totals = RunTotals(state, split, on_case)
     results = _Results(state, totals, max(grown_from, default=None))
     report: Report = {
@@ -72,7 +59,7 @@ def build_report(
         "judges": [results.judge(lane) for lane in state.judges.values()],
         "users": [results.user(lane) for lane in state.users.values()],
         "views": [results.view(index, view) for index, view in enumerate(state.reported_views)],
-        "earlier_views": results.earlier_views(),
+        "earlier_views": [found for view in totals.earlier if (found := view.summary())["models"]],
         "late_settings": late_settings,
         "amendments": amended,
         "decision": decision(state, totals.by_case),
@@ -101,6 +88,12 @@ def _cache_use(lane: Lane) -> CacheUse | None:
     if not (read or written):
         return None
     return {"read_tokens": read, "written_tokens": written, "saved_usd": usd_text(lane.cache_saved_pico)}
+
+
+def _calls_of(lane: Lane) -> dict[str, Any]:
+    """A judge's or a simulated user's."""
+    parked, overrun = lane.parked if lane.waiting else None, usd_text(lane.overrun_pico)
+    return {"replies": lane.replies, "waiting": lane.waiting + lane.open, "parked": parked, "overrun_usd": overrun}
 
 
 class _Results:
@@ -147,10 +140,7 @@ class _Results:
             "cache": _cache_use(lane),
             "retry_overloaded": bool(spec.retry_overloaded),
             **self._totals.warnings[lane.number].summary(),
-            "known_usd": usd_text(lane.known_pico),
-            "held_usd": usd_text(lane.held_pico),
-            "unresolved_usd": usd_text(lane.unresolved_pico),
-            "rejected_usd": usd_text(lane.rejected_pico),
+            **money_of(lane),
         }
 
     def model(self, lane: Lane) -> Model:
@@ -167,26 +157,12 @@ class _Results:
             "agent": accumulator.agent.summary() if spec.agent else None,
         }
 
-    def judge(self, lane: Lane) -> Judge:
-        return {
-            **self._facts(lane),
-            "reasked": self._totals.rejudged[lane.number],
-            "views": [view.name for view in self._state.views if lane.number in judges_of(view)],
-            "replies": lane.replies,
-            "waiting": lane.waiting + lane.open,
-            "parked": lane.parked if lane.waiting else None,
-            "overrun_usd": usd_text(lane.overrun_pico),
-        }
+    def judge(self, lane: Lane) -> Any:
+        views, reasked = judged_views(self._state, lane), self._totals.rejudged[lane.number]
+        return {**self._facts(lane), "reasked": reasked, "views": views, **_calls_of(lane)}
 
-    def user(self, lane: Lane) -> User:
-        return {
-            **self._facts(lane),
-            "models": [each.name for each in self._state.tested.values() if each.user_lane == lane.number],
-            "replies": lane.replies,
-            "waiting": lane.waiting + lane.open,
-            "parked": lane.parked if lane.waiting else None,
-            "overrun_usd": usd_text(lane.overrun_pico),
-        }
+    def user(self, lane: Lane) -> Any:
+        return {**self._facts(lane), "models": talks_to(self._state, lane), **_calls_of(lane)}
 
     def view(self, index: int, view: ViewRow) -> View:
         pooled, spec = DetailAccumulator(), self._state.grader(view)
@@ -230,13 +206,11 @@ class _Results:
 
     def _subset(self, index: int, samples: dict[int, Sample]) -> Subset | None:
         cases = max((sample.count for sample in samples.values()), default=0)
-        models: list[SubsetScore] = [
-            {"name": self._state.lanes[lane].name, "mean_score": sample.mean(), "interval": sample.score_interval()}
-            for lane, sample in samples.items()
-        ]
-        for lane, model in zip(samples, models, strict=True):
-            if level := self._state.ungraded_score(self._state.reported_views[index], lane):  # which is no estimate
-                model["interval"] = [level, level]
+        models: list[SubsetScore] = []
+        for lane, sample in samples.items():
+            level = self._state.ungraded_score(self._state.reported_views[index], lane)  # which is no estimate
+            interval = [level, level] if level else sample.score_interval()
+            models.append({"name": self._state.lanes[lane].name, "mean_score": sample.mean(), "interval": interval})
         return {"cases": cases, "models": models} if cases else None
 
     def _common(self, index: int, scored: dict[int, ModelScores]) -> Subset | None:
@@ -308,9 +282,6 @@ class _Results:
             "stdev": tidy(stdev(known)) if len(known) == len(means) else None,
             "cases": accumulator.repeats_of_cases.counts(),
         }
-
-    def earlier_views(self) -> list[EarlierView]:
-        return [found for view in self._totals.earlier if (found := view.summary())["models"]]
 
 
 def only_view(report: Report, name: str, models: Collection[str] | None = None) -> Report:

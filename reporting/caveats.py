@@ -1,59 +1,96 @@
 """What a reader must know before trusting the scores."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import TypeVar
+from typing import Any
 
 from ..common.commands import Commands
 from ..common.display_text import counted
 from ..common.usd import dollars
 from ..config.grid.aggregates import MAJORITY
-from ..result_types import Model, ModelFacts, Notice, Report
+from ..result_types import ModelFacts, ModelScores, Notice, Report
 from .near_misses.notice import near_miss_notices
-from .render.decision_text import decision_notices
-from .render.number_text import is_in_brackets, listed, score
+from .render.number_text import is_in_brackets, listed, outside_pilot, score
 from .status.warnings import cut_off_text
-from .totals.agent_use import agent_notices
-from .totals.reviews import review_notices
 
-M = TypeVar("M", bound=ModelFacts)
 Notices = Iterator[tuple[str, ...]]  # each a kind, a text, and the view if it counts the jobs of one
 
 _MOST_ERRORS = 20
 _MANY_TOOL_ERRORS = 0.1  # of a model's results. A few are the model's own slips
+_REFUSALS_TOLD = 5
+_NOUNS = ("job", "answer", "call", "verdict", "win", "request")
+
+# By kind, the notices that count something. {jobs} is "3 jobs", and so for each noun; {whose} is "a: 1, b: 2".
+_COUNTED = {
+    "ungraded": "{view} has no grade for {answers} ({whose}). That is not a 0.{more}",
+    "withheld": "{view} gives no score to a model with failed calls or invalid answers ({whose}).",
+    "provisional": "The reply was lost for {jobs} ({whose}).{more}",
+    "reasked": "Sent again after a failure: {jobs} ({whose}).{more}",
+    "reused": "{answers} came from an earlier run ({whose}). Their cost is not in this run's totals.",
+    "imported": "{answers} came from a file, with no receipts ({whose}). Their cost is not in this run's totals.",
+    "scrubbed": "The API key's value was taken out of {answers} ({whose}) before grading. "
+    "If the key is a placeholder and an ordinary word, change it: the scores may be too low.",
+    "prompt_cut": "The server read only part of the prompt in {jobs} ({whose}), which have no score. Raise "
+    "its context window (for Ollama, OLLAMA_CONTEXT_LENGTH), then `resume --reask prompt_cut`.",
+    "short_input": "The server counted far fewer input tokens than were sent in {jobs} ({whose}). "
+    "It may have cut the prompts: check its context window (for Ollama, OLLAMA_CONTEXT_LENGTH).",
+    "at_cap": "The whole token cap went on {answers} ({whose}) not marked as cut. Check them.",
+    "reasoning": "Thinking ate the answer in {jobs} ({whose}): most of the token cap went on reasoning. "
+    "Raise max_tokens, or lower reasoning_effort or reasoning_tokens, in a model entry with a new name.",
+    "out_of_turns": "{jobs} ran out of turns ({whose}), which counts as truncated. "
+    "Raise max_turns and run with --fork, which pays only for the further turns.",
+    "agent_no_calls": "The agent of {name} answered {jobs} with no call through gridledger, so those answers say "
+    "nothing of that model. If it has its own key or base URL, its calls are outside the budget and the ledger.",
+    "agent_failed_calls": "The agent of {name} went on after a failed call in {jobs}. Those answers count, so its "
+    "score may be too low. Run with --fork, which starts those jobs again and keeps their replies.",
+    "agent_cut_replies": "The agent of {name} went on after a cut or empty reply in {jobs}. Those answers count. "
+    "The entry's max_tokens is a ceiling on the program's, so check both.",
+    "agent_refused": "The agent of {name} had {requests} refused: {why}",
+    "agent_limit": "The agent of {name} met max_calls or max_usd in {jobs}, which counts as truncated. "
+    "Raise it and run with --fork, which pays only for the further calls.",
+    "agent_repeats": "The agent of {name} sent {requests} again before it had the reply, and was given that same "
+    "reply. If it meant to draw several samples, give each another `seed`, or ask in turn.",
+    "user_failed": "The simulated user failed, or gave no whole reply, in {jobs} ({whose}), which have no "
+    "score. That is not a 0. `resume --reask user_failed` repeats a failed call, but never one whose reply "
+    "was empty, cut or filtered: for those, change the user's `max_tokens` or `prompt`, and run with --fork.",
+    "user_reasked": "Called again after failing: {calls} ({whose}).",
+    "rejudged": "Called again after giving no verdict: {calls} ({whose}).",
+    "reused_verdicts": "{verdicts} came from an earlier run ({whose}). Their cost is not in this run's totals.",
+    "wins_by_default": "In {view}, {wins} ({whose}) had no judge: {rival} failed or gave no valid answer.",
+    "awaiting_rival": "In {name}, no score for {answers} ({whose}): {rival} has no answer to compare with.",
+    "reviewed_under_earlier_key": "The expected answer has changed since {jobs} had a review, which still counts. "
+    "Review again to replace it.",
+}
 
 
 def notices(report: Report) -> list[Notice]:
-    subjects = (
-        _run,
-        decision_notices,
-        _amendments,
-        _errors,
-        _scores,
-        near_miss_notices,
-        _comparisons,
-        _answers,
-        _caps,
-        _conversations,
-        agent_notices,
-        _users,
-        _judges,
-        _pairwise,
-        _views,
-        review_notices,
-        _money,
-    )
-    found = (notice for about in subjects for notice in about(report))
+    of_scores = (_run, _decision, _amendments, _errors, _scores, near_miss_notices, _comparisons)
+    of_calls = (_answers, _caps, _tools, _agents, _users, _judges, _pairwise, _views, _money)
+    found = (notice for about in (*of_scores, *of_calls) for notice in about(report))
     filled, whole = Commands(report["run"]).when(report["state"]).filled, []
     for kind, text, *view in found:
         whole.append({"kind": kind, "text": filled(text)} | ({"view": view[0]} if view else {}))
     return whole
 
 
-def _by_model(models: list[M], count: Callable[[M], int]) -> tuple[int, str]:
-    counts = {model["name"]: count(model) for model in models if count(model)}
-    return sum(counts.values()), listed(f"{name}: {n:,}" for name, n in counts.items())
+def _told(kind: str, count: int, **words: str) -> Notices:
+    """Unless there are none. With a `view` among its words, it counts that view's jobs."""
+    if count:
+        text = _COUNTED[kind].format(**{f"{noun}s": counted(count, noun) for noun in _NOUNS}, **words)
+        yield (kind, text, words["view"]) if "view" in words else (kind, text)
+
+
+def _by_model(
+    kind: str, models: Sequence[Mapping[str, Any]], count: str | Callable[[Any], int], **words: str
+) -> Notices:
+    """`count` may be the name of a model's figure, or of an outcome."""
+
+    def count_of(model: Mapping[str, Any]) -> int:
+        return count(model) if callable(count) else model[count] if count in model else model["outcomes"].get(count, 0)
+
+    counts = {model["name"]: n for model in models if (n := count_of(model))}
+    return _told(kind, sum(counts.values()), whose=listed(f"{name}: {n:,}" for name, n in counts.items()), **words)
 
 
 def _called(report: Report) -> list[ModelFacts]:
@@ -61,8 +98,9 @@ def _called(report: Report) -> list[ModelFacts]:
 
 
 def _run(report: Report) -> Notices:
-    jobs, outside = report["jobs"], sum(model["outside_pilot"] for model in report["models"])
-    left = jobs["outcomes"].get("pending", 0) + jobs["outcomes"].get("in_flight", 0) - outside
+    jobs, models, outside = report["jobs"], report["models"], outside_pilot(report)  # a comparison keeps only its own
+    total = sum(model["jobs"] for model in models)
+    left = sum(model["outcomes"].get(each, 0) for model in models for each in ("pending", "in_flight")) - outside
     has_brackets = any(is_in_brackets(model) for view in report["views"] for model in view["models"])
     brackets = " A score in brackets covers only the jobs scored so far." if has_brackets else ""
     if report["simulated"]:
@@ -76,15 +114,25 @@ def _run(report: Report) -> Notices:
         more += "" if left else brackets
         yield "pilot", f"A pilot: {pilot['cases']:,} of the {pilot['of']:,} cases were chosen.{more}"
     if left:
-        what, midway = ("final reply", f", {jobs['midway']:,} of them midway") if jobs["midway"] else ("reply", "")
-        yield (
-            "incomplete",
-            f"No {what} yet for {left:,} of {counted(jobs['total'] - outside, 'job')}{midway}.{brackets}",
-        )
+        midway = f", {jobs['midway']:,} of them midway" if jobs["midway"] and total == jobs["total"] else ""
+        what = f"{'final reply' if jobs['midway'] else 'reply'} yet for {left:,} of {counted(total - outside, 'job')}"
+        yield "incomplete", f"No {what}{midway}.{brackets}"
     if retired := [model["name"] for model in report["models"] if model["retired"]]:
         yield "retired", f"Retired, and no longer called: {listed(retired)}."
     if not report["views"]:
         yield "unscored", "The grid has no graders. Add some, and `gridledger regrade` will score these answers."
+
+
+def _decision(report: Report) -> Notices:
+    if (found := report["decision"]) and found["voided_by"]:
+        terms = listed(found["voided_by"])
+        yield "guarantee_void", f"The guarantee of `until` is void: its {terms} changed after the first answer."
+    if found and found["skipped"]:
+        yield (
+            "stopped_early",
+            "Skipped jobs have no score. A stopped model's mean, in brackets, rests on fewer cases and is biased by "
+            "when it stopped, so rank nothing on it. To ask the rest, run the grid again with `--until none`.",
+        )
 
 
 def _amendments(report: Report) -> Notices:
@@ -127,28 +175,17 @@ def _errors(report: Report) -> Notices:
 
 
 def _scores(report: Report) -> Notices:
+    def ungraded(model: ModelScores) -> int:
+        return model["ungraded"] - model["outcomes"].get("user_failed", 0)
+
     for view in report["views"]:
-        total, whose = _by_model(
-            view["models"], lambda model: model["ungraded"] - model["outcomes"].get("user_failed", 0)
-        )
-        if total:
-            text = f"{view['name']} has no grade for {counted(total, 'answer')} ({whose}). That is not a 0."
-            if view["no_verdict"]:
-                text += f" Its judge gave no verdict on {view['no_verdict']:,}: `resume --reask judge` calls it again."
-            yield "ungraded", text, view["name"]
-        total, whose = _by_model(
-            view["models"], lambda model: model["scored"] - model["valid"] if model["withheld"] else 0
-        )
-        if total:
-            yield (
-                "withheld",
-                f"{view['name']} gives no score to a model with failed calls or invalid answers ({whose}).",
-                view["name"],
-            )
-    total, whose = _by_model(report["models"], lambda model: model["outcomes"].get("lost", 0))
-    if total:
-        marked = " They score 0, so a score marked * may be too low." if report["views"] else ""
-        yield "provisional", f"The reply was lost for {counted(total, 'job')} ({whose}).{marked}"
+        models, name, unjudged = view["models"], view["name"], view["no_verdict"]
+        more = f" Its judge gave no verdict on {unjudged:,}: `resume --reask judge` calls it again." if unjudged else ""
+        yield from _by_model("ungraded", models, ungraded, view=name, more=more)
+        withheld = [model for model in models if model["withheld"]]
+        yield from _by_model("withheld", withheld, lambda model: model["scored"] - model["valid"], view=name)
+    marked = " They score 0, so a score marked * may be too low." if report["views"] else ""
+    yield from _by_model("provisional", report["models"], "lost", more=marked)
 
 
 def _answers(report: Report) -> Notices:
@@ -156,111 +193,59 @@ def _answers(report: Report) -> Notices:
         if others := model["answered_by"]:
             whose = listed(f"{other} ({counted(jobs, 'job')})" for other, jobs in others.items())
             yield "other_model", f"{model['name']} was answered by another model than {model['model']}: {whose}."
-    total, whose = _by_model(report["models"], lambda model: model["reasked"])
-    if total:
-        firsts = listed(
-            f"{model['name']} {score(model['first_attempt_score'])}"
-            for view in report["views"][:1]
-            for model in view["models"]
-            if model["reasked"] and model["first_attempt_score"] is not None
-        )
-        first = firsts and f" The first-attempt score counts those as 0: {firsts}."
-        yield "reasked", f"Sent again after a failure: {counted(total, 'job')} ({whose}).{first}"
-    for origin, source in (("reused", "an earlier run"), ("imported", "a file, with no receipts")):
-        total, whose = _by_model(report["models"], lambda model, origin=origin: model[origin])
-        if total:
-            yield (
-                origin,
-                f"{counted(total, 'answer')} came from {source} ({whose}). Their cost is not in this run's totals.",
-            )
-    total, whose = _by_model(_called(report), lambda model: model["scrubbed"])
-    if total:
-        yield (
-            "scrubbed",
-            f"The API key's value was taken out of {counted(total, 'answer')} ({whose}) before grading. "
-            "If the key is a placeholder and an ordinary word, change it: the scores may be too low.",
-        )
+    firsts = listed(
+        f"{model['name']} {score(model['first_attempt_score'])}"
+        for view in report["views"][:1]
+        for model in view["models"]
+        if model["reasked"] and model["first_attempt_score"] is not None
+    )
+    more = firsts and f" The first-attempt score counts those as 0: {firsts}."
+    yield from _by_model("reasked", report["models"], "reasked", more=more)
+    yield from _by_model("reused", report["models"], "reused")
+    yield from _by_model("imported", report["models"], "imported")
+    yield from _by_model("scrubbed", _called(report), "scrubbed")
 
 
 def _caps(report: Report) -> Notices:
-    total, whose = _by_model(report["models"], lambda model: model["outcomes"].get("prompt_cut", 0))
-    if total:
-        yield (
-            "prompt_cut",
-            f"The server read only part of the prompt in {counted(total, 'job')} ({whose}), which have no score. Raise "
-            "its context window (for Ollama, OLLAMA_CONTEXT_LENGTH), then `resume --reask prompt_cut`.",
-        )
-    total, whose = _by_model(_called(report), lambda model: model["short_input"])
-    if total:
-        yield (
-            "short_input",
-            f"The server counted far fewer input tokens than were sent in {counted(total, 'job')} ({whose}). "
-            "It may have cut the prompts: check its context window (for Ollama, OLLAMA_CONTEXT_LENGTH).",
-        )
-    total, whose = _by_model(report["models"], lambda model: model["answered_at_cap"])
-    if total:
-        yield (
-            "at_cap",
-            f"The whole token cap went on {counted(total, 'answer')} ({whose}) not marked as cut. Check them.",
-        )
-    total, whose = _by_model(report["models"], lambda model: model["spent_cap_on_reasoning"])
-    if total:
-        yield (
-            "reasoning",
-            f"Thinking ate the answer in {counted(total, 'job')} ({whose}): most of the token cap went on reasoning. "
-            "Raise max_tokens, or lower reasoning_effort or reasoning_tokens, in a model entry with a new name.",
-        )
+    yield from _by_model("prompt_cut", report["models"], "prompt_cut")
+    yield from _by_model("short_input", _called(report), "short_input")
+    yield from _by_model("at_cap", report["models"], "answered_at_cap")
+    yield from _by_model("reasoning", report["models"], "spent_cap_on_reasoning")
+    yield from _by_model("out_of_turns", report["models"], "out_of_turns")
 
 
-def _conversations(report: Report) -> Notices:
-    total, whose = _by_model(report["models"], lambda model: model["out_of_turns"])
-    if total:
-        yield (
-            "out_of_turns",
-            f"{counted(total, 'job')} ran out of turns ({whose}), which counts as truncated. "
-            "Raise max_turns and run with --fork, which pays only for the further turns.",
-        )
-    for model in report["models"]:
-        yield from _tools(model)
+def _tools(report: Report) -> Notices:
+    for model, use in ((model, use) for model in report["models"] if (use := model["tool_use"])):
+        name, results = model["name"], counted(use["results"], "tool result")
+        if model["outcomes"].get("answered") and not use["jobs_with_a_call"]:
+            yield "tools_unused", f"{name} has tools and never called one. Check that its server supports tools."
+        if (error := use["commonest_error"]) and use["errors"] >= _MANY_TOOL_ERRORS * use["results"]:
+            commonest = f"The most common, {counted(error['results'], 'time')}, from {error['text']}"
+            yield "tool_errors", f"{name} got an error in {use['errors']:,} of {results}. {commonest}"
+        if use["cut"]:
+            yield "tool_results_cut", f"{name} got {use['cut']:,} of {results} cut short, at max_tool_bytes."
+        if use["scrubbed"]:
+            remedy = "If that value is no secret, rename its variable: the scores may be too low."
+            yield "scrubbed", f"{name} got {use['scrubbed']:,} of {results} with a key or password taken out. {remedy}"
 
 
-def _tools(model: Model) -> Notices:
-    if (use := model["tool_use"]) is None:
-        return
-    name, results = model["name"], counted(use["results"], "tool result")
-    if model["outcomes"].get("answered") and not use["jobs_with_a_call"]:
-        yield "tools_unused", f"{name} has tools and never called one. Check that its server supports tools."
-    if (error := use["commonest_error"]) and use["errors"] >= _MANY_TOOL_ERRORS * use["results"]:
-        yield (
-            "tool_errors",
-            f"{name} got an error in {use['errors']:,} of {results}. "
-            f"The most common, {counted(error['results'], 'time')}, from {error['text']}",
-        )
-    if use["cut"]:
-        yield "tool_results_cut", f"{name} got {use['cut']:,} of {results} cut short, at max_tool_bytes."
-    if use["scrubbed"]:
-        yield (
-            "scrubbed",
-            f"{name} got {use['scrubbed']:,} of {results} with a key or password taken out. "
-            "If that value is no secret, rename its variable: the scores may be too low.",
-        )
+def _agents(report: Report) -> Notices:
+    for name, use in ((model["name"], use) for model in report["models"] if (use := model["agent"])):
+        yield from _told("agent_no_calls", use["answers_without_a_call"], name=name)
+        yield from _told("agent_failed_calls", use["answers_after_a_failed_call"], name=name)
+        yield from _told("agent_cut_replies", use["answers_after_a_cut_reply"], name=name)
+        for why, requests in list(use["refused"].items())[:_REFUSALS_TOLD]:
+            yield from _told("agent_refused", requests, name=name, why=why)
+        yield from _told("agent_limit", use["at_limit"], name=name)
+        yield from _told("agent_repeats", use["repeats"], name=name)
 
 
 def _users(report: Report) -> Notices:
-    total, whose = _by_model(report["models"], lambda model: model["outcomes"].get("user_failed", 0))
-    if total:
-        yield (
-            "user_failed",
-            f"The simulated user failed, or gave no whole reply, in {counted(total, 'job')} ({whose}), which have no "
-            "score. That is not a 0. `resume --reask user_failed` repeats a failed call, but never one whose reply "
-            "was empty, cut or filtered: for those, change the user's `max_tokens` or `prompt`, and run with --fork.",
-        )
+    yield from _by_model("user_failed", report["models"], "user_failed")
     for user in report["users"]:
         if user["parked"]:
             yield "user_parked", f"{user['name']} is parked: {user['parked']}"
-    total, whose = _by_model(report["users"], lambda user: user["reasked"])
-    if total:
-        yield "user_reasked", f"Called again after failing: {counted(total, 'call')} ({whose})."
+    yield from _by_model("user_reasked", report["users"], "reasked")
 
 
 def _judges(report: Report) -> Notices:
@@ -273,32 +258,15 @@ def _judges(report: Report) -> Notices:
             yield "judge_parked", f"{name} is parked: {judge['parked']}"
         if judge["waiting"]:
             yield "judge_waiting", f"{name} has yet to judge {counted(judge['waiting'], 'answer')}."
-    total, whose = _by_model(report["judges"], lambda judge: judge["reasked"])
-    if total:
-        yield "rejudged", f"Called again after giving no verdict: {counted(total, 'call')} ({whose})."
-    total, whose = _by_model(report["judges"], lambda judge: judge["reused"])
-    if total:
-        verdicts = counted(total, "verdict")
-        yield (
-            "reused_verdicts",
-            f"{verdicts} came from an earlier run ({whose}). Their cost is not in this run's totals.",
-        )
+    yield from _by_model("rejudged", report["judges"], "reasked")
+    yield from _by_model("reused_verdicts", report["judges"], "reused")
 
 
 def _pairwise(report: Report) -> Notices:
     for view in report["views"]:
-        total, whose = _by_model(view["models"], lambda model: model["wins_by_default"])
-        if total:
-            why = f"{view['against'] or 'the other model'} failed or gave no valid answer"
-            yield (
-                "wins_by_default",
-                f"In {view['name']}, {counted(total, 'win')} ({whose}) had no judge: {why}.",
-                view["name"],
-            )
-        total, whose = _by_model(view["models"], lambda model: model["awaiting_rival"])
-        if total:
-            why = f"{view['against'] or 'the other model'} has no answer to compare with"
-            yield "awaiting_rival", f"In {view['name']}, no score for {counted(total, 'answer')} ({whose}): {why}."
+        rival = view["against"] or "the other model"
+        yield from _by_model("wins_by_default", view["models"], "wins_by_default", view=view["name"], rival=rival)
+        yield from _by_model("awaiting_rival", view["models"], "awaiting_rival", name=view["name"], rival=rival)
 
 
 def _bare_id(model: ModelFacts) -> str:
@@ -322,15 +290,14 @@ def _views(report: Report) -> Notices:
     for late in report["late_settings"]:
         was, now = late["was"] or "not set", late["now"] or "not set"
         yield "post_hoc", f"{late['setting']} was changed after the first answer: it was {was}, and became {now}."
+    if reviews := report["reviews"]:
+        yield from _told("reviewed_under_earlier_key", reviews["under_earlier_key"])
 
 
 def _money(report: Report) -> Notices:
     cost = report["cost"]
-    if Decimal(cost["declared_usd"]):
-        yield (
-            "declared",
-            f"US$ {cost['declared_usd']} is your own system's declared price. No reply stated that cost.",
-        )
+    if Decimal(declared := cost["declared_usd"]):
+        yield "declared", f"US$ {declared} is your own system's declared price. No reply stated that cost."
     if saved := Decimal(cost["cache_saved_usd"]):
         caches = {each["name"]: cache for each in _called(report) if (cache := each["cache"])}
         read, written = (sum(each[kind] for each in caches.values()) for kind in ("read_tokens", "written_tokens"))
@@ -349,8 +316,7 @@ def _money(report: Report) -> Notices:
             f"US$ {cost['freed_usd']} with no receipt was freed on the user's word that the bill of "
             f"US$ {cost['billed_usd']} is final. A bill names no model, so each model's unresolved money still has it.",
         )
-    served = [f"{m['name']}: {n:,} {tier}" for m in _called(report) for tier, n in m["other_tiers"].items()]
-    if served:
+    if served := [f"{m['name']}: {n:,} {tier}" for m in _called(report) for tier, n in m["other_tiers"].items()]:
         yield (
             "tier",
             f"Some calls were served in another tier than was requested ({listed(served)}). Their cost "

@@ -1,17 +1,14 @@
 """An episode as a reader is shown it: who said what, and each change of state."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..common import exact_json
 from ..common.thinking import part_thinking
 from ..config.case import content_text
-from .render.number_text import shortened
+from .render.number_text import joined, shortened
 
-
-class Line(NamedTuple):
-    speaker: str
-    text: str
+Line = tuple[str, str]  # a speaker, and what was said
 
 
 def is_episode(row: Mapping[str, Any]) -> bool:
@@ -21,6 +18,10 @@ def is_episode(row: Mapping[str, Any]) -> bool:
 
 def call_text(call: Mapping[str, Any]) -> str:
     return f"{call['name']} {exact_json.as_text(call['arguments'])}"
+
+
+def result_text(step: Mapping[str, Any]) -> str:
+    return joined(": ", step["result"] or "open", step["error"])
 
 
 def final_answer(row: Mapping[str, Any], *, by_agent: bool) -> str:
@@ -48,34 +49,34 @@ def _as_text(said: Iterator[Line], longest: int | None) -> str:
 
 def _lines(prompt: Sequence[Mapping[str, Any]], steps: Sequence[Mapping[str, Any]]) -> Iterator[Line]:
     opening = [each["content"] for each in prompt if each["role"] == "user" and "later" not in each]
-    yield from (Line("User", content_text(each)) for each in opening[-1:])
+    yield from (("User", content_text(each)) for each in opening[-1:])
     is_simulated = any(step["is_user"] for step in steps)
     for step in (each for each in steps if not each["is_judge"]):
         speaker = "User" if step["is_user"] else "Model"
         if step["turn"] and not is_simulated:
-            yield Line("User", step["turn"])
+            yield "User", step["turn"]
         if text := part_thinking(step["text"] or "").final.strip():
-            yield Line(speaker, text)
+            yield speaker, text
         if step["result"] not in ("answered", "tool_call"):
-            yield Line(f"{speaker}'s call", ": ".join(filter(None, (step["result"] or "open", step["error"]))))
+            yield f"{speaker}'s call", result_text(step)
         for call in step["tool_calls"]:
-            yield Line("Tool call", call_text(call) + (" (not run)" if call["result"] is None else ""))
-            if call["result"] is not None:
-                yield Line("Tool error" if call["is_error"] else "Tool result", call["result"])
-            yield from (Line("State", _change_text(each)) for each in call["state_changes"])
+            yield from _tool_lines(call, unanswered=" (not run)")
 
 
 def _agent_lines(steps: Sequence[Mapping[str, Any]]) -> Iterator[Line]:
     for index, step in enumerate(steps, 1):
-        yield Line(
-            f"Call {index}", ": ".join(filter(None, (f"to {step['by']}, {step['result'] or 'open'}", step["error"])))
-        )
+        yield f"Call {index}", f"to {step['by']}, {result_text(step)}"
         said = {"Agent": step["turn"], "Model": part_thinking(step["text"] or "").final.strip()}
-        yield from (Line(speaker, text) for speaker, text in said.items() if text)
+        yield from ((speaker, text) for speaker, text in said.items() if text)
         for call in step["tool_calls"]:
-            yield Line("Tool call", call_text(call))
-            if call["result"] is not None:
-                yield Line("Tool error" if call["is_error"] else "Tool result", call["result"])
+            yield from _tool_lines(call)
+
+
+def _tool_lines(call: Mapping[str, Any], unanswered: str = "") -> Iterator[Line]:
+    yield "Tool call", call_text(call) + (unanswered if call["result"] is None else "")
+    if call["result"] is not None:
+        yield "Tool error" if call["is_error"] else "Tool result", call["result"]
+    yield from (("State", _change_text(each)) for each in call["state_changes"])
 
 
 def _change_text(operation: Mapping[str, Any]) -> str:

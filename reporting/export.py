@@ -54,7 +54,8 @@ def write_rows(state: RunState, rows: Iterable[Row], form: str, out: BinaryIO) -
     if form == "parquet":
         _write_parquet(state, rows, out)
     elif form == "csv":
-        _write_csv(state, rows, out)
+        columns = _columns(state)
+        write_csv(chain([[column.name for column in columns]], _flat_rows(rows, columns)), out)
     elif form == "jsonl":
         out.writelines(json_bytes(row) + b"\n" for row in rows)
     else:
@@ -119,7 +120,7 @@ def _flat_rows(rows: Iterable[Row], columns: list[_Column]) -> Iterator[list[Any
         yield [values[key] if part is None else values[key].get(part) for key, part in places]
 
 
-class Sheet:
+class _Sheet:
     """Cells that a spreadsheet shows as they are."""
 
     def __init__(self) -> None:
@@ -140,13 +141,8 @@ class Sheet:
         return text
 
 
-def _write_csv(state: RunState, rows: Iterable[Row], out: BinaryIO) -> None:
-    columns = _columns(state)
-    write_csv(chain([[column.name for column in columns]], _flat_rows(rows, columns)), out)
-
-
 def write_csv(rows: Iterable[Iterable[Any]], out: BinaryIO) -> None:
-    sheet = Sheet()
+    sheet = _Sheet()
     out.write(codecs.BOM_UTF8)  # without it, Excel reads the file in the machine's own code page
     text = io.TextIOWrapper(out, encoding="utf-8", newline="")
     try:

@@ -55,9 +55,8 @@ def likely_baselines(state: RunState) -> dict[str, list[str]]:
     for other in sorted(series.runs, key=lambda each: (each.id > run.id, abs(each.id - run.id))):
         if other.id != run.id:
             is_alike = RunState(state.sql, other, 0).plan()["dataset_sha256"] == dataset
-            found["Its series" if other.name in kin else "The same cases" if is_alike else "Other cases"].append(
-                other.name
-            )
+            group = "Its series" if other.name in kin else "The same cases" if is_alike else "Other cases"
+            found[group].append(other.name)
     return {group: names for group, names in found.items() if names}
 
 

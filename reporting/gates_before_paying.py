@@ -1,23 +1,31 @@
 """What a report would refuse, or a gate fail, whatever the answers: told before any call is paid for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Protocol
 
 from ..audit.open_run_or_bundle import bundle_at
 from ..common.errors import GateFailed, InputError, listing, quoted
 from ..config.specs import GraderSpec, ModelSpec
+from ..ledger.agent_history import had_a_failed_call
 from ..ledger.chain import Checkpoint
-from ..ledger.plan_format import GateTerms
+from ..ledger.plan_format import BaselineScores, GateTerms
+from ..ledger.queries.job_records import JobRecord, cases_by_id, pages_by_case
+from ..ledger.race.scores import UNKNOWN, Bounds, bounds_of, mean_of
 from ..ledger.race.terms import GATE
+from ..ledger.receipt import FAILURES
 from ..ledger.run_state import RunState
 from ..ledger.series import Member, Series
+from ..ledger.storage.row_io import chunks
+from ..ledger.tables import ViewRow
 from .compare import NO_SUCH_MODEL, against_baseline
 from .find_baseline import NoBaseline, baseline_of, read_baseline
 from .find_by_name import find_aggregate, find_view
-from .gate_terms import scores_to_beat
 from .gates import ALL_RETIRED, NO_GRADERS, NO_SHARED_MODEL, Gates, not_comparable
+from .job_score import score_job
 from .likeness import Outline, counterpart, obstacles, pair_cases
 from .totals.aggregates import MEAN
+from .totals.case_walk import CaseJobs
 
 if TYPE_CHECKING:
     from ..config.grid.loaded import Grid
@@ -89,9 +97,8 @@ def check_run(db: str, gates: Gates, state: RunState) -> None:
     until, gates = state.plan().get("until"), gates.or_recorded(state)
     _check_until(gates, until and until["goal"])
     if until and until["goal"] == GATE and gates.fail_on_drop != until["within"]:
-        raise InputError(
-            f"This run's gate is --fail-on-drop {until['within']:g}, which `resume` keeps. Leave the flag out."
-        )
+        gate = f"--fail-on-drop {until['within']:g}"
+        raise InputError(f"This run's gate is {gate}, which `resume` keeps. Leave the flag out.")
     models = {lane.name: bool(lane.retired) for lane in state.tested.values()}
     find_aggregate(state, gates.aggregate)
     _check_scores(gates, bool(state.views), models.values())
@@ -130,3 +137,28 @@ def _unlike(new: Outline, retired: dict[str, bool], old: RunState | NoBaseline) 
         (each["name"], NO_SUCH_MODEL if each["name"] not in retired else None if unlike else each["not_comparable"])
         for each in models
     )
+
+
+def scores_to_beat(new: Outline, ids: Iterable[str], models: Iterable[str], old: RunState) -> BaselineScores:
+    """What `until: gate` records: the baseline's score on each case that both runs ask."""
+    view, outline = counterpart(new, old)
+    pairs, names = pair_cases(new, outline), set(models)
+    lanes = {number: lane.name for number, lane in old.tested.items() if lane.name in names and not lane.retired}
+    found = BaselineScores(cases=[], scores={name: [] for name in lanes.values()})
+    for some in chunks(ids):
+        by_old_id = {old_id: case_id for case_id in some if (old_id := pairs.old_id(case_id))}
+        numbers = sorted(row.number for row in cases_by_id(old, by_old_id).values())
+        for records in chain.from_iterable(pages_by_case(old, numbers, lanes)):
+            if any(record.job.attempt for record in records):  # else it is outside the baseline's pilot
+                found["cases"].append(by_old_id[records[0].case.id])
+                for lane, repeats in CaseJobs(records[0].case, 0, False, records).by_lane().items():
+                    least, most = mean_of([_bounds(old, each, view) for each in repeats])
+                    found["scores"][lanes[lane]].append(least if least == most else [least, most])
+    return found
+
+
+def _bounds(state: RunState, record: JobRecord, view: ViewRow) -> Bounds:
+    grade = score_job(state, record, view)
+    has_failed = any(job and job.outcome in FAILURES for job in (record.job, *state.rival_jobs(record.job, view)))
+    score = None if has_failed or state.is_win_by_default(view, grade) else grade.score
+    return UNKNOWN if score is None else bounds_of(score, had_a_failed_call(record.attempts))

@@ -9,6 +9,7 @@ from math import inf
 from typing import Any
 
 from ..common import exact_json
+from ..common.commands import Commands
 from ..common.errors import FieldError
 from ..common.statistics import tidy
 from ..config.case import CASE_ROLE, REQUEST_ROLE, SETTING_ROLES, content_text, images_in
@@ -17,16 +18,19 @@ from ..ledger.queries.job_records import JobRecord, records
 from ..ledger.queries.job_search import Filter, find_jobs
 from ..ledger.run_state import RunState
 from ..ledger.storage.database import Database
+from ..ledger.store import Ledger
 from ..ledger.tables import ViewRow
 from ..result_types import Report, Row
 from .build import build_report, only_view
 from .compare import against_baseline
-from .compared_answers import compared_with
 from .dialogue import agent_calls, dialogue, final_answer, is_episode
 from .find_baseline import NoBaseline, baseline_of
 from .find_by_name import find_aggregate, find_view, no_such
-from .job_rows import rows_of
+from .gates import Gates
+from .job_detail import compared_with
+from .job_rows import with_rows
 from .job_score import score_job
+from .next_steps import advice
 from .render.number_text import shortened
 from .status.shared_limits import limits_in_force
 from .totals.case_walk import CaseJobs
@@ -72,12 +76,19 @@ def gather(db: str, database: Database, state: RunState, options: ReportOptions)
     return found
 
 
+def closing_report(db: str, run: str, gates: Gates, commands: Commands) -> tuple[Report, Gates, list[str]]:
+    """For the end of `run` or `resume`: with the gates that it is held to, and advice on how to go on."""
+    with Ledger(db, read_only=True) as ledger, ledger.read(run) as state:
+        gates = gates.or_recorded(state)
+        report = gather(db, ledger.database, state, ReportOptions(aggregate=gates.aggregate, baseline=gates.baseline))
+        return report, gates, advice(state, report, commands)
+
+
 def failed_images(state: RunState, report: Report) -> dict[str, str]:
     """Those of the failed answers, as data: URLs by hash, for as many as there is room."""
     found, room = {}, _MOST_IMAGE_BYTES
-    for sha256 in dict.fromkeys(
-        each for failed in report.get("cases", {}).get("failed", ()) for each in failed["images"]
-    ):
+    failed = report.get("cases", {}).get("failed", ())
+    for sha256 in dict.fromkeys(image for answer in failed for image in answer["images"]):
         if len(data := state.blob(sha256)) <= room:
             with suppress(FieldError):
                 found[sha256] = f"data:{identified(data, '').media_type};base64,{b64encode(data).decode()}"
@@ -131,31 +142,28 @@ def _failed_answers(state: RunState, view: ViewRow) -> dict[str, Any]:
     for page in pages:
         jobs = records(state, page.numbers)
         prompts = state.read_blobs(record.job.prompt for record in jobs)
-        for record, row in zip(jobs, rows_of(state, jobs), strict=True):
+        for record, row in with_rows(state, jobs):
             messages = exact_json.loads(prompts[record.job.prompt]) if record.job.prompt else []
-            sent = [content_text(each["content"]) for each in messages if each["role"] not in _NO_QUESTION]
-            failed.append(
-                {
-                    **{name: row[name] for name in ("model", "case", "repeat", "outcome")},
-                    "score": row["scores"][view.name],
-                    "reason": row["reasons"][view.name],
-                    "extracted": _short(row["extracted"][view.name]),
-                    "question": _short(sent[-1] if sent else row["fields"]),
-                    "images": [*dict.fromkeys(part["sha256"] for part in images_in(messages))],
-                    "expected": _short(row["expected"]),
-                    "answer": _short(final_answer(row, by_agent=bool(state.model(record.lane).agent)) or row["error"]),
-                    "dialogue": dialogue(messages, row["transcript"] or [], _LONGEST_TEXT) if is_episode(row) else None,
-                    **_behind_the_score(state, view, record, row),
-                }
-            )
+            failed.append(_failed_answer(state, view, record, row, messages))
     return {"failed": failed, "failed_in_all": sum(page.total for page in pages)}
 
 
-def _behind_the_score(state: RunState, view: ViewRow, record: JobRecord, row: Row) -> dict[str, Any]:
+def _failed_answer(state: RunState, view: ViewRow, record: JobRecord, row: Row, messages: list[Any]) -> dict[str, Any]:
+    sent = [content_text(each["content"]) for each in messages if each["role"] not in _NO_QUESTION]
     rivals, review = compared_with(state, record, [state.graded_in(view)]), record.review
+    by_agent, steps = bool(state.model(record.lane).agent), row["transcript"] or []
     return {
+        **{name: row[name] for name in ("model", "case", "repeat", "outcome")},
+        "score": row["scores"][view.name],
+        "reason": row["reasons"][view.name],
+        "extracted": _short(row["extracted"][view.name]),
+        "question": _short(sent[-1] if sent else row["fields"]),
+        "images": [*dict.fromkeys(part["sha256"] for part in images_in(messages))],
+        "expected": _short(row["expected"]),
+        "answer": _short(final_answer(row, by_agent=by_agent) or row["error"]),
+        "dialogue": dialogue(messages, steps, _LONGEST_TEXT) if is_episode(row) else None,
         "state": _short(row["state"]),
-        "calls": agent_calls(row["transcript"] or [], _LONGEST_TEXT) if state.model(record.lane).agent else None,
+        "calls": agent_calls(steps, _LONGEST_TEXT) if by_agent else None,
         "members": members_in(state.grader(view), row["metrics"][view.name]),
         "compared_with": [each | {"answer": _short(each["answer"])} for each in rivals],
         "near_miss": row["near_miss"][view.name],

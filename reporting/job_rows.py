@@ -1,13 +1,12 @@
 """A row for every planned job, as `export` writes them."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..common.exact_json import decode_text, loads
 from ..common.thinking import part_thinking
 from ..common.usd import usd_text
 from ..ledger.agent_history import used_replies
-from ..ledger.queries.job_records import JobRecord, all_cases, pages_by_case
+from ..ledger.queries.job_records import JobRecord
 from ..ledger.receipt import ANSWERS, STEP_ANSWERS
 from ..ledger.run_state import RunState
 from ..ledger.states import Role
@@ -18,7 +17,7 @@ from .job_score import cost_in_role, is_perfect, job_cost, own_calls, score_job,
 from .job_steps import last_states, transcripts
 from .near_misses.find import near_misses
 from .totals.accumulators import NOT_FAILED
-from .totals.case_walk import BLOBS_AT_ONCE, read_cases
+from .totals.case_walk import BLOBS_AT_ONCE, all_jobs, read_cases
 from .totals.grader_metrics import read_detail
 
 _NO_ATTEMPT = new_row(Attempt, origin=None)
@@ -28,12 +27,9 @@ def rows(
     state: RunState, lanes: Collection[int] = (), *, only_failed: bool = False, only_near_misses: bool = False
 ) -> Iterator[Row]:
     """By case, then model, then repeat."""
-    for page in pages_by_case(state, (case.number for case in all_cases(state)), sorted(lanes)):
-        chosen = (record for record in chain.from_iterable(page) if not only_failed or _fell_short(state, record))
-        for records in chunks(chosen, BLOBS_AT_ONCE):
-            yield from (
-                row for row in rows_of(state, records) if not only_near_misses or any(row["near_miss"].values())
-            )
+    chosen = (record for record in all_jobs(state, lanes) if not only_failed or _fell_short(state, record))
+    found = (row for _, row in with_rows(state, chosen))
+    return (row for row in found if not only_near_misses or any(row["near_miss"].values()))
 
 
 def _fell_short(state: RunState, record: JobRecord) -> bool:
@@ -44,7 +40,12 @@ def _fell_short(state: RunState, record: JobRecord) -> bool:
     return score.score is not None and not is_perfect(score)
 
 
-def rows_of(state: RunState, records: Sequence[JobRecord]) -> Iterator[Row]:
+def with_rows(state: RunState, records: Iterable[JobRecord]) -> Iterator[tuple[JobRecord, Row]]:
+    for chunk in chunks(records, BLOBS_AT_ONCE):
+        yield from zip(chunk, _rows_of(state, chunk), strict=True)
+
+
+def _rows_of(state: RunState, records: Sequence[JobRecord]) -> Iterator[Row]:
     distinct = {record.case.number: record.case for record in records}
     cases = {row.number: case for row, case in read_cases(state, distinct.values())}
     attempts = [*map(_last_word, records)]

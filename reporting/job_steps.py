@@ -20,6 +20,8 @@ from ..ledger.view_judges import verdicts_of
 from ..result_types import Step, StepToolCall
 from .job_score import cost_of
 
+Tries = tuple[Attempt, list[Attempt]]
+
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
@@ -71,18 +73,15 @@ def _latest_prompt(state: RunState, record: JobRecord) -> tuple[str | None, int]
     return state.latest_call(job).prompt if job.step else job.prompt, job.step
 
 
-def tries_by_step(record: JobRecord) -> list[tuple[Attempt, list[Attempt]]]:
+def _tries_by_step(record: JobRecord) -> list[Tries]:
     """For each step, the attempt that answered it or else the latest, and all its attempts. The judges' come last."""
     steps: dict[tuple[bool, int, int], list[Attempt]] = {}
     for attempt in record.attempts:
-        if attempt.role == Role.PROGRAM or (
-            attempt.role == Role.AGENT and attempt.origin == "reused" and not attempt.continued
-        ):
+        is_unused = attempt.role == Role.AGENT and attempt.origin == "reused" and not attempt.continued
+        if attempt.role == Role.PROGRAM or is_unused:
             continue  # no call, or one that the agent did not ask for
         steps.setdefault((attempt.role == Role.JUDGE, attempt.step, attempt.lane), []).append(attempt)
-    counted = {each.id for each in record.answers} | {
-        id for grade in record.grades.values() for id in verdicts_of(grade)
-    }
+    counted = {each.id for each in record.answers}.union(*map(verdicts_of, record.grades.values()))
     return [
         (max(tries, key=lambda each: (each.id in counted, each.result in ANSWERS, each.request_seq)), tries)
         for _, tries in sorted(steps.items())
@@ -101,7 +100,7 @@ def transcripts(state: RunState, records: Sequence[JobRecord]) -> dict[int, list
     )
     talks = conversations(state, records)
     found = {
-        record.job.number: [_step(state, record, talk, stored, *step) for step in tries_by_step(record)]
+        record.job.number: [_step(state, record, talk, stored, step) for step in _tries_by_step(record)]
         for record, talk in zip(records, talks, strict=True)
     }
     for record in records:
@@ -114,24 +113,16 @@ def _add_what_the_agent_sent(
     state: RunState, calls: list[Attempt], steps: list[Step], stored: dict[str, bytes]
 ) -> None:
     blobs = ChainMap(state.read_blobs(each.request_sha256 for each in calls), stored)
-    made, by_attempt = (
-        tool_calls_of(blobs.__getitem__, calls),
-        {each: step for step in steps for each in step["attempts"]},
-    )
+    made = tool_calls_of(blobs.__getitem__, calls)
+    by_attempt = {each: step for step in steps for each in step["attempts"]}
     for call in calls:
         if step := by_attempt.get(call.id):
             step["turn"] = last_said(blobs[call.request_sha256 or ""])
             step["tool_calls"] = [StepToolCall(**each, state_changes=[]) for each in made[call.id]]
 
 
-def _step(
-    state: RunState,
-    record: JobRecord,
-    talk: Conversation,
-    stored: dict[str, bytes],
-    call: Attempt,
-    tries: list[Attempt],
-) -> Step:
+def _step(state: RunState, record: JobRecord, talk: Conversation, stored: dict[str, bytes], step: Tries) -> Step:
+    call, tries = step
     answer, cost, lane = answer_of(stored.__getitem__, call), cost_of(tries), state.lanes.get(call.lane)
     index = record.own_calls_before(call.step)
     results = iter(talk.after(index) if call.continued else ())

@@ -12,11 +12,10 @@ from ..config.specs import GraderSpec, ModelSpec
 from ..ledger.chain import digest
 from ..ledger.queries.job_records import all_cases
 from ..ledger.run_state import RunState
-from ..ledger.storage.row_io import chunks
 from ..ledger.tables import ViewRow
 from ..ledger.view_judges import judges_of
 from .render.number_text import listed
-from .totals.case_walk import BLOBS_AT_ONCE
+from .totals.case_walk import with_blobs
 
 LEAST_OF_BASELINE = 0.9  # the share of its cases that must be paired
 _LEAST_OF_RUN = 0.5
@@ -38,9 +37,7 @@ class Outline:
     @classmethod
     def of(cls, state: RunState, view: ViewRow) -> Self:
         def cases() -> Iterator[bytes]:
-            for rows in chunks(all_cases(state), BLOBS_AT_ONCE):
-                stored = state.read_blobs(row.sha256 for row in rows)
-                yield from (stored[row.sha256] for row in rows)
+            return (stored for _, stored in with_blobs(state, all_cases(state), lambda row: row.sha256))
 
         plan, graded = state.plan(), state.graded_in(view)
         judges = [state.model(state.lanes[lane]) for lane in judges_of(graded)]

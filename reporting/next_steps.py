@@ -18,6 +18,7 @@ from ..ledger.writes.run_control import ORPHAN_WARNING
 from ..result_types import Overview
 from .status.shared_limits import cap_line
 from .status.snapshot import Status
+from .status.status_text import every_role
 
 _WHY = {
     "budget": "no job that is left fits in the budget",
@@ -39,7 +40,7 @@ _WHY = {
 def status_advice(state: RunState, found: Status, commands: Commands) -> list[str]:
     """While the run is active, only the remedies for its parked models. No command applies to a bundle."""
     if found["state"] in LIVE_STATES:
-        lanes = *found["models"], *found["judges"], *found["users"]
+        lanes = every_role(found)
         lines = [f"{each['name']}: {each['remedy']}" for each in lanes if each["state"] == "parked" and each["remedy"]]
         return lines + unparking(found, commands)
     return [] if commands.bundle else advice(state, found, commands)
@@ -140,11 +141,8 @@ def _continuing(state: RunState, found: Overview, commands: Commands) -> list[st
     projected = projected_pico(state)
     likely = "" if projected is None else f"about US$ {rounded_up(usd_text(projected))} and "
     # Room for the last call's reservation, and for the rest being more expensive than the mean so far.
-    enough = (
-        at_most
-        if projected is None
-        else min(at_most, projected * 5 // 4 + max(rest.largest_pico, judging.largest_pico))
-    )
+    room = max(rest.largest_pico, judging.largest_pico)
+    enough = at_most if projected is None else min(at_most, projected * 5 // 4 + room)
     lines = [
         f"{counted(rest.jobs + judging.jobs, 'job')} left. The whole run would cost {likely}at most US$ "
         f"{rounded_up(usd_text(at_most))}; the budget is US$ {usd_text(run.budget_pico)}."

@@ -22,7 +22,7 @@ from ..result_types import Row
 from .dialogue import dialogue
 from .export import write_csv
 from .find_by_name import find_view
-from .job_rows import rows_of
+from .job_rows import with_rows
 from .job_score import score_job
 from .near_misses.find import near_misses
 from .totals.case_walk import BLOBS_AT_ONCE
@@ -81,7 +81,7 @@ def sheet_rows(state: RunState, numbers: list[int]) -> Iterator[list[Any]]:
         by_number = {each.job.number: each for each in records(state, some)}
         jobs = [by_number[number] for number in some]
         prompts = _prompts(state, jobs)
-        for record, row in zip(jobs, rows_of(state, jobs), strict=True):
+        for record, row in with_rows(state, jobs):
             prompt = prompts.get(record.job.number) or _fields_text(row["fields"])
             answer = _answer(row, is_agents=bool(state.model(record.lane).agent))
             expected = "" if row["expected"] is None else exact_json.as_text(row["expected"])

@@ -29,24 +29,9 @@ from .export import json_bytes
 from .job_rows import rows
 
 GRID = "grid.yaml"
-_NOT_SETTINGS = {
-    "gets_vars",
-    "name",
-    "provider",
-    "model",
-    "price",
-    "turns",
-    "tools",
-    "seed_per_repeat",
-    "key_headers",
-    "reply_paths",
-    "code",
-    "agent",
-    "for_agents",
-    "tools_field",
-    "state",
-    "user_stop",
-}
+_NOT_SETTINGS = {"gets_vars", "for_agents", "name", "turns", "user_stop"}
+_NOT_SETTINGS |= {"provider", "model", "price", "code", "reply_paths", "agent"}  # these have forms of their own
+_NOT_SETTINGS |= {"tools", "tools_field", "state", "seed_per_repeat", "key_headers"}
 _HEADING = "# Written by `gridledger unpack`. Read it before you run it: a grid can spend your keys and run Python.\n"
 
 
@@ -165,10 +150,8 @@ class _Grid:
         assert spec.provider is not None
         entry = spec.model_dump(mode="json", exclude=_NOT_SETTINGS, exclude_defaults=True)
         if code := spec.code:
-            entry = {
-                "function": self._code(spec.model, code.sha256, code.imports | code.loads),
-                "concurrency": spec.concurrency,
-            } | entry
+            function = self._code(spec.model, code.sha256, code.imports | code.loads)
+            entry = {"function": function, "concurrency": spec.concurrency} | entry
         elif paths := spec.reply_paths:
             entry = {"http": {"url": spec.provider.base_url, "body": {}, **paths.model_dump(exclude_none=True)}} | entry
         else:
@@ -177,11 +160,8 @@ class _Grid:
             if spec.provider.concurrency and not spec.batch:  # which is then the default
                 entry["concurrency"] = spec.concurrency
         if spec.price and not spec.price.is_looked_up:
-            kept = (
-                {"per_request"}
-                if spec.is_own_system
-                else set(spec.price.model_fields_set) - {"source", "variants", "ceiling"}
-            )
+            stated = spec.price.model_fields_set - {"source", "variants", "ceiling"}
+            kept = {"per_request"} if spec.is_own_system else stated
             entry["price"] = spec.price.model_dump(mode="json", include=kept, exclude_none=True)
         if agent := spec.agent:
             entry["agent"] = agent.model_dump(mode="json", include={"command", "replace", "max_calls", "max_usd"})
@@ -231,10 +211,8 @@ class _Grid:
         path = _within(written)
         above = max((PurePosixPath(each).parts.count("..") for each in imports), default=0)
         path = PurePosixPath(*["code"] * (above - len(path.parent.parts)), path)  # room for the files above it
-        for file, its_hash in {
-            path: sha256,
-            **{_within(posixpath.normpath(path.parent / each)): imports[each] for each in imports},
-        }.items():
+        imported = {_within(posixpath.normpath(path.parent / each)): imports[each] for each in imports}
+        for file, its_hash in {path: sha256, **imported}.items():
             if its_hash in self._stored:
                 source = self._state.blob(its_hash)
                 if self.sources.setdefault(str(file), source) != source:
@@ -249,11 +227,8 @@ class _Grid:
 def _within(written: str) -> PurePosixPath:
     """A path from a bundle may lead anywhere, so any but a plain one is cut down to its name."""
     parts = PurePosixPath(written).parts
-    if (
-        parts
-        and all(part.replace("-", "_").removesuffix(".py").isidentifier() for part in parts)
-        and written.endswith(".py")
-    ):
+    are_plain = all(part.replace("-", "_").removesuffix(".py").isidentifier() for part in parts)
+    if are_plain and written.endswith(".py"):
         return PurePosixPath(written)
     stem = "".join(each if each.isalnum() else "_" for each in PurePosixPath(written).stem)[:100]
     return PurePosixPath(f"{stem or 'code'}.py")

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
+from ...common.commands import Commands, with_db
 from ...common.display_text import counted, say
 from ...common.errors import STOPPED_EARLY
 from ...common.usd import parse_amount
 from ...config.settings import database_url
-from ..options import Db, GridFile, Json, Models, Name, RunName, RunOrBundle, Settings, given_grid, grid_flags
+from ..options import Db, GridFile, Json, Models, Name, RunName, RunOrBundle, Settings, given_grid, grid_flags, reading
 from ..output import show, show_json
 
 
@@ -27,7 +28,6 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Audit a run or a bundle, and name the first bad entry."""
-    from ...common.commands import Commands
     from ...reporting.bundle_report import check_report
     from ...scheduler.runs.verify_grades import audit
 
@@ -71,17 +71,14 @@ def regrade(
     as_json: Json = False,
 ) -> None:
     """Grade stored answers afresh. Uses the grid's present graders and answer key, and calls no model."""
-    from ...audit.open_run_or_bundle import read_source
-    from ...common.commands import Commands, with_db
     from ...reporting.build import build_report
     from ...reporting.next_steps import first_grader_error
     from ...scheduler.runs.regrade import regrade_run
     from ..terminal.run_summary import print_report
 
-    name = regrade_run(
-        database_url(db), given_grid(grid, model, settings), name, note, lambda said: say(with_db(said, db))
-    )
-    with read_source(database_url(db), name) as (ledger, state):
+    given = given_grid(grid, model, settings)
+    name = regrade_run(database_url(db), given, name, note, lambda said: say(with_db(said, db)))
+    with reading(db, name) as (ledger, state):
         report, error = build_report(ledger.database, state), first_grader_error(state)
     commands = Commands(name, db, grid=[grid, *grid_flags(model, settings)])
     print_report(report, as_json, commands)

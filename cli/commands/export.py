@@ -10,7 +10,7 @@ import typer
 from ...common.display_text import counted, say
 from ...common.errors import InputError
 from ...config.settings import database_url
-from ..options import Db, Json, RunOrBundle
+from ..options import Db, Json, NearMisses, RunOrBundle, reading
 from ..output import by_ending, destination, refuse_unknown_ending, show, show_json
 
 ExportFormat = Literal["jsonl", "csv", "parquet", "bundle"]
@@ -37,15 +37,12 @@ def export(
         list[str] | None, typer.Option(metavar="NAME", help="Only this model's rows, or those with AXIS=VALUE.")
     ] = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only jobs that score under 1 in the primary view.")] = False,
-    near_misses: Annotated[
-        bool, typer.Option("--near-misses", help="Only answers that scored 0 but hold the expected one.")
-    ] = False,
+    near_misses: NearMisses = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Write a row for every job, or the bundle that lets anyone audit the run."""
     from ...audit.bundle import REPORT, write_bundle
-    from ...audit.open_run_or_bundle import read_source
     from ...reporting.bundle_report import drawn
     from ...reporting.export import write_rows
     from ...reporting.find_by_name import find_side
@@ -63,7 +60,7 @@ def export(
         raise InputError(
             "A bundle holds the whole run, or it would not verify. Drop --model, --failed and --near-misses."
         )
-    with read_source(database_url(db), run) as (ledger, state):
+    with reading(db, run) as (ledger, state):
         refuse_own_file(out, database_url(db), run, ledger)
         refuse_unknown_ending(out if is_by_ending else None, _ENDINGS)
         found = overview(ledger.database, state)
@@ -92,11 +89,10 @@ def unpack(
     as_json: Json = False,
 ) -> None:
     """Write a grid, with its cases and graders, that regrades or repeats a run. Runs no code."""
-    from ...audit.open_run_or_bundle import read_source
     from ...reporting.unpack import GRID
     from ...reporting.unpack import unpack as write_grid
 
-    with read_source(database_url(db), bundle) as (_, state):
+    with reading(db, bundle) as (_, state):
         found = write_grid(state, folder)
     grid, source = shlex.quote(str(folder / GRID)), shlex.quote(bundle)
     for file in found["missing"]:

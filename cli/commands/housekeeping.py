@@ -10,7 +10,7 @@ from ...common.errors import InputError
 from ...common.usd import parse_amount
 from ...config.settings import database_url
 from ..options import Db, Json
-from ..output import show, show_document, show_json
+from ..output import show, show_json, show_result
 
 
 def spend(
@@ -35,10 +35,7 @@ def spend(
         if cap is not None:
             set_cap(ledger.database, cap_pico)
         found = spending.spend(ledger, month, by)
-    if as_json:
-        show_json(found)
-    else:
-        show_document(spending.spend_outline(found))
+    show_result(found, as_json, spending.spend_outline)
 
 
 def _parse_cap(given: str | None) -> int | None:

@@ -1,27 +1,32 @@
 """`report`, `compare` and `show`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
 
 import typer
 
 from ...common.display_text import say
 from ...common.errors import CHECK_FAILED, InputError
 from ...config.settings import database_url
-from ..options import AggregateName, BaselineName, Db, FailOnDrop, FailUnder, Json, RunOrBundle, View, commands_for
-from ..output import (
-    WIDTH_IN_A_FILE,
-    by_ending,
-    destination,
-    json_pieces,
-    refuse_unknown_ending,
-    show_document,
-    show_json,
+from .. import output
+from ..options import (
+    AggregateName,
+    BaselineName,
+    Db,
+    FailOnDrop,
+    FailUnder,
+    Json,
+    RunOrBundle,
+    View,
+    commands_for,
+    reading,
 )
+from ..output import by_ending, destination, json_pieces, refuse_unknown_ending, show_document, show_json
 
 if TYPE_CHECKING:
+    from ...ledger.run_state import RunState
     from ...result_types import Report
 
 
@@ -62,9 +67,8 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Show a run's scores, with their intervals, its failures and its cost."""
-    from ...audit.open_run_or_bundle import read_source
     from ...reporting.gates import Gates
-    from ...reporting.gather import ReportOptions, failed_images, gather
+    from ...reporting.gather import ReportOptions, gather
     from ...reporting.render.report_sections import full
     from ..own_files import refuse_own_file
 
@@ -73,24 +77,19 @@ def report(
     form = form or by_ending(out, _ENDINGS, "json" if as_json else "text")
     if as_json and out is None and form != "json":
         raise InputError(f"--json and --format {form} would both print. Drop one, or add --out.")
-    with read_source(url, run) as (ledger, state):
+    with reading(db, run) as (ledger, state):
         refuse_own_file(out, url, run, ledger, baseline)
         refuse_unknown_ending(out if is_by_ending else None, _ENDINGS)
         found = gather(url, ledger.database, state, ReportOptions(view, cases, split or (), aggregate, baseline))
-        images = failed_images(state, found) if form == "html" else {}
-        if form == "junit":
-            from ...reporting.render.junit import write_junit
-
+        commands = commands_for(found["run"], db, run)
+        if form in ("latex", "csv") and not found["views"]:
+            remedy = f"Add `graders`, then run `{commands.regrade()}`."
+            raise InputError(f"{found['run']} has no scores for a table. {remedy}")
+        if out is not None or form != "text":
             with destination(out) as file:
-                write_junit(state, found, file)
-    commands = commands_for(found["run"], db, run)
-    if form in ("latex", "csv") and not found["views"]:
-        raise InputError(f"{found['run']} has no scores for a table. Add `graders`, then run `{commands.regrade()}`.")
+                _write(state, found, form, detail, file)
     if out is None and form == "text":
         show_document(full(found, detail=detail, commands=commands))
-    elif form != "junit":
-        with destination(out) as file:
-            file.writelines(piece.encode() for piece in _pieces(found, form, detail, images))
     if out is not None:
         say(f"Wrote {out}.")
         if as_json:
@@ -100,26 +99,34 @@ def report(
         raise typer.Exit(CHECK_FAILED)
 
 
-def _pieces(found: "Report", form: ReportFormat, detail: bool, images: dict[str, str]) -> Iterator[str]:
+def _write(state: "RunState", found: "Report", form: ReportFormat, detail: bool, file: BinaryIO) -> None:
+    from ...reporting.export import write_csv
+    from ...reporting.gather import failed_images
     from ...reporting.render import markdown, paper_tables
     from ...reporting.render.report_sections import full
     from ...reporting.render.terminal import Document
 
+    pieces: Iterable[str] = ()
     match form:
-        case "json":
-            yield from json_pieces(found)
+        case "junit":
+            from ...reporting.render.junit import write_junit
+
+            write_junit(state, found, file)
+        case "csv":
+            write_csv(paper_tables.csv_rows(found), file)
         case "html":
             from ...reporting.render.html import html_pieces
 
-            yield from html_pieces(found, images)
+            pieces = html_pieces(found, failed_images(state, found))
+        case "json":
+            pieces = json_pieces(found)
         case "markdown":
-            yield from markdown.markdown_lines(full(found, detail=detail))
+            pieces = markdown.markdown_lines(full(found, detail=detail))
         case "latex":
-            yield from paper_tables.latex_lines(found)
-        case "csv":
-            yield paper_tables.csv_text(found)
+            pieces = paper_tables.latex_lines(found)
         case "text":
-            yield from Document(full(found, detail=detail)).lines(WIDTH_IN_A_FILE)
+            pieces = Document(full(found, detail=detail)).lines(output.WIDTH_IN_A_FILE)
+    file.writelines(piece.encode() for piece in pieces)
 
 
 def _run_and_two(db: str, words: list[str], usage: str) -> tuple[str | None, str, str]:
@@ -132,13 +139,13 @@ def _run_and_two(db: str, words: list[str], usage: str) -> tuple[str | None, str
 
 def _is_only_a_run(db: str, word: str) -> bool:
     """And not also a model of the latest run."""
-    from ...audit.open_run_or_bundle import bundle_at, read_source
+    from ...audit.open_run_or_bundle import bundle_at
     from ...reporting.find_by_name import find_side
 
     is_run = False
     with suppress(InputError):
         is_run = bundle_at(db, word) is not None
-    with suppress(InputError), read_source(db, None) as (ledger, state):
+    with suppress(InputError), reading(db, None) as (ledger, state):
         is_run = is_run or word in [run.name for run in ledger.runs()]
         find_side(state, word)
         return False
@@ -158,20 +165,15 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare two models case by case, and say whether the difference is clear."""
-    from ...audit.open_run_or_bundle import read_source
     from ...reporting.compare import compare_models
     from ...reporting.render.blocks import with_commands
     from ...reporting.render.comparison_tables import comparison_outline
 
     run, a, b = _run_and_two(database_url(db), names, "compare [RUN] A B")
-    with read_source(database_url(db), run) as (ledger, state):
+    with reading(db, run) as (ledger, state):
         found = compare_models(ledger.database, state, a, b, view, aggregate)
-    if as_json:
-        show_json(found)
-    else:
-        show_document(
-            with_commands(comparison_outline(found), commands_for(found["run"], db, run).when(found["state"]))
-        )
+    commands = commands_for(found["run"], db, run).when(found["state"])
+    output.show_result(found, as_json, lambda found: with_commands(comparison_outline(found), commands))
 
 
 def show(
@@ -185,15 +187,15 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one job: its prompt, attempts, reply, receipts and grades."""
-    from ...audit.open_run_or_bundle import read_source
     from ...reporting.export import json_bytes
     from ...reporting.find_by_name import find_job
-    from ...reporting.job_detail import job_detail, job_outline
+    from ...reporting.job_detail import job_detail
     from ...reporting.render.blocks import with_commands
+    from ...reporting.render.job_sections import job_outline
     from ...reporting.status.snapshot import dead_holders
 
     run, model, case = _run_and_two(database_url(db), names, "show [RUN] MODEL CASE")
-    with read_source(database_url(db), run) as (ledger, state):
+    with reading(db, run) as (ledger, state):
         job = job_detail(state, find_job(state, model, case, repeat), dead_holders(ledger.database, state))
     if as_json:
         with destination(None) as file:

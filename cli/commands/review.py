@@ -10,7 +10,7 @@ import typer
 from ...common.display_text import counted, say
 from ...common.errors import InputError
 from ...config.settings import database_url
-from ..options import Db, Json, RunOrBundle
+from ..options import Db, Json, NearMisses, RunOrBundle, reading
 from ..output import destination, show, show_json
 
 
@@ -21,9 +21,7 @@ def review(
     view: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only answers that this view scored, or only its near misses.")
     ] = None,
-    near_misses: Annotated[
-        bool, typer.Option("--near-misses", help="Only answers that scored 0 but hold the expected one.")
-    ] = False,
+    near_misses: NearMisses = False,
     disagree: Annotated[
         tuple[str, str] | None, typer.Option(metavar="VIEW VIEW", help="Only answers that one passes and one fails.")
     ] = None,
@@ -36,7 +34,6 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Write a blind sheet for people to score, or import their scores."""
-    from ...audit.open_run_or_bundle import read_source
     from ...reporting.review_sheet import Choice, check_destination, chosen_jobs, write_sheet
 
     choice = Choice(sample, view, near_misses, disagree)
@@ -50,7 +47,7 @@ def review(
     if out is None or by is not None or encoding is not None:
         raise InputError("Give `--out sheet.csv` to write a sheet, or `--import sheet.csv --by NAME` to read one.")
     check_destination(out)
-    with read_source(database_url(db), run) as (_, state):
+    with reading(db, run) as (_, state):
         name, is_simulated, jobs = state.run.name, bool(state.run.simulated), chosen_jobs(state, choice)
         with destination(out) as file:
             write_sheet(state, jobs, file)

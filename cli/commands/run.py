@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...common.commands import Commands
 from ...common.display_text import counted, say
 from ...common.usd import parse_amount
 from ...config.settings import broker_url, database_url
@@ -28,6 +29,7 @@ from ..options import (
     Until,
     given_grid,
     grid_flags,
+    reading,
 )
 from ..output import show, show_json
 
@@ -87,11 +89,10 @@ def run(
         given = given_grid(grid, model, settings)
         gates = Gates(fail_under, fail_on_drop, aggregate, baseline)
         check = partial(check_grid, runner.db, gates)
-        result = runner.run(
-            given, GridOptions(name, reuse, budget_pico, limit, fresh, fork, _outcomes(reask), check, until)
-        )
-    again = [grid, *grid_flags(model, settings)]
-    raise typer.Exit(print_summary(result, db, broker, as_json, again, gates, needs_budget=given.lacks_budget))
+        options = GridOptions(name, reuse, budget_pico, limit, fresh, fork, _outcomes(reask), check, until)
+        result = runner.run(given, options)
+    commands = Commands(result.run, db, broker, [grid, *grid_flags(model, settings)], given.lacks_budget)
+    raise typer.Exit(print_summary(result, commands, as_json, gates))
 
 
 def resume(
@@ -116,7 +117,7 @@ def resume(
 
         gates = Gates(fail_under, fail_on_drop, aggregate, baseline)
         result = runner.resume(run, budget_pico, _outcomes(reask), partial(check_run, runner.db, gates))
-    raise typer.Exit(print_summary(result, db, broker, as_json, gates=gates))
+    raise typer.Exit(print_summary(result, Commands(result.run, db, broker), as_json, gates))
 
 
 @contextmanager
@@ -148,8 +149,6 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Plan a grid and leave its run to the cluster's scheduler."""
-    from ...audit.open_run_or_bundle import read_source
-    from ...common.commands import Commands
     from ...reporting.gates import Gates
     from ...reporting.gates_before_paying import check_grid
     from ...reporting.status.snapshot import status
@@ -159,7 +158,7 @@ def submit(
     check = partial(check_grid, database_url(db), Gates())
     options = GridOptions(name, reuse, parse_amount("--budget", budget), limit, fresh, fork, (), check, until)
     submitted = submit_grid(database_url(db), given_grid(grid, model, settings), options, say)
-    with read_source(database_url(db), submitted) as (ledger, state):
+    with reading(db, submitted) as (ledger, state):
         found = status(ledger.database, state)
     if found["state"] == "running":
         for role in {"scheduler", "worker", "grader"} - {worker["role"] for worker in found["workers"]}:
@@ -182,7 +181,6 @@ def stop(
     as_json: Json = False,
 ) -> None:
     """Drain a run from another terminal or machine. It makes no new calls, and open ones finish."""
-    from ...common.commands import Commands
     from ...ledger.store import Ledger
     from ...reporting.status.snapshot import status
     from ...scheduler.runs.run_and_resume import stop_run

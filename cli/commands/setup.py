@@ -2,17 +2,19 @@
 
 import os
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from ...common.commands import Commands
 from ...common.display_text import say
 from ...common.errors import InputError
 from ...common.usd import parse_amount
 from ...config.settings import database_url
 from ..options import Budget, Db, GridFile, Json, Limit, Models, Name, Settings, Until, given_grid
-from ..output import show, show_document, show_json
+from ..output import show, show_json, show_result
 from .run import runner_with_progress
 
 
@@ -22,19 +24,13 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run a bundled suite, and then a race, on simulated models: no key, no network."""
-    from ...common.commands import Commands
     from ..demo_grid import demo_grid
 
     if race:
         raise typer.Exit(_race(db, as_json))
     say("PixRecon on five simulated models, one of them also with a tool, scored by its rules and by a judge.")
     say("The judge is simulated too. Nothing leaves this machine, and no money is real.")
-    with demo_grid() as grid, runner_with_progress(db, "embedded") as runner:
-        from ...scheduler.planning.read_grid import GridOptions
-        from ..terminal.run_summary import print_summary
-
-        result = runner.run(grid, GridOptions(fresh=True))
-    status, commands = print_summary(result, db, "embedded", as_json), Commands(result.run, db)
+    status, commands = _run_demo(demo_grid(), db, as_json)
     if not status and not as_json:
         with tempfile.TemporaryDirectory(prefix="gridledger-demo-") as scratch:  # the suite stays the latest run
             status = _race(f"sqlite:///{scratch}/ledger.db", as_json)
@@ -45,27 +41,27 @@ def demo(
 
 
 def _race(db: str | None, as_json: bool) -> int:
-    from ..demo_race import CASES, race_grid
+    from ..demo_grid import RACE_CASES, race_grid
 
-    say(f"A race: with `until: best`, five simulated models take {CASES:,} sums only until the best is known.")
-    with race_grid() as grid, runner_with_progress(db, "embedded") as runner:
+    say(f"A race: with `until: best`, five simulated models take {RACE_CASES:,} sums only until the best is known.")
+    return _run_demo(race_grid(), db, as_json)[0]
+
+
+def _run_demo(simulated: AbstractContextManager[Any], db: str | None, as_json: bool) -> tuple[int, Commands]:
+    with simulated as grid, runner_with_progress(db, "embedded") as runner:
         from ...scheduler.planning.read_grid import GridOptions
         from ..terminal.run_summary import print_summary
 
         result = runner.run(grid, GridOptions(fresh=True))
-    return print_summary(result, db, "embedded", as_json)
+    return print_summary(result, Commands(result.run, db, "embedded"), as_json), Commands(result.run, db)
 
 
 def benchmarks(as_json: Json = False) -> None:
     """List the benchmarks and suites that run by name."""
     from ...suites.catalog import listed
+    from ..terminal.benchmarks_view import benchmarks_outline
 
-    if as_json:
-        show_json(listed())
-    else:
-        from ..terminal.benchmarks_view import benchmarks_outline
-
-        show_document(benchmarks_outline(listed()))
+    show_result(listed(), as_json, benchmarks_outline)
 
 
 def init(
@@ -84,12 +80,8 @@ def init(
     from ...suites.catalog import DEFAULT_SEED, suite_files
 
     if suite is not None:
-        texts = suite_files(
-            known_name(suite) or suite,
-            seed=DEFAULT_SEED if seed is None else seed,
-            size=size,
-            long_statements=long_statements,
-        )
+        seed = DEFAULT_SEED if seed is None else seed
+        texts = suite_files(known_name(suite) or suite, seed=seed, size=size, long_statements=long_statements)
     elif seed is not None or size is not None or long_statements:
         raise InputError("--seed, --size and --long-statements are for a suite, as in `gridledger init pixrecon`.")
     else:
@@ -126,18 +118,11 @@ def plan(
     """Check a grid, and show its jobs and worst-case cost. Calls no model."""
     from ...scheduler.planning.preview import preview
     from ...scheduler.planning.read_grid import GridOptions
+    from ..terminal.plan_view import plan_outline
 
-    found = preview(
-        database_url(db),
-        given_grid(grid, model, settings),
-        GridOptions(name, None, parse_amount("--budget", budget), limit, until=until),
-    )
-    if as_json:
-        show_json(found)
-    else:
-        from ..terminal.plan_view import plan_outline
-
-        show_document(plan_outline(found))
+    given = given_grid(grid, model, settings)
+    options = GridOptions(name, None, parse_amount("--budget", budget), limit, until=until)
+    show_result(preview(database_url(db), given, options), as_json, plan_outline)
 
 
 def schema() -> None:

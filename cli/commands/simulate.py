@@ -52,9 +52,8 @@ def _scenario(path: Path | None, changes: dict[str, Any], seed: int | None) -> "
 
     try:
         # A bare simulator reports no cost, so that a dry run is priced by the grid's own prices.
-        base = (
-            load_scenario(path) if path else parse_scenario({"keep_bodies": False, "default": {"report_cost": "none"}})
-        )
+        bare = {"keep_bodies": False, "default": {"report_cost": "none"}}
+        base = load_scenario(path) if path else parse_scenario(bare)
         data = base.model_dump(exclude_unset=True)
         data["default"] = data.get("default", {}) | changes
         return parse_scenario(data if seed is None else data | {"seed": seed}, "options")

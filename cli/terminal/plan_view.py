@@ -12,7 +12,7 @@ from ...config.specs import LIMITS
 from ...reporting.render.blocks import Block, Notes, Passage, Section, Table
 from ...reporting.render.decision_text import percent
 from ...reporting.render.number_text import factors, listed, shortened
-from ...reporting.status.shared_limits import cap_line
+from ...reporting.status.shared_limits import cap_line, rates
 
 _LONGEST_MESSAGE = 1200
 
@@ -37,13 +37,8 @@ def plan_outline(plan: dict[str, Any]) -> list[Section]:
         blocks.append(Passage(f"The judge's prompt for case {prompt['case']}, in the view {prompt['view']}:", messages))
     columns = ["Model", "Jobs", "In / out", "Price from", "Max tokens", "Worst case"]
     rows = [_row(model) for model in (*plan["models"], *plan["judges"], *plan["users"])]
-    blocks += [
-        Table("", columns, rows, note="In US$. Prices are per million tokens."),
-        *_steps(plan),
-        *_until(plan),
-        _verdict(plan),
-    ]
-    blocks += _shared_limits(plan)
+    blocks.append(Table("", columns, rows, note="In US$. Prices are per million tokens."))
+    blocks += [*_steps(plan), *_until(plan), _verdict(plan), *_shared_limits(plan)]
     if existing := plan["existing"]:
         blocks.append(
             f"This run exists, and `run` would continue it: {counted(existing['jobs_ended'], 'job')} ended, "
@@ -63,12 +58,12 @@ def _message(message: dict[str, Any], longest: int = _LONGEST_MESSAGE) -> str:
 
 
 def _row(model: dict[str, Any]) -> list[str]:
-    rates, source = "", ""
+    prices, source = "", ""
     if price := model["price"]:
         kinds, unit = (("per_request",), " a call") if model["max_tokens"] is None else (("input", "output"), "")
-        rates, source = " / ".join(f"{Decimal(price[kind]).normalize():f}" for kind in kinds) + unit, price["source"]
+        prices, source = " / ".join(f"{Decimal(price[kind]).normalize():f}" for kind in kinds) + unit, price["source"]
     worst = "imported" if model["imported"] else "retired" if model["retired"] else rounded_up(model["worst_case_usd"])
-    return [model["name"], f"{model['jobs']:,}", rates, source, str(model["max_tokens"] or ""), worst]
+    return [model["name"], f"{model['jobs']:,}", prices, source, str(model["max_tokens"] or ""), worst]
 
 
 def _steps(plan: dict[str, Any]) -> Iterator[str]:
@@ -123,7 +118,7 @@ def _shared_limits(plan: dict[str, Any]) -> Iterator[str]:
             text += ", and the run may stop at it. `gridledger spend --cap USD` raises it." if may_stop else "."
         yield text
     for each in plan["provider_limits"]:
-        limits = ", ".join(f"{name} {each[name]:,.12g}" for name in LIMITS if each[name])
+        limits = ", ".join(rates(each, LIMITS))
         yield f"The provider {each['provider']} is held to {limits}, over all its models and all the ledger's runs."
 
 

@@ -1,6 +1,5 @@
 """The end of `run` or `resume`: the report, why the run stopped if it did, and the command that continues it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -9,10 +8,8 @@ from ...common.display_text import counted, say
 from ...common.errors import CHECK_FAILED, STOPPED_EARLY
 from ...config.settings import database_url
 from ...ledger.storage.database import LedgerUnavailable
-from ...ledger.store import Ledger
 from ...reporting.gates import Gates
-from ...reporting.gather import ReportOptions, gather
-from ...reporting.next_steps import advice
+from ...reporting.gather import closing_report
 from ...reporting.render.blocks import with_commands
 from ...reporting.render.report_sections import summary
 from ...result_types import Report
@@ -22,26 +19,12 @@ if TYPE_CHECKING:
     from ...scheduler.runs.run_and_resume import RunResult
 
 
-def print_summary(
-    result: "RunResult",
-    db: str | None,
-    broker: str | None,
-    as_json: bool,
-    grid: Sequence[str] = ("GRID",),
-    gates: Gates | None = None,
-    *,
-    needs_budget: bool = False,
-) -> int:
+def print_summary(result: "RunResult", commands: Commands, as_json: bool, gates: Gates | None = None) -> int:
     """Returns the exit status."""
-    commands = Commands(result.run, db, broker, grid, needs_budget)
-    report, gates, url = None, gates or Gates(), database_url(db)
+    report, gates = None, gates or Gates()
     try:
-        with Ledger(url) as ledger, ledger.read(result.run) as state:
-            gates = gates.or_recorded(state)
-            report = gather(
-                url, ledger.database, state, ReportOptions(aggregate=gates.aggregate, baseline=gates.baseline)
-            )
-            report["new_calls"], lines = result.new_calls, advice(state, report, commands)
+        report, gates, lines = closing_report(database_url(commands.db), result.run, gates, commands)
+        report["new_calls"] = result.new_calls
         with suppress(OSError):  # after a hang-up there is no terminal to print on
             print_report(report, as_json, commands)
     except LedgerUnavailable as error:
@@ -55,9 +38,8 @@ def print_summary(
         say(commands.filled("\n".join(failures)))
         return CHECK_FAILED
     if gates.are_set and not result.new_calls and any(model["model"] for model in report["models"]):
-        say(
-            "Warning: the gate passed with no new call, on stored answers. To test the models as they are, add --fresh."
-        )
+        remedy = "To test the models as they are, add --fresh."
+        say(f"Warning: the gate passed with no new call, on stored answers. {remedy}")
     return 0
 
 

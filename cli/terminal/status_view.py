@@ -92,9 +92,8 @@ def _money(found: Status, width: int) -> Group:
         length = min(cells - drawn, max(1, round(cells * amount / scale))) if amount else 0
         drawn += length
         bar.append(mark * length, style)
-        legend.append(mark, style).append(
-            f" {line} {dollars(cost[f'{line}_usd'])}{declared_part(cost) if line == 'known' else ''}  "
-        )
+        declared = declared_part(cost) if line == "known" else ""
+        legend.append(mark, style).append(f" {line} {dollars(cost[f'{line}_usd'])}{declared}  ")
     bar.append(_LEFT * (cells - drawn), "dim")
     legend.append(_LEFT, "dim").append(f" left {dollars(cost['left_usd'])}")
     rejected = f"turned away {dollars(cost['rejected_usd'])} (likely free)"

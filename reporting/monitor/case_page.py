@@ -15,7 +15,7 @@ from ...ledger.tables import CaseRow, ViewRow
 from ..compare import beside
 from ..dialogue import call_text
 from ..find_by_name import find_side
-from ..job_rows import rows_of
+from ..job_rows import with_rows
 from ..likeness import pair_cases
 from .job_lists import job_row, sides_in, view_in
 
@@ -63,7 +63,7 @@ def _jobs(state: RunState, row: CaseRow, lanes: list[int]) -> list[JobRecord]:
 
 def _answers(state: RunState, jobs: list[JobRecord], view: ViewRow | None, dead: Collection[str]) -> list[Any]:
     answers = []
-    for record, found in zip(jobs, rows_of(state, jobs), strict=True):
+    for record, found in with_rows(state, jobs):
         cell, said = job_row(state, record, view, dead), part_thinking(found["text"] or "").final
         read = found["extracted"][view.name] if view and not view.judge else None
         is_compared = found["expected"] is not None and cell["score"] is not None and cell["score"] < 1

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
@@ -22,9 +22,9 @@ from ...ledger.run_state import RunState
 from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING, SKIPPED
 from ...ledger.tables import GradeRow, ViewRow
 from ..find_by_name import find_side, find_view, one_of
-from ..job_detail import CUT_OFF
 from ..job_score import NO_SCORE, is_perfect, job_cost, own_calls, score_job, seconds_of_calls
 from ..render.charts import short_names
+from ..render.job_sections import CUT_OFF
 from ..render.number_text import reason_text
 from . import changes, job_sets, text_search
 
@@ -54,9 +54,8 @@ class Choice:
         order = cast(JobOrder, self.order) if self.order in get_args(JobOrder) else None
         if self.among is None:
             return find_jobs(state, self.filter, offset, limit, order)
-        return _part(
-            [n for n in find_jobs(state, self.filter, 0, None, order).numbers if n in self.among], offset, limit
-        )
+        every = find_jobs(state, self.filter, 0, None, order).numbers
+        return _part([number for number in every if number in self.among], offset, limit)
 
     def cases(self, state: RunState, offset: int, limit: int) -> Page:
         find = partial(find_cases, state, self.filter, hardest_first=self.order == "hardest")
@@ -120,10 +119,11 @@ def axis_values(state: RunState) -> list[str]:
 
 
 def _form(state: RunState, choice: Choice, page: Page, size: int) -> dict[str, Any]:
+    first_case = Case.from_bytes(state.blob(state.case(job_number(0, 1, 1)).sha256))
     return {
         "models": _models(state),
         "axes": axis_values(state),
-        "fields": list(dict.fromkeys([*state.plan()["breakdown"], *_first_fields(state)]))[:_MOST_FIELDS],
+        "fields": list(dict.fromkeys([*state.plan()["breakdown"], *first_case.fields]))[:_MOST_FIELDS],
         "views": [view.name for view in state.reported_views],
         "outcomes": OUTCOMES,
         "verdicts": get_args(ScoreFilter),
@@ -137,10 +137,6 @@ def _form(state: RunState, choice: Choice, page: Page, size: int) -> dict[str, A
         "ticked": job_sets.described(choice.query) | changes.described(choice.query),
         **paging(page.total, choice.page, size),
     }
-
-
-def _first_fields(state: RunState) -> Iterable[str]:
-    return Case.from_bytes(state.blob(state.case(job_number(0, 1, 1)).sha256)).fields
 
 
 def jobs_page(state: RunState, choice: Choice) -> dict[str, Any]:
@@ -179,21 +175,14 @@ def cases_page(state: RunState, choice: Choice) -> dict[str, Any]:
         }
         for jobs in chain.from_iterable(pages_by_case(state, page.numbers, [lane.number for lane in lanes], repeats))
     ]
-    shown = {
-        "rows": rows,
-        "columns": short_names([lane.name for lane in lanes], _LONGEST_HEADING),
-        "repeats": all_repeats,
-        "shown": len(repeats),
-    }
-    return _form(state, choice, page, size) | shown
+    shown = {"rows": rows, "repeats": all_repeats, "shown": len(repeats)}
+    columns = short_names([lane.name for lane in lanes], _LONGEST_HEADING)
+    return _form(state, choice, page, size) | shown | {"columns": columns}
 
 
 def _cell(state: RunState, record: JobRecord, view: ViewRow | None, dead: Collection[str]) -> dict[str, Any]:
-    outcome = (
-        CUT_OFF
-        if record.attempt and record.job.outcome == IN_FLIGHT and record.attempt.worker in dead
-        else record.job.outcome
-    )
+    is_cut_off = record.job.outcome == IN_FLIGHT and record.attempt and record.attempt.worker in dead
+    outcome = CUT_OFF if is_cut_off else record.job.outcome
     score = score_job(state, record, view) if view else NO_SCORE
     return {
         "number": record.job.number,

@@ -16,15 +16,14 @@ from ...ledger.queries.job_search import Filter, ScoreFilter, find_jobs
 from ...ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS, CostStatus, Result
 from ...ledger.run_state import RunState
 from ...ledger.states import BY_DEFAULT, IN_FLIGHT, PENDING, Role
-from ...ledger.storage.row_io import PAGE, chunks
+from ...ledger.storage.row_io import PAGE
 from ...ledger.tables import Attempt, GradeRow, ViewRow
 from ..find_by_name import find_view, one_of
 from ..job_score import NO_SCORE, is_out_of_turns, own_calls, score_job
-from ..job_steps import conversations
 from ..near_misses.find import near_misses
 from ..totals.accumulators import NOT_FAILED, GroupAccumulator, counted_reason
-from ..totals.call_warnings import ToolAccumulator, calls_a_tool
-from ..totals.case_walk import BLOBS_AT_ONCE, NO_VALUE, CaseJobs, label, labels, walk
+from ..totals.call_warnings import ToolAccumulator, tool_use
+from ..totals.case_walk import NO_VALUE, CaseJobs, jobs_of, label, labels, walk, with_blobs
 from ..totals.classification import ClassificationAccumulator
 from ..totals.grader_metrics import PASS_ABOVE, read_detail
 from ..totals.per_model import SERVED_BY, fingerprints
@@ -71,12 +70,8 @@ class Scope:
 Finder = Callable[[Scope, Cases], Iterable[JobRecord]]
 
 
-def _jobs(cases: Iterable[CaseJobs]) -> Iterator[JobRecord]:
-    return (job for case in cases for job in case.records)
-
-
 def where(test: Callable[[Scope, JobRecord], object]) -> Finder:
-    return lambda scope, cases: (job for job in _jobs(cases) if test(scope, job))
+    return lambda scope, cases: (job for job in jobs_of(cases) if test(scope, job))
 
 
 def _graded(test: Callable[[GradeRow], object]) -> Finder:
@@ -94,20 +89,17 @@ def _any_call(test: Callable[[Attempt], bool]) -> Finder:
 
 def _using_tools(count: str) -> Finder:
     def find(scope: Scope, cases: Cases) -> Iterator[JobRecord]:
-        for jobs in chunks((job for job in _jobs(cases) if job.job.attempt), BLOBS_AT_ONCE):
-            messages = scope.state.read_blobs(job.attempt and job.attempt.message_sha256 for job in jobs)
-            for job, conversation in zip(jobs, conversations(scope.state, jobs), strict=True):
-                tools, last = ToolAccumulator(), job.attempt and job.attempt.message_sha256
-                tools.add(conversation, ends_in_a_call=calls_a_tool(messages.get(last or "")))
-                if tools.summary()[count]:
-                    yield job
+        for job, conversation, ends_in_a_call in tool_use(scope.state, jobs_of(cases)):
+            (tools := ToolAccumulator()).add(conversation, ends_in_a_call)
+            if tools.summary()[count]:
+                yield job
 
     return find
 
 
 def _near_misses(scope: Scope, cases: Cases) -> Iterator[JobRecord]:
-    found = near_misses(scope.state, _jobs(cases))
-    return (job for job in _jobs(cases) if scope.view and (job.job.number, scope.view.number) in found)
+    found = near_misses(scope.state, jobs_of(cases))
+    return (job for job in jobs_of(cases) if scope.view and (job.job.number, scope.view.number) in found)
 
 
 def _is_finished(scope: Scope, record: JobRecord) -> bool:
@@ -116,16 +108,17 @@ def _is_finished(scope: Scope, record: JobRecord) -> bool:
     return record.job.outcome not in (PENDING, IN_FLIGHT) and not is_judging
 
 
+def _is_ungraded(scope: Scope, record: JobRecord) -> bool:
+    return record.job.outcome in _GRADABLE and scope.grade(record).score is None
+
+
 HAS: dict[str, tuple[str, Finder]] = {
     "ended": ("ended", where(lambda _, job: job.job.outcome in (*ANSWERS, *FAILURES))),
     "finished": ("finished, or been skipped", where(_is_finished)),
     "not_ended": ("yet to end", where(lambda _, job: job.job.outcome in (PENDING, IN_FLIGHT) and job.job.wanted)),
     "failed": ("no whole answer", where(lambda _, job: job.job.outcome not in NOT_FAILED)),
     "reply": ("a reply", where(lambda _, job: job.job.outcome in ANSWERS)),
-    "ungraded": (
-        "ended, with no grade",
-        where(lambda scope, job: job.job.outcome in _GRADABLE and scope.grade(job).score is None),
-    ),
+    "ungraded": ("ended, with no grade", where(_is_ungraded)),
     "grader_failed": ("a grader failed", where(lambda _, job: job.job.next_action == Action.GRADER_FAILED)),
     "near_miss": ("a near miss", _near_misses),
     "review": ("a review", where(lambda _, job: job.review)),
@@ -172,15 +165,11 @@ _GROUPS = {
 }
 
 
-def _has(scope: Scope, cases: Cases) -> Iterable[JobRecord]:
-    return HAS[scope.query["has"]][1](scope, cases)
-
-
 def _versus(scope: Scope, cases: Cases) -> Iterator[JobRecord]:
     """Between graders a failed call's 0 is no verdict, while a reviewer is held against any score."""
     state, (how, _, name) = scope.state, scope.query["versus"].partition(":")
     views, keeps = [scope.view or find_view(state, None), find_view(state, name)], VERSUS[how][1]
-    for job in _jobs(cases):
+    for job in jobs_of(cases):
         if any(view is state.reviewed for view in views):
             grades = [score_job(state, job, view) if job.review else NO_SCORE for view in views]
         else:
@@ -191,10 +180,8 @@ def _versus(scope: Scope, cases: Cases) -> Iterator[JobRecord]:
 
 
 def _details(scope: Scope, cases: Cases) -> Iterator[tuple[JobRecord, dict]]:
-    for jobs in chunks(_jobs(cases), BLOBS_AT_ONCE):
-        hashes = [scope.grade(job).detail_sha256 for job in jobs]
-        stored = scope.state.read_blobs(hashes)
-        yield from ((job, read_detail(stored[each])) for job, each in zip(jobs, hashes, strict=True) if each)
+    stored = with_blobs(scope.state, jobs_of(cases), lambda job: scope.grade(job).detail_sha256)
+    return ((job, read_detail(detail)) for job, detail in stored)
 
 
 def _metric(scope: Scope, cases: Cases) -> Iterator[JobRecord]:
@@ -241,8 +228,8 @@ def _shared(scope: Scope, cases: Cases) -> Iterator[JobRecord]:
 def _with_value(scope: Scope, cases: Cases) -> Iterator[JobRecord]:
     field, value = scope.query.get("field", ""), scope.query["value"]
     if field == SERVED_BY:
-        return (job for job in _jobs(cases) if label(job.attempt and job.attempt.served_by) == value)
-    return _jobs(case for case in cases if not field or value in labels(case.fields[field]))
+        return (job for job in jobs_of(cases) if label(job.attempt and job.attempt.served_by) == value)
+    return jobs_of(case for case in cases if not field or value in labels(case.fields[field]))
 
 
 def _finish(job: JobRecord) -> str:
@@ -252,7 +239,7 @@ def _finish(job: JobRecord) -> str:
 # By key in the query. Those with words have no field of their own in the form, which shows them as ticked boxes.
 _FILTERS: dict[str, tuple[str | None, Finder]] = {
     "value": (None, _with_value),
-    "has": (None, _has),
+    "has": (None, lambda scope, cases: HAS[scope.query["has"]][1](scope, cases)),
     "versus": (None, _versus),
     "by": ("Called {}", where(lambda scope, job: scope.calls(job))),
     "reason": ("Reason: {}", where(lambda scope, job: counted_reason(scope.grade(job)) == scope.query["reason"])),

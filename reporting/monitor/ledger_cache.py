@@ -143,10 +143,8 @@ class ReportCache:
         try:
             with ledger.read(run.name) as state:
                 size, report = state.run.size, build_report(ledger.database, state)
-            version, body = (
-                version_of(report),
-                Markup("".join(body_pieces(report, partial(address, run.name), commands))),
-            )
+            body = Markup("".join(body_pieces(report, partial(address, run.name), commands)))
+            version = version_of(report)
         except GridledgerError as failure:
             error = str(failure)
         except Exception:

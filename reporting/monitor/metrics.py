@@ -69,12 +69,10 @@ class _Snapshot(Collector):
         self._runs, self._cap = runs, cap
 
     def collect(self) -> Iterable[Any]:
-        families = {
-            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-                f"gridledger_{name}", about, labels=labels
-            )
-            for name, (labels, about) in FAMILIES.items()
-        }
+        families = {}
+        for name, (labels, about) in FAMILIES.items():
+            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            families[name] = family(f"gridledger_{name}", about, labels=labels)
         if cap := self._cap:
             for part, usd in (("", cap["cap_usd"]), ("_used", cap["used_usd"]), ("_left", cap["left_usd"])):
                 families[f"monthly_cap{part}_usd"].add_metric((), float(usd))

@@ -19,10 +19,11 @@ from ...result_types import Overview
 from ..compare import against_baseline, compare_models
 from ..find_baseline import likely_baselines
 from ..find_by_name import find_aggregate, find_view, one_of
-from ..job_detail import job_detail, job_outline
+from ..job_detail import job_detail
 from ..render.blocks import Section, with_commands
 from ..render.comparison_tables import baseline_section, comparison_outline
 from ..render.html import sections_html
+from ..render.job_sections import job_outline
 from ..status.snapshot import dead_holders, overview
 from . import changes, job_sets
 from .case_page import case_page
@@ -54,6 +55,7 @@ class Unchanged(Exception):
 @dataclass(frozen=True)
 class PageRequest:
     run: str
+    part: str  # the job's number or the image's hash that the address ends with
     query: Mapping[str, str]
     shown: str | None  # the version of the run that the browser's copy shows
 
@@ -75,13 +77,8 @@ class Pages:
         return render("runs", runs=runs, total=len(every), query=query, orders=[*_RUN_ORDERS], cap=self._cache.cap())
 
     def run(self, request: PageRequest) -> str:
-        return render(
-            "run",
-            tab="",
-            query=request.filters,
-            address=partial(address, request.run),
-            **self._cache.watch(request.run),
-        )
+        watched = self._cache.watch(request.run)
+        return render("run", tab="", query=request.filters, address=partial(address, request.run), **watched)
 
     @contextmanager
     def _reading(self, request: PageRequest, tab: str) -> Iterator[tuple[RunState, Overview, dict[str, Any]]]:
@@ -118,7 +115,8 @@ class Pages:
         with self._reading(request, tab) as (state, _, common):
             return render(tab, listing=page_of(state, self._choose(state, request)), **common)
 
-    def job(self, request: PageRequest, number: int) -> str:
+    def job(self, request: PageRequest) -> str:
+        number = int(request.part)
         with self._reading(request, "jobs") as (state, _, common):
             record = next(iter(records(state, [number])), None)
             if record is None:
@@ -127,18 +125,9 @@ class Pages:
             job, view = job_detail(state, record, choice.dead), choice.filter.view
             cell, listed = job_row(state, record, view, choice.dead), choice.jobs(state, 0, None).numbers
         place = listed.index(number) if number in listed else None
-        return render(
-            "job",
-            job=job,
-            cell=cell,
-            view=view and view.name,
-            place=place,
-            page=place and place // ROWS + 1,
-            listed=listed,
-            sections=with_commands(job_outline(job, raw=True), common["commands"]),
-            longest=_LONGEST_PASSAGE,
-            **common,
-        )
+        common |= {"place": place, "page": place and place // ROWS + 1, "listed": listed, "view": view and view.name}
+        sections = with_commands(job_outline(job, raw=True), common["commands"])
+        return render("job", job=job, cell=cell, sections=sections, longest=_LONGEST_PASSAGE, **common)
 
     def case(self, request: PageRequest) -> str:
         case_id = storable(request.query.get("id", ""))
@@ -148,11 +137,11 @@ class Pages:
             found = case_page(state, row, request.filters, self._dead(state), self._baseline(state, request))
         return render("case", longest=_LONGEST_PASSAGE // 10, **found, **common)
 
-    def image(self, request: PageRequest, sha256: str) -> Image:
+    def image(self, request: PageRequest) -> Image:
         """Its type is read from the bytes, so that no blob is ever served as a page."""
         with self._cache.ledger().read(request.run) as state:
             try:
-                return identified(state.fetch_blobs([sha256]).get(sha256, b""), "")
+                return identified(state.fetch_blobs([request.part]).get(request.part, b""), "")
             except FieldError:
                 raise NoSuchJob(f"{request.run} has no such image.") from None
 
@@ -169,11 +158,8 @@ class Pages:
                 sections, pages = self._comparison(state, request)
             except InputError as error:
                 problem = str(error)
-        body = (
-            Markup(sections_html(with_commands(sections, common["commands"]), partial(address, request.run)))
-            if sections
-            else None
-        )
+        sections = with_commands(sections, common["commands"])
+        body = Markup(sections_html(sections, partial(address, request.run))) if sections else None
         return render("compare", body=body, pages=pages, problem=problem, **choices, **common)
 
     def _comparison(self, state: RunState, request: PageRequest) -> tuple[list[Section], dict[str, int] | None]:

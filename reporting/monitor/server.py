@@ -9,6 +9,7 @@ import secrets
 import signal
 import socket
 from collections.abc import Callable, Iterable
+from functools import partial
 from importlib.resources import files
 from urllib.parse import parse_qs
 
@@ -110,9 +111,15 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
         return response
 
     async def image(request: web.Request) -> web.Response:
-        found = await asyncio.to_thread(pages.image, _page_request(request), request.match_info["sha256"])
+        found = await asyncio.to_thread(pages.image, _page_request(request))
         return web.Response(body=found.data, content_type=found.media_type)
 
+    async def runs(request: web.Request) -> web.Response:
+        return _html(await asyncio.to_thread(pages.runs, dict(request.query)))
+
+    of_a_run = {"": pages.run, "/results": pages.results, "/compare": pages.compare, "/case": pages.case}
+    of_a_run |= {f"/{tab}": partial(pages.listing, tab=tab) for tab in ("cases", "jobs")}
+    of_a_run["/jobs/{part:[0-9]{1,18}}"] = pages.job
     app = web.Application(middlewares=[_guard(access), _explain], client_max_size=_LARGEST_FORM_BYTES)
     app.on_response_prepare.append(_add_headers)
     static = files(__package__ or "") / "static"
@@ -121,18 +128,9 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
             web.get("/health", _fixed(lambda: "ok\n", "text/plain")),
             web.get("/metrics", metrics),
             web.post("/sign-out", sign_out),
-            web.get("/", _page(lambda request: pages.runs(dict(request.query)))),
-            web.get(_RUN, _page(lambda request: pages.run(_page_request(request)))),
-            web.get(f"{_RUN}/results", _page(lambda request: pages.results(_page_request(request)))),
-            web.get(f"{_RUN}/compare", _page(lambda request: pages.compare(_page_request(request)))),
-            web.get(f"{_RUN}/case", _page(lambda request: pages.case(_page_request(request)))),
-            web.get(f"{_RUN}/cases", _page(lambda request: pages.listing(_page_request(request), "cases"))),
-            web.get(f"{_RUN}/jobs", _page(lambda request: pages.listing(_page_request(request), "jobs"))),
-            web.get(
-                _RUN + "/jobs/{job:[0-9]{1,18}}",
-                _page(lambda request: pages.job(_page_request(request), int(request.match_info["job"]))),
-            ),
-            web.get(_RUN + "/images/{sha256:[0-9a-f]{64}}", image),
+            web.get("/", runs),
+            *(web.get(_RUN + path, _page(make)) for path, make in of_a_run.items()),
+            web.get(_RUN + "/images/{part:[0-9a-f]{64}}", image),
             web.get("/static/results.css", _fixed(stylesheet, "text/css")),
             *(
                 web.get(f"/static/{name}", _fixed(lambda name=name: (static / name).read_text("utf-8"), kind))
@@ -144,18 +142,17 @@ def make_app(cache: LedgerCache, access: Access) -> web.Application:
 
 
 def _page_request(request: web.Request) -> PageRequest:
-    return PageRequest(
-        run_named(storable(request.match_info["run"])), dict(request.query), request.headers.get("X-Shown")
-    )
+    run, part = run_named(storable(request.match_info["run"])), request.match_info.get("part", "")
+    return PageRequest(run, part, dict(request.query), request.headers.get("X-Shown"))
 
 
 def _html(text: str, status: int = 200) -> web.Response:
     return web.Response(text=text, status=status, content_type="text/html")
 
 
-def _page(make: Callable[[web.Request], str]) -> Handler:
+def _page(make: Callable[[PageRequest], str]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        return _html(await asyncio.to_thread(make, request))
+        return _html(await asyncio.to_thread(make, _page_request(request)))
 
     return handle
 
@@ -196,9 +193,8 @@ def _guard(access: Access) -> Callable:
         is_open = request.path in access.open_paths or request.path.startswith("/static/")
         if access.is_made and access.is_token(request.query.get("token", "")):
             return _signed_in(access, request.rel_url.raw_path)
-        if is_open or access.admits(
-            request.headers.get("Authorization", ""), request.cookies.get(access.cookie_name, "")
-        ):
+        cookie = request.cookies.get(access.cookie_name, "")
+        if is_open or access.admits(request.headers.get("Authorization", ""), cookie):
             if _is_a_form(request) and request.path != "/sign-out":  # a sign-in, after one in another tab
                 return _see(request.raw_path)
             return await handler(request)

@@ -13,7 +13,7 @@ from ...ledger.run_state import RunState
 from ...ledger.storage.row_io import chunks
 from ..dialogue import call_text
 from ..job_score import own_calls
-from ..totals.case_walk import BLOBS_AT_ONCE, walk
+from ..totals.case_walk import BLOBS_AT_ONCE, all_jobs
 
 PLACES = ("answers", "prompts")
 _AROUND = 60  # characters
@@ -27,8 +27,8 @@ class Excerpt(NamedTuple):
 
 
 def holding(state: RunState, lanes: Sequence[int], text: str, place: str | None) -> frozenset[int]:
-    jobs = (job for case in chain.from_iterable(walk(state, lanes)) for job in case.records)
-    return frozenset(number for some in chunks(jobs, BLOBS_AT_ONCE) for number in excerpts(state, some, text, place))
+    pages = chunks(all_jobs(state, lanes), BLOBS_AT_ONCE)
+    return frozenset(number for jobs in pages for number in excerpts(state, jobs, text, place))
 
 
 def excerpts(state: RunState, jobs: Sequence[JobRecord], text: str, place: str | None) -> dict[int, Excerpt]:

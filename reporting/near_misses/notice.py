@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...common.statistics import tidy
 from ...result_types import ModelScores, Report
+from ..ranking import best_score
 from ..render.number_text import listed, score
 
 _MOST_MODELS = 20
@@ -11,7 +12,7 @@ _MOST_MODELS = 20
 
 def near_miss_notices(report: Report) -> Iterator[tuple[str, ...]]:
     for view in report["views"]:
-        means = [(model, mean) for model in view["models"] if (mean := _mean(model)) is not None]
+        means = [(model, mean) for model in view["models"] if (mean := best_score(model)) is not None]
         effects = []
         for model, mean in means:
             if not (count := model["near_misses"]):
@@ -22,19 +23,11 @@ def near_miss_notices(report: Report) -> Iterator[tuple[str, ...]]:
                 rank = f", which could change its rank against {listed(reached)}" if reached else ""
                 effects.append(f"{model['name']} has {count:,} and would go from {score(mean)} to {score(best)}{rank}")
         if effects:
-            yield (
-                "near_misses",
-                f"Near misses in {view['name']}: answers that scored 0 but hold the expected one. If they are right, "
-                f"{'; '.join(effects[:_MOST_MODELS])}{'; and so for others' if effects[_MOST_MODELS:] else ''}. "
-                "Read them with `gridledger export --near-misses`.",
-                view["name"],
-            )
+            said = "; ".join([*effects[:_MOST_MODELS], *(["and so for others"] if effects[_MOST_MODELS:] else [])])
+            text = f"Near misses in {view['name']}: answers that scored 0 but hold the expected one. If they are right,"
+            yield "near_misses", f"{text} {said}. Read them with `gridledger export --near-misses`.", view["name"]
 
 
 def if_right(model: ModelScores) -> float | None:
     """Its mean score, had all its near misses scored 1."""
-    return None if (mean := _mean(model)) is None else tidy(mean + model["near_misses"] / model["scored"])
-
-
-def _mean(model: ModelScores) -> float | None:
-    return model["partial_mean_score"] if model["mean_score"] is None else model["mean_score"]
+    return None if (mean := best_score(model)) is None else tidy(mean + model["near_misses"] / model["scored"])

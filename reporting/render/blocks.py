@@ -149,8 +149,7 @@ class Section:
     view: str | None = None  # of its links
 
     def without_detail(self) -> "Section":
-        kept = [each for each in self.blocks if not (isinstance(each, Table) and each.is_detail)]
-        return Section(self.title, kept, self.view)
+        return replace(self, blocks=[each for each in self.blocks if not (isinstance(each, Table) and each.is_detail)])
 
 
 def with_commands(sections: Iterable[Section], commands: Commands) -> list[Section]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ...common.display_text import printable
 from ...ledger.states import NEVER_SCORED
 from ...result_types import ModelScores, Report, View
-from .report_tables import best_score, ranked
+from ..ranking import best_score, ranked
 
 _COLOURS = {
     "perfect": "#1f62b0",

@@ -9,21 +9,12 @@ from typing import Any
 from ...common.display_text import counted
 from ...common.exact_json import as_text
 from ...result_types import Baseline, BaselineModel, ModelScores, Neighbours, View
+from ..ranking import best_score, ranked
 from ..totals.paired import clear_side
+from . import number_text
 from .blocks import Block, Facts, Link, Linked, Notes, Section, Shaded, Table, linked_list
-from .number_text import (
-    NOTHING,
-    difference,
-    heading,
-    interval,
-    listed,
-    marked_simulated,
-    score,
-    shown_name,
-    shown_names,
-    so_far,
-)
-from .report_tables import SCORED, best_score, link_to, matrix, notes, ranked
+from .number_text import NOTHING, difference, interval, listed, score, shown_name, shown_names, so_far
+from .report_tables import SCORED, Heading, link_to, matrix, notes
 
 _MOST_CASES = 30
 _MOST_SHOWN = 50
@@ -36,12 +27,8 @@ def common(view: View) -> Iterator[Table]:
         names = shown_names(view["models"])
         rows = [[names[model["name"]], score(model["mean_score"]), interval(model["interval"])] for model in models]
         title = f"On the {counted(found['cases'], 'case')} that all these models have finished"
-        yield Table(
-            title,
-            ["Model", "Score", "95% interval"],
-            rows,
-            row_links=[{**link_to(model), "shared": "yes"} for model in models],
-        )
+        links = [{**link_to(model), "shared": "yes"} for model in models]
+        yield Table(title, ["Model", "Score", "95% interval"], rows, row_links=links)
 
 
 def aggregate_text(model: ModelScores, name: str) -> tuple[str, str]:
@@ -57,35 +44,29 @@ def aggregates(view: View) -> Iterator[Table]:
     models = ranked(view["models"])
     if names := list(models[0]["aggregates"]):
         rows = [[shown_name(m), *(text for name in names for text in aggregate_text(m, name))] for m in models]
-        yield Table(
-            "Aggregates",
-            ["Model", *(title for name in names for title in (name, "95% interval"))],
-            rows,
-            row_links=[{**link_to(model), **SCORED} for model in models],
-        )
+        columns = ["Model", *(title for name in names for title in (name, "95% interval"))]
+        yield Table("Aggregates", columns, rows, row_links=[{**link_to(model), **SCORED} for model in models])
 
 
 def by_axes(axes: dict[str, list[Any]], view: View) -> Iterator[Table]:
     for axis, values in axes.items():
         swept, texts = [model for model in view["models"] if axis in model["axes"]], [*map(as_text, values)]
-        entries = {
-            entry: [m for m in swept if m["entry"] == entry] for entry in dict.fromkeys(m["entry"] for m in swept)
-        }
-        entries |= {"All models": swept} if len(entries) > 1 else {}
-        rows = [
-            (
-                (
-                    shown_name({"answered_by": {other: 0 for m in models for other in m["answered_by"]}}, entry),
-                    {} if models is swept else {"model": entry},
-                ),
-                [_mean_of([m for m in models if as_text(m["axes"][axis]) == text]) for text in texts],
-            )
-            for entry, models in entries.items()
-        ]
+        rows, entries = [], [*dict.fromkeys(model["entry"] for model in swept)]
+        for entry in entries:
+            rows.append(_axis_row(entry, {"model": entry}, [m for m in swept if m["entry"] == entry], axis, texts))
+        if len(entries) > 1:
+            rows.append(_axis_row("All models", {}, swept, axis, texts))
         across = [(text, {"axis": f"{axis}={text}", **SCORED}) for text in texts]
         note = f"To test a difference: `gridledger compare {shlex.join(f'{axis}={texts[end]}' for end in (0, -1))}`"
         title = f"Score by {axis}, over the other axes" if len(axes) > 1 else f"Score by {axis}"
         yield matrix(title, axis, across, rows, note if len(texts) > 1 else "")
+
+
+def _axis_row(
+    name: str, link: Link, models: list[ModelScores], axis: str, values: list[str]
+) -> tuple[Heading, list[str]]:
+    name = shown_name({"answered_by": {other: 0 for m in models for other in m["answered_by"]}}, name)
+    return (name, link), [_mean_of([m for m in models if as_text(m["axes"][axis]) == value]) for value in values]
 
 
 def _mean_of(models: Sequence[ModelScores]) -> str:
@@ -136,15 +117,9 @@ def neighbours(view: View) -> Iterator[Table]:
         if (models := len(view["neighbours"]) + 1) > 2:
             note += f" Verdicts allow for the {comb(models, 2):,} pairs of models; each interval is its pair's own."
         columns = ["A", "B", "Verdict", "A - B", "95% interval", "Cases"]
-        yield Table(
-            "Each model against the next",
-            columns,
-            [*map(row, view["neighbours"])],
-            2,
-            [2, 5],
-            note,
-            row_links=[{"page": "compare", "a": each["a"], "b": each["b"]} for each in view["neighbours"]],
-        )
+        rows = [*map(row, view["neighbours"])]
+        links = [{"page": "compare", "a": each["a"], "b": each["b"]} for each in view["neighbours"]]
+        yield Table("Each model against the next", columns, rows, keys=2, prose=[2, 5], note=note, row_links=links)
 
 
 def baseline_section(found: Baseline, run: str, names: Mapping[str, str] | None = None) -> Section:
@@ -170,14 +145,11 @@ def baseline_section(found: Baseline, run: str, names: Mapping[str, str] | None 
     note = f"{by}, paired by case."
     if len(links) > 1:
         note += f" Verdicts allow for the {len(links):,} models; each interval is its model's own."
-    blocks: list[Block] = [
-        Table(
-            "", columns, [*map(row, found["models"])], prose=[6], note=note, row_links=links, column_links=[{}, before]
-        )
-    ]
+    rows = [*map(row, found["models"])]
+    blocks: list[Block] = [Table("", columns, rows, prose=[6], note=note, row_links=links, column_links=[{}, before])]
     blocks += [Notes(found["differences"])] if found["differences"] else []
     blocks += [Facts(pairs, model["name"]) for model in found["models"] if (pairs := _changed_cases(model, against))]
-    return Section(marked_simulated(f"Against {found['run']}", found), blocks, found["view"])
+    return Section(number_text.marked_simulated(f"Against {found['run']}", found), blocks, found["view"])
 
 
 def _changed_cases(model: BaselineModel, against: Link) -> list[tuple[str, str]]:
@@ -235,7 +207,7 @@ def comparison_outline(found: dict[str, Any], shown: slice | None = None) -> lis
         note = f"--json has {len(differing) - _MOST_SHOWN:,} more." if differing[_MOST_SHOWN:] and not shown else ""
         title, links = "The cases that differ, most first", [{**sides, "page": "case", "id": row[0]} for row in rows]
         blocks.append(Table(title, ["Case", "A", "B", "A - B"], rows, note=note, row_links=links))
-    return [Section(heading(found), [*blocks, Facts([("Checkpoint", found["checkpoint"])])], found["view"])]
+    return [Section(number_text.heading(found), [*blocks, Facts([("Checkpoint", found["checkpoint"])])], found["view"])]
 
 
 def _verdict(found: dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """What `until` has decided, in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -8,7 +8,7 @@ from ...common.display_text import counted
 from ...common.usd import dollars
 from ...ledger.race.terms import BEST, Standing
 from ...result_types import Decision, Report
-from .number_text import listed
+from .number_text import listed, outside_pilot
 
 
 def percent(share: float) -> str:
@@ -34,12 +34,10 @@ def opening(report: Report) -> list[str]:
     said = _finding(report, found) if found["settled"] else _so_far(report, found)
     if not (skipped := found["skipped"]):
         return [f"{said}; no job was skipped."]
-    outside_pilot = sum(model["outside_pilot"] for model in report["models"])
-    total, usd = report["jobs"]["total"] - outside_pilot, found["saved_usd"]
+    total, usd = report["jobs"]["total"] - outside_pilot(report), found["saved_usd"]
     saved = f" and saved about US$ {dollars(usd)}" if usd and Decimal(usd) else ""
-    return [
-        f"{said}; stopping early skipped {skipped:,} of {counted(total, 'job')} ({100 * skipped // total}%){saved}."
-    ]
+    share = f"{skipped:,} of {counted(total, 'job')} ({100 * skipped // total}%)"
+    return [f"{said}; stopping early skipped {share}{saved}."]
 
 
 def _finding(report: Report, found: Decision) -> str:
@@ -65,19 +63,3 @@ def _so_far(report: Report, found: Decision) -> str:
     if is_over:
         return f"The gate was not decided early for {left}, so the ordinary rule of --fail-on-drop decides"
     return f"The gate is not yet decided for {left}"
-
-
-def decision_notices(report: Report) -> Iterator[tuple[str, str]]:
-    if (found := report["decision"]) is None:
-        return
-    if found["voided_by"]:
-        yield (
-            "guarantee_void",
-            f"The guarantee of `until` is void: its {listed(found['voided_by'])} changed after the first answer.",
-        )
-    if found["skipped"]:
-        yield (
-            "stopped_early",
-            "Skipped jobs have no score. A stopped model's mean, in brackets, rests on fewer cases and is biased by "
-            "when it stopped, so rank nothing on it. To ask the rest, run the grid again with `--until none`.",
-        )

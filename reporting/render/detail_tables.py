@@ -7,7 +7,7 @@ from ...common.display_text import counted
 from ...result_types import GraderDetails, ModelScores, View
 from ..totals.case_walk import label
 from .blocks import Block, Folded, Linked, Passage, RowsFrom, Shaded, Table
-from .grader_tables import is_shown_here, member_scores, rival_answers
+from .grader_tables import is_shown_here, left_out, member_scores, rival_answers
 from .number_text import NOTHING, clipped, number, out_of, score, shown_name
 from .report_tables import Heading, counts_by, link_to, matrix
 
@@ -21,23 +21,13 @@ def metrics(view: View, models: Sequence[ModelScores], most: int) -> Iterator[Ta
     every = [name for name in view["pooled"]["metrics"] if not is_shown_here(view, name)]
     if names := every[:most]:
         rows = [(who, [cell(m["metrics"].get(name)) for name in names]) for who, m in _with_pooled(view, models)]
-        note = _left_out(len(every), "metric", most)
-        yield matrix(
-            "Metrics: each one's sum in the jobs where it was assessed",
-            "Metric",
-            [(name, {"metric": name}) for name in names],
-            rows,
-            note,
-        )
+        title, note = "Metrics: each one's sum in the jobs where it was assessed", left_out(len(every), "metric", most)
+        yield matrix(title, "Metric", [(name, {"metric": name}) for name in names], rows, note)
 
 
 def _with_pooled(view: View, models: Sequence[ModelScores]) -> list[tuple[Heading, GraderDetails]]:
     rows: list[tuple[Heading, GraderDetails]] = [((shown_name(model), link_to(model)), model) for model in models]
     return [*rows, (("All models", {}), view["pooled"])] if len(models) > 1 else rows
-
-
-def _left_out(count: int, noun: str, most: int) -> str:
-    return f"`report --json` has {counted(count - most, f'more {noun}')}." if count > most else ""
 
 
 def label_accuracy(view: View, models: Sequence[ModelScores], most: int) -> Iterator[Table]:
@@ -55,13 +45,8 @@ def label_accuracy(view: View, models: Sequence[ModelScores], most: int) -> Iter
     for check in (checks[:most] or [None]) if names else []:
         rows = [(who, [cell(m["labels"].get(name), check) for name in names]) for who, m in _with_pooled(view, models)]
         title = f"Accuracy{f' of {check}' if check else ''} by expected label"
-        yield matrix(
-            title,
-            "Expected",
-            [(name, {"expected": name}) for name in names],
-            rows,
-            _left_out(len(pooled), "label", most),
-        )
+        across = [(name, {"expected": name}) for name in names]
+        yield matrix(title, "Expected", across, rows, left_out(len(pooled), "label", most))
 
 
 def confusions(view: View, models: Sequence[ModelScores], most: int) -> Iterator[Table]:
@@ -72,16 +57,9 @@ def confusions(view: View, models: Sequence[ModelScores], most: int) -> Iterator
         whose = counts_by((name, own[pair], {"model": name}) for name, own in counts.items() if pair in own)
         rows.append([pair[0], "(left out)" if pair[1] is None else pair[1], f"{each['items']:,}", whose])
     if rows:
-        columns = ["Expected", "Got", "Items", "By model"]
-        yield Table(
-            "Confusions",
-            columns,
-            rows,
-            keys=2,
-            prose=[3],
-            note=_left_out(len(pooled), "confusion", most),
-            row_links=[{"expected": each["expected"], "got": label(each["got"])} for each in pooled[:most]],
-        )
+        columns, note = ["Expected", "Got", "Items", "By model"], left_out(len(pooled), "confusion", most)
+        links = [{"expected": each["expected"], "got": label(each["got"])} for each in pooled[:most]]
+        yield Table("Confusions", columns, rows, keys=2, prose=[3], note=note, row_links=links)
 
 
 def cases(table: dict[str, Any]) -> Table:
@@ -91,11 +69,8 @@ def cases(table: dict[str, Any]) -> Table:
         return Shaded(score(value) if value else outcome, value)
 
     def cells(row: dict[str, Any]) -> list[str]:
-        return [
-            row["case"],
-            cell(row["mean_score"]),
-            *(cell(row["scores"][m], row["outcomes"][m]) for m in table["models"]),
-        ]
+        of_models = (cell(row["scores"][name], row["outcomes"][name]) for name in table["models"])
+        return [row["case"], cell(row["mean_score"]), *of_models]
 
     title = f"Scores in {table['view']}, hardest first"
     return Table(title, ["Case", "Mean", *table["models"]], RowsFrom(table["rows"], cells))

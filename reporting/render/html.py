@@ -19,6 +19,7 @@ from ...common import statistics
 from ...common.commands import WORDS, Commands
 from ...common.display_text import printable
 from ...result_types import Report
+from ..ranking import best_score
 from . import report_sections
 from .blocks import Link, Linked, Section, Shaded, Table
 from .charts import outcomes_chart, short_names, view_charts
@@ -26,7 +27,7 @@ from .decision_text import opening
 from .detail_tables import MOST_ROWS
 from .number_text import heading, mean, shown_name
 from .race_chart import race_charts
-from .report_tables import best_score, notes
+from .report_tables import notes
 
 Address = Callable[[Link], str]
 

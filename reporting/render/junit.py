@@ -1,7 +1,6 @@
 """A run as JUnit XML, for CI servers: a suite for each model, and a test for each job."""
 
 import re
-from itertools import chain
 from typing import Any, BinaryIO
 
 from junitparser import Failure, JUnitXml, Skipped, TestCase, TestSuite
@@ -9,14 +8,13 @@ from junitparser import Failure, JUnitXml, Skipped, TestCase, TestSuite
 from ...common import exact_json
 from ...common.display_text import printable
 from ...ledger.job_flow import Action
-from ...ledger.queries.job_records import JobRecord, all_cases, pages_by_case
+from ...ledger.queries.job_records import JobRecord
 from ...ledger.run_state import RunState
-from ...ledger.storage.row_io import chunks
 from ...ledger.tables import ViewRow
 from ...result_types import Report, Row
-from ..job_rows import rows_of
+from ..job_rows import with_rows
 from ..job_score import is_perfect, score_job
-from ..totals.case_walk import BLOBS_AT_ONCE
+from ..totals.case_walk import all_jobs
 from .number_text import marked_simulated, shortened
 
 _LONGEST_TEXT = 2000
@@ -27,13 +25,11 @@ def write_junit(state: RunState, report: Report, out: BinaryIO) -> None:
     shown = [each["name"] for each in report["views"]]
     view = next((each for each in state.reported_views if [each.name] == shown[:1]), None)
     tests: dict[str, list[TestCase]] = {lane.name: [] for lane in state.tested.values()}
-    for page in pages_by_case(state, (case.number for case in all_cases(state))):
-        for records in chunks(chain.from_iterable(page), BLOBS_AT_ONCE):
-            for record, row in zip(records, rows_of(state, records), strict=True):
-                name = row["case"] if report["repeats"] == 1 else f"{row['case']} #{row['repeat']}"
-                test = TestCase(_text(name), _text(row["model"]), row["seconds"])
-                test.result = _shortfalls(state, record, row, view)
-                tests[row["model"]].append(test)
+    for record, row in with_rows(state, all_jobs(state)):
+        name = row["case"] if report["repeats"] == 1 else f"{row['case']} #{row['repeat']}"
+        test = TestCase(_text(name), _text(row["model"]), row["seconds"])
+        test.result = _shortfalls(state, record, row, view)
+        tests[row["model"]].append(test)
     document = JUnitXml(_text(marked_simulated(report["run"], report)))
     for model, cases in tests.items():
         suite = TestSuite(_text(model))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...common.display_text import counted
-from ...result_types import Mean, Scores
+from ...result_types import Mean, Report, Scores
+from ..ranking import best_score
 
 NOTHING = "-"
 _LONGEST_REASON = 1000  # as grading/grader_child.py has it
@@ -26,6 +27,11 @@ def shortened(text: str, most: int, hint: str = "") -> str:
         return text
     half = most // 2
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} more characters{hint} …]\n{text[-half:]}"
+
+
+def joined(between: str, *parts: str | None) -> str:
+    """Those that say anything."""
+    return between.join(filter(None, parts))
 
 
 def clipped(text: str, most: int) -> str:
@@ -79,11 +85,9 @@ def interval(bounds: Sequence[float] | None) -> str:
 
 
 def difference(value: float | None, bounds: Sequence[float] | None) -> tuple[str, str]:
-    return (
-        (NOTHING, NOTHING)
-        if value is None or not bounds
-        else (f"{value:+.3f}", f"{bounds[0]:+.3f} to {bounds[1]:+.3f}")
-    )
+    if value is None or not bounds:
+        return NOTHING, NOTHING
+    return f"{value:+.3f}", f"{bounds[0]:+.3f} to {bounds[1]:+.3f}"
 
 
 def so_far(text: str, *cells: Mapping[str, Any]) -> str:
@@ -99,7 +103,7 @@ def is_in_brackets(cell: Scores) -> bool:
 def mean(cell: Mean) -> str:
     if cell["withheld"]:
         return "withheld"
-    if (value := cell["partial_mean_score"] if cell["mean_score"] is None else cell["mean_score"]) is None:
+    if (value := best_score(cell)) is None:
         return NOTHING
     text = so_far(score(value), cell)
     return f"{text}*" if cell.get("provisional") and not text.endswith(")") else text
@@ -117,6 +121,11 @@ def marked_simulated(title: str, found: Mapping[str, Any]) -> str:
 
 def state_of(run: Mapping[str, Any]) -> str:
     return f"{run['state']} ({run['reason']})" if run["reason"] else run["state"]
+
+
+def outside_pilot(report: Report) -> int:
+    """How many jobs. They are pending, but the run does not wait for them."""
+    return sum(model["outside_pilot"] for model in report["models"])
 
 
 def heading(report: Mapping[str, Any]) -> str:

@@ -1,39 +1,20 @@
 """The score table alone, for a paper or a sheet: LaTeX, or CSV with plain numbers."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...common.display_text import printable
 from ...result_types import ModelScores, Report, View
-from ..export import Sheet
+from ..ranking import ranked
 from .comparison_tables import aggregate_text
 from .number_text import is_in_brackets, mean, shown_name
-from .report_tables import cost_text, interval_text, ranked
+from .report_tables import cost_text, interval_text
 
 _SPECIAL = re.compile(r"[\\&%$#_{}~^<>|\[\]*\"`]|-(?=-)")
-_SPELT = {
-    "\\": "backslash",
-    "~": "asciitilde",
-    "^": "asciicircum",
-    "<": "less",
-    ">": "greater",
-    "|": "bar",
-    "`": "asciigrave",
-}
-_CSV_COLUMNS = (
-    "partial_mean_score",
-    "provisional",
-    "withheld",
-    "jobs",
-    "scored",
-    "perfect",
-    "valid",
-    "cost_usd",
-    "known_usd",
-)
+_SPELT = {"\\": "backslash", "<": "less", ">": "greater", "|": "bar"}
+_SPELT |= {"~": "asciitilde", "^": "asciicircum", "`": "asciigrave"}
+_CSV_COLUMNS = ("partial_mean_score", "provisional", "withheld", "jobs", "scored", "perfect", "valid")
 _PARTIAL = "In brackets: over only the jobs that have a score."
 _PROVISIONAL = "* Lost replies count as 0."
 
@@ -81,13 +62,10 @@ def _notes(report: Report, view: View) -> list[str]:
     return [note for note, is_due in holds.items() if is_due]
 
 
-def csv_text(report: Report) -> str:
-    """A row for each view and model. A score that is not final is empty."""
+def csv_rows(report: Report) -> list[Iterable[Any]]:
+    """The headings, and a row for each view and model. A score that is not final is empty."""
     rows = [_csv_row(report, view, model) for view in report["views"] for model in ranked(view["models"])]
-    text, sheet = io.StringIO("\ufeff"), Sheet()
-    text.seek(1)
-    csv.writer(text).writerows(map(sheet.cells, [*map(list, rows[:1]), *(row.values() for row in rows)]))
-    return text.getvalue()
+    return [rows[0].keys(), *(row.values() for row in rows)]
 
 
 def _csv_row(report: Report, view: View, model: ModelScores) -> dict[str, Any]:
@@ -95,18 +73,11 @@ def _csv_row(report: Report, view: View, model: ModelScores) -> dict[str, Any]:
         low, high = bounds or (None, None)
         return {name: value, f"{name}_low": low, f"{name}_high": high}
 
-    row = {"model": model["name"], "view": view["name"]} | {
-        f"axes.{name}": model["axes"].get(name) for name in report["axes"]
-    }
+    row = {"model": model["name"], "view": view["name"]}
+    row |= {f"axes.{name}": model["axes"].get(name) for name in report["axes"]}
     row |= with_bounds("score", model["mean_score"], model["interval"])
     for name, found in model["aggregates"].items():
         row |= with_bounds(name, found["score"], found["interval"])
-    return (
-        row
-        | {name: model[name] for name in _CSV_COLUMNS}
-        | {
-            "post_hoc": view["post_hoc"],
-            "simulated": report["simulated"],
-            "answered_by": " ".join(model["answered_by"]),
-        }
-    )
+    row |= {name: model[name] for name in (*_CSV_COLUMNS, "cost_usd", "known_usd")}
+    row |= {"post_hoc": view["post_hoc"], "simulated": report["simulated"]}
+    return row | {"answered_by": " ".join(model["answered_by"])}

@@ -5,21 +5,17 @@ from typing import NamedTuple
 
 from ...ledger.race.terms import Standing
 from ...result_types import Report, View
+from ..ranking import ranked
 from .charts import MOST_MODELS, RIGHT, Axis, Chart, apart
 from .decision_text import standing_text
-from .report_tables import ranked
 
 Point = tuple[float, float]
 
 _LEFT, _TOP, _FLOOR = 56, 10, 260
 _TO_NUMBER = 20  # from a line's end
 _NOISY_CASES = 10
-_MARKS: dict[str | None, str] = {
-    Standing.DROPPED: "cross",
-    Standing.FAILED: "cross",
-    Standing.WON: "ring",
-    Standing.PASSED: "ring",
-}
+_MARKS: dict[str | None, str] = dict.fromkeys((Standing.DROPPED, Standing.FAILED), "cross")
+_MARKS |= dict.fromkeys((Standing.WON, Standing.PASSED), "ring")
 
 
 class Line(NamedTuple):

@@ -1,16 +1,18 @@
 """Which tables a report shows, and in what order."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 
 from ...common.commands import Commands
 from ...common.display_text import counted
 from ...result_types import Report, View
+from ..ranking import ranked
 from ..status.shared_limits import limit_facts
 from ..status.warnings import held_for
-from . import comparison_tables, detail_tables, grader_tables, report_tables, review_tables
+from . import comparison_tables, detail_tables, grader_tables, report_tables
 from .blocks import Block, Facts, Linked, Passage, Section, Table, with_commands
 from .decision_text import opening
-from .number_text import declared_part, factors, heading, marked, marked_simulated, shown_names
+from .number_text import declared_part, factors, heading, joined, marked, marked_simulated, outside_pilot, shown_names
 from .report_tables import notes
 
 _MONEY = {
@@ -42,61 +44,51 @@ def summary(report: Report) -> list[Section]:
         for line in _MONEY
         if line == "known" or cost[f"{line}_usd"] != "0"
     )
-    outside = sum(model["outside_pilot"] for model in report["models"])
+    outside = outside_pilot(report)
     counts = {name: count - outside * (name == "pending") for name, count in report["jobs"]["outcomes"].items()}
     counts["outside the pilot"] = outside
     facts = [("Jobs", ", ".join(f"{count:,} {name}" for name, count in counts.items() if count))]
     facts += [("US$", f"{lines}; budget {cost['budget_usd']}"), ("Checkpoint", report["checkpoint"])]
     results = [block for view in report["views"] for block in _headline(report, view, view_title(view))]
     results += [
-        report_tables.breakdown(field, values, report_tables.ranked(view["models"]))
+        report_tables.breakdown(field, values, ranked(view["models"]))
         for view in report["views"][:1]
         for field, values in report["breakdown"].items()
     ]
     results = results or [report_tables.jobs(report["models"])]
     results += report_tables.judges_and_users(report)
-    return [
-        Section(heading(report), [*opening(report), *results, *notes(report["notices"]), Facts(facts)]),
-        *baseline_sections(report),
-    ]
+    blocks = [*opening(report), *results, *notes(report["notices"]), Facts(facts)]
+    return [Section(heading(report), blocks), *baseline_sections(report)]
 
 
 def baseline_sections(report: Report) -> list[Section]:
-    return (
-        [comparison_tables.baseline_section(report["baseline"], report["run"], shown_names(report["models"]))]
-        if "baseline" in report
-        else []
-    )
+    if "baseline" not in report:
+        return []
+    return [comparison_tables.baseline_section(report["baseline"], report["run"], shown_names(report["models"]))]
 
 
-def _headline(report: Report, view: View, title: str = "") -> list[Block]:
-    reviews = report["reviews"]
-    further = (
-        review_tables.reviews(reviews) if reviews and reviews["view"] == view["name"] else (),
-        grader_tables.headline(view, report_tables.ranked(view["models"])),
-        comparison_tables.common(view),
-        comparison_tables.contenders(view),
-        comparison_tables.aggregates(view),
-        comparison_tables.by_axes(report["axes"], view),
-    )
-    return [report_tables.scores(view, title), *(block for blocks in further for block in blocks)]
+def _headline(report: Report, view: View, title: str = "") -> Iterator[Block]:
+    yield report_tables.scores(view, title)
+    if (reviews := report["reviews"]) and reviews["view"] == view["name"]:
+        yield from grader_tables.reviews(reviews)
+    yield from grader_tables.headline(view, ranked(view["models"]))
+    yield from comparison_tables.common(view)
+    yield from comparison_tables.contenders(view)
+    yield from comparison_tables.aggregates(view)
+    yield from comparison_tables.by_axes(report["axes"], view)
 
 
 def view_section(report: Report, view: View, most: int = detail_tables.MOST_ROWS) -> Section:
     """`most` is of the rows of a table of labels, metrics or confusions."""
-    models = report_tables.ranked(view["models"])
-    blocks: list[Block] = [
-        *_headline(report, view),
-        *comparison_tables.neighbours(view),
-        *report_tables.agreement(view),
-    ]
+    models = ranked(view["models"])
+    blocks = [*_headline(report, view), *comparison_tables.neighbours(view), *grader_tables.agreement(view)]
     if report["cluster_by"]:
         blocks += report_tables.groups(report["cluster_by"], models)
     if report["repeats"] > 1:
         blocks.append(report_tables.repeats(models))
     for field, values in report["breakdown"].items():
         blocks += [report_tables.breakdown(field, values, models), report_tables.scores_by_value(field, values, models)]
-    blocks += review_tables.near_misses(models)
+    blocks += grader_tables.near_misses(models)
     blocks += [*report_tables.reasons(view, models), *detail_tables.metrics(view, models, most)]
     blocks += grader_tables.by_label(models, most)
     if view["type"] != "label":  # whose own tables say it all
@@ -105,7 +97,7 @@ def view_section(report: Report, view: View, most: int = detail_tables.MOST_ROWS
 
 
 def calls_section(report: Report) -> Section:
-    order = [model["name"] for view in report["views"][:1] for model in report_tables.ranked(view["models"])]
+    order = [model["name"] for view in report["views"][:1] for model in ranked(view["models"])]
     models = sorted(report["models"], key=lambda model: order.index(model["name"]) if order else 0)
     blocks: list[Block] = [report_tables.endings(models), report_tables.spending(models)]
     blocks += [*report_tables.judges_and_users(report), *report_tables.conversations(models)]
@@ -114,32 +106,22 @@ def calls_section(report: Report) -> Section:
     return Section("Calls", blocks)
 
 
-def further_sections(report: Report) -> list[Section]:
-    sections = []
-    if report["earlier_views"]:
-        sections.append(
-            Section(
-                "Earlier scores, since replaced",
-                [report_tables.earlier_scores(report["earlier_views"], shown_names(report["models"]))],
-            )
-        )
-    if amended := [each for each in report["amendments"] if each["changes"]]:
-        rows = [
-            [f"{e['entry']:,}", e["time"], "yes" if e["after_first_answer"] else "no", "; ".join(e["changes"])]
-            for e in amended
-        ]
-        sections.append(
-            Section("Amendments", [Table("", ["Entry", "Time", "After an answer", "Changes"], rows, prose=[3])])
-        )
-    if "cases" in report:
-        sections.append(
-            Section("Cases", [*detail_tables.failed_answers(report["cases"]), detail_tables.cases(report["cases"])])
-        )
-    sections.append(_money(report))
+def further_sections(report: Report) -> Iterator[Section]:
+    if earlier := report["earlier_views"]:
+        table = report_tables.earlier_scores(earlier, shown_names(report["models"]))
+        yield Section("Earlier scores, since replaced", [table])
+    if rows := [
+        [f"{each['entry']:,}", each["time"], "yes" if each["after_first_answer"] else "no", "; ".join(each["changes"])]
+        for each in report["amendments"]
+        if each["changes"]
+    ]:
+        yield Section("Amendments", [Table("", ["Entry", "Time", "After an answer", "Changes"], rows, prose=[3])])
+    if cases := report.get("cases"):
+        yield Section("Cases", [*detail_tables.failed_answers(cases), detail_tables.cases(cases)])
+    yield _money(report)
     if "limits" in report:
         note = "As they stood when this report was made. The checkpoint does not cover them."
-        sections.append(Section("Limits shared with other runs", [Facts(limit_facts(report["limits"])), note]))
-    return sections
+        yield Section("Limits shared with other runs", [Facts(limit_facts(report["limits"])), note])
 
 
 def _money(report: Report) -> Section:
@@ -166,29 +148,17 @@ def _money(report: Report) -> Section:
 
 
 def audit_facts(report: Report) -> Facts:
-    return Facts(
-        [
-            ("Planned", report["planned_at"]),
-            ("Last entry", report["updated_at"]),
-            ("Dataset", report["dataset"]["sha256"]),
-            *(
-                ("Source", " at ".join(filter(None, (each["path"], each["commit"]))))
-                for each in report["dataset"]["sources"]
-            ),
-            ("Checkpoint", report["checkpoint"]),
-        ]
-    )
+    dataset = report["dataset"]
+    pairs = [("Planned", report["planned_at"]), ("Last entry", report["updated_at"]), ("Dataset", dataset["sha256"])]
+    pairs += [("Source", joined(" at ", each["path"], each["commit"])) for each in dataset["sources"]]
+    return Facts([*pairs, ("Checkpoint", report["checkpoint"])])
 
 
 def full(report: Report, *, detail: bool, commands: Commands | None = None) -> list[Section]:
-    first, calls = (
-        Section(heading(report), [*opening(report), size(report), *notes(report["notices"])]),
-        calls_section(report),
-    )
-    commands = (commands or Commands(report["run"])).when(report["state"])
-    verify = commands.reading("verify", "--checkpoint", report["checkpoint"]).replace(
-        " --checkpoint ", " --checkpoint \\\n"
-    )
+    first = Section(heading(report), [*opening(report), size(report), *notes(report["notices"])])
+    calls, commands = calls_section(report), (commands or Commands(report["run"])).when(report["state"])
+    verify = commands.reading("verify", "--checkpoint", report["checkpoint"])
+    verify = verify.replace(" --checkpoint ", " --checkpoint \\\n")
     sections = [first, *baseline_sections(report), *(view_section(report, view) for view in report["views"]), calls]
     audit = Section("Audit", [audit_facts(report), Passage("To check it", verify)])
     sections = with_commands([*sections, *further_sections(report), audit], commands)

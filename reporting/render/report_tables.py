@@ -7,10 +7,9 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from ...common.usd import fine_dollars
-from ...ledger.race.terms import Standing
 from ...ledger.states import SKIPPED
-from ...result_types import Agreement, Calls, EarlierView, Mean, Model, ModelScores, Notice, Report, Scores, View
-from ..totals.grader_metrics import PASS_ABOVE
+from ...result_types import Calls, EarlierView, Model, ModelScores, Notice, Report, Scores, View
+from ..ranking import best_score, ranked
 from . import number_text
 from .blocks import Block, Link, Linked, Notes, Shaded, Table, linked_list
 from .decision_text import standing_text
@@ -24,36 +23,13 @@ SCORED: Link = {"verdict": "scored"}
 
 _MOST_COUNTS = 12
 _LINES = {"Held": "held_usd", "Unresolved": "unresolved_usd", "Turned away, likely free": "rejected_usd"}
-_STAYED: dict[str | None, int] = {Standing.WON: 0, Standing.PASSED: 0, Standing.DROPPED: 2, Standing.FAILED: 2}
-
-
-def best_score(cell: Mean) -> float | None:
-    return cell["partial_mean_score"] if cell["mean_score"] is None else cell["mean_score"]
-
-
-def ranked(models: Sequence[ModelScores]) -> list[ModelScores]:
-    """Whole scores first, and the highest first. Once jobs are skipped, by how long each model stayed in."""
-    if any(SKIPPED in model["outcomes"] for model in models):
-        return sorted(models, key=lambda m: (m["retired"], _STAYED.get(m["standing"], 1), -(m["decided_at"] or 0)))
-    return sorted(
-        models, key=lambda m: (_left_early(m), m["mean_score"] is None, best_score(m) is None, -(best_score(m) or 0))
-    )
-
-
-def _left_early(model: ModelScores) -> bool:
-    """Its score is then on other cases than the rest's."""
-    return model["retired"] and model["mean_score"] is None
 
 
 def interval_text(cell: Scores) -> str:
     return so_far(interval(cell["partial_interval"]), cell) if cell["partial_interval"] else interval(cell["interval"])
 
 
-def _to_run(cell: Calls) -> int:
-    return cell["jobs"] - cell["outside_pilot"]
-
-
-def _count(name: str) -> Callable[[Mapping[str, Any]], str]:
+def count_of(name: str) -> Callable[[Mapping[str, Any]], str]:
     return lambda cell: f"{cell[name]:,}"
 
 
@@ -106,7 +82,7 @@ _SCORES: Columns[Scores] = {
     "95% interval": interval_text,
     "Perfect": lambda cell: _share(cell["perfect"], {"verdict": "perfect"}, cell["scored"], SCORED),
     "US$": cost_text,
-    "Valid": _count("valid"),
+    "Valid": count_of("valid"),
     "US$/perfect": _per_perfect,
 }
 _EFFORT: Columns[Calls] = {
@@ -115,6 +91,7 @@ _EFFORT: Columns[Calls] = {
     "Output tokens": _median_and_p95("output_tokens"),
     "Reasoning": _median_and_p95("reasoning_tokens"),
 }
+_ATTEMPTS: Columns[Any] = {"Attempts": count_of("attempts"), "429s": count_of("rate_limited")}
 _FAILED: Columns[Calls] = {"US$ on failed jobs": lambda cell: fine_dollars(cell["failed_usd"])}
 _ENDINGS: Columns[Calls] = {"Outcome (finish reason)": _endings}
 _REASONS: Columns[Scores] = {
@@ -122,36 +99,28 @@ _REASONS: Columns[Scores] = {
 }
 _STANDING: Columns[ModelScores] = {"Stopped": lambda model: standing_text(model) or NOTHING}
 _PROSE = {*_ENDINGS, *_REASONS, *_STANDING}
+_TOOL_USE = {"Jobs with a tool call": "jobs_with_a_call", "Tool results": "results", "Errors": "errors", "Cut": "cut"}
 _HAS = {
-    "US$ on failed jobs": "failed",
-    "On failed jobs": "failed",
+    **dict.fromkeys(("US$ on failed jobs", "On failed jobs"), "failed"),
+    **dict.fromkeys(("Input tokens", "Output tokens", "Reasoning"), "reply"),
+    **{heading: name.removesuffix("_usd") for heading, name in _LINES.items()},
+    **dict(zip(_TOOL_USE, ("tool_call", "tool_result", "tool_error", "tool_cut"), strict=True)),
     "Attempts": "attempt",
     "Answered calls": "step",
     "429s": "429",
-    "Held": "held",
-    "Unresolved": "unresolved",
-    "Turned away, likely free": "rejected",
-    "Jobs with a tool call": "tool_call",
-    "Tool results": "tool_result",
-    "Errors": "tool_error",
-    "Cut": "tool_cut",
     "Out of turns": "out_of_turns",
-    **dict.fromkeys(("Input tokens", "Output tokens", "Reasoning"), "reply"),
 }
+_GROUPS = {"All correct": "all_correct", "Some": "some_correct", "None": "none_correct"}
+_GROUPS |= {"Identical answers": "identical_answers", "Incomplete": "incomplete"}
+_REPEATS = {"Always": "all_correct", "Sometimes": "some_correct", "Never": "none_correct"}
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("Score", "95% interval", "First attempt", "Macro F1"), SCORED),
     **{name: {"order": "cost"} for name in ("US$", "US$/perfect", "Known")},
     **{name: {"has": has} for name, has in _HAS.items()},
     "Valid": {"verdict": "valid"},
     "Seconds": {"has": "reply", "order": "time"},
-    "Some": {"group": "some_correct"},
-    "None": {"group": "none_correct"},
-    "All correct": {"group": "all_correct"},
-    "Identical answers": {"group": "identical_answers"},
-    "Incomplete": {"group": "incomplete"},
-    "Always": {"repeats": "all_correct"},
-    "Sometimes": {"repeats": "some_correct"},
-    "Never": {"repeats": "none_correct"},
+    **{name: {"group": kind} for name, kind in _GROUPS.items()},
+    **{name: {"repeats": kind} for name, kind in _REPEATS.items()},
 }
 
 
@@ -167,15 +136,18 @@ _NOTICE_LINKS: dict[str, Link] = {
 }
 
 
-def by_model(title: str, models: Sequence[M], columns: Mapping[str, Callable[[M], str]], note: str = "") -> Table:
-    rows = [[shown_name(model), *(show(model) for show in columns.values())] for model in models]
-    prose = [index for index, name in enumerate(columns, 1) if name in _PROSE]
-    links = {"row_links": [*map(link_to, models)], "column_links": [{}, *(_LINKS.get(name, {}) for name in columns)]}
-    return Table(title, ["Model", *columns], rows, prose=prose, note=note, **links)
-
-
 def link_to(model: Mapping[str, Any]) -> Link:
     return {"model": model["name"]}
+
+
+def by_model(
+    title: str, models: Sequence[M], columns: Columns[M], note: str = "", links: Mapping[str, Link | None] = _LINKS
+) -> Table:
+    """A row for each model. `links` are by heading."""
+    rows = [[shown_name(model), *(show(model) for show in columns.values())] for model in models]
+    prose = [index for index, name in enumerate(columns, 1) if name in _PROSE]
+    down, across = [*map(link_to, models)], [{}, *(links.get(name, {}) for name in columns)]
+    return Table(title, ["Model", *columns], rows, prose=prose, note=note, row_links=down, column_links=across)
 
 
 def matrix(
@@ -185,18 +157,10 @@ def matrix(
     down, first, cells = [heading for heading, _ in rows], "Model", [own for _, own in rows]
     if sum(max(len(name), 7) for name, _ in across) > max(80, sum(max(len(name), 7) for name, _ in down)):
         across, down, first, cells = down, across, corner, list(zip(*cells, strict=True))
-    return Table(
-        title,
-        [first, *(name for name, _ in across)],
-        [[name, *own] for (name, _), own in zip(down, cells, strict=True)],
-        note=note,
-        row_links=[link for _, link in down],
-        column_links=[{}, *(link for _, link in across)],
-    )
-
-
-def _value_link(field: str, value: str) -> Link:
-    return {"field": field, "value": value}
+    columns = [first, *(name for name, _ in across)]
+    named = [[name, *own] for (name, _), own in zip(down, cells, strict=True)]
+    links = {"row_links": [link for _, link in down], "column_links": [{}, *(link for _, link in across)]}
+    return Table(title, columns, named, note=note, **links)
 
 
 def scores(view: View, title: str = "") -> Table:
@@ -213,7 +177,7 @@ def scores(view: View, title: str = "") -> Table:
 
 
 def jobs(models: Sequence[Model]) -> Table:
-    return by_model("", models, {"Jobs": _count("jobs"), "US$": cost_text} | _ENDINGS)
+    return by_model("", models, {"Jobs": count_of("jobs"), "US$": cost_text} | _ENDINGS)
 
 
 def endings(models: Sequence[Model]) -> Table:
@@ -230,85 +194,40 @@ def conversations(models: Sequence[Model]) -> Iterator[Table]:
     def of_tools(name: str) -> Callable[[Mapping[str, Any]], str]:
         return lambda model: f"{model['tool_use'][name]:,}" if model["tool_use"] else NOTHING
 
-    columns: dict[str, Callable[[Model], str]] = {"Answered calls": _count("steps")}
+    columns: dict[str, Callable[[Model], str]] = {"Answered calls": count_of("steps")}
     if any(model["tool_use"] for model in models):
-        names = {
-            "Jobs with a tool call": "jobs_with_a_call",
-            "Tool results": "results",
-            "Errors": "errors",
-            "Cut": "cut",
-        }
-        columns |= {heading: of_tools(name) for heading, name in names.items()}
-        columns["Out of turns"] = _count("out_of_turns")
+        columns |= {heading: of_tools(name) for heading, name in _TOOL_USE.items()}
+        columns["Out of turns"] = count_of("out_of_turns")
     if models := [model for model in models if model["max_steps"] > 1 or model["tool_use"]]:
         yield by_model("Turns and tools", models, columns)
 
 
 def judges_and_users(report: Report) -> Iterator[Table]:
-    yield from _other_role(report["judges"], "Judge", "views")
-    yield from _other_role(report["users"], "Simulated user", "models")
+    for role, every, serves in (("Judge", report["judges"], "views"), ("Simulated user", report["users"], "models")):
+        if every:
+            yield _other_role(every, role, serves)
 
 
-def _other_role(every: Sequence[Any], role: str, serves: str) -> Iterator[Table]:
-    lines = _LINES | {"Overrun": "overrun_usd"}
-    columns: Columns[Any] = {
-        serves.title(): lambda each: ", ".join(each[serves]) or "none now",
-        "Attempts": _count("attempts"),
-        "429s": _count("rate_limited"),
-        "Known": itemgetter("known_usd"),
-        **{line: itemgetter(name) for line, name in lines.items() if any(judge[name] != "0" for judge in every)},
-    }
-    if every:
-        rows = [[shown_name(judge), *(show(judge) for show in columns.values())] for judge in every]
-        note = f"No model's cost includes its {role.lower()}s."
-        yield Table(
-            f"{role}s' attempts, and money in US$",
-            [role, *columns],
-            rows,
-            prose=[1],
-            note=note,
-            row_links=[{"by": each["name"]} for each in every],
-            column_links=[{}, None, *(_LINKS.get(name, {}) for name in [*columns][1:])],
-        )
+def _other_role(every: Sequence[Any], role: str, serves: str) -> Table:
+    columns: Columns[Any] = {serves.title(): lambda each: ", ".join(each[serves]) or "none now"}
+    columns |= _ATTEMPTS | {"Known": itemgetter("known_usd")} | _in_use(every, _LINES | {"Overrun": "overrun_usd"})
+    title, note = f"{role}s' attempts, and money in US$", f"No model's cost includes its {role.lower()}s."
+    table = by_model(title, every, columns, note, {**_LINKS, serves.title(): None})
+    return replace(table, columns=[role, *columns], prose=[1], row_links=[{"by": each["name"]} for each in every])
 
 
-def agreement_cells(each: Agreement, *, of_the_other: bool = False) -> list[str]:
-    """The first of the two counts is of the passes of the section's view alone, or else `of_the_other`."""
-
-    def versus(text: str, how: str) -> Linked:
-        return Linked((text, {"versus": f"{how}:{each['view']}"}))
-
-    first, second = ("fails", "passes") if of_the_other else ("passes", "fails")
-    return [
-        versus(each["view"], "differs"),
-        versus(f"{each['answers']:,}", "both"),
-        versus(score(each["agreement"]), "agrees"),
-        versus("undefined" if each["kappa"] is None else f"{each['kappa']:.3f}", "both"),
-        versus(f"{each['only_judge_passes']:,}", first),
-        versus(f"{each['only_other_passes']:,}", second),
-    ]
-
-
-def agreement(view: View) -> Iterator[Table]:
-    rows = [*map(agreement_cells, view["agreement"])]
-    note = f"Over the answers that both views graded. A score above {PASS_ABOVE} is a pass."
-    if any(each["kappa"] is None for each in view["agreement"]):
-        note += " Kappa is undefined when both pass every answer, both fail every one, or there is none."
-    if rows:
-        columns = ["With", "Answers", "Agreement", "Cohen's kappa", "Only judge passes", "Only other passes"]
-        yield Table("Agreement with other views", columns, rows, note=note)
+def _in_use(lanes: Sequence[Mapping[str, Any]], lines: Mapping[str, str]) -> Columns[Any]:
+    """A column for each of these kinds of money that any of them has."""
+    return {line: itemgetter(name) for line, name in lines.items() if any(lane[name] != "0" for lane in lanes)}
 
 
 def spending(models: Sequence[Model]) -> Table:
     columns: Columns[Model] = {
-        "Attempts": _count("attempts"),
-        "429s": _count("rate_limited"),
         "Known": lambda m: "elsewhere" if m["paid_elsewhere"] and m["known_usd"] == "0" else m["known_usd"],
-        **({"Of which declared": itemgetter("declared_usd")} if any(map(declared_part, models)) else {}),
+        **_in_use(models, {"Of which declared": "declared_usd"}),
         "On failed jobs": itemgetter("failed_usd"),
-        **{line: itemgetter(name) for line, name in _LINES.items() if any(model[name] != "0" for model in models)},
     }
-    return by_model("Attempts, and money in US$", models, columns)
+    return by_model("Attempts, and money in US$", models, _ATTEMPTS | columns | _in_use(models, _LINES))
 
 
 def reasons(view: View, models: Sequence[ModelScores]) -> Iterator[Table]:
@@ -323,13 +242,12 @@ def _shaded_mean(cell: Scores | None) -> str:
 
 def breakdown(field: str, values: Sequence[str], models: Sequence[ModelScores]) -> Table:
     def sized(value: str) -> str:
-        counts = [_to_run(cell) for model in models if (cell := model["breakdown"][field].get(value))]
-        return (
-            f"{value} ({min(counts):,} to {max(counts):,})" if max(counts) > min(counts) else f"{value} ({counts[0]:,})"
-        )
+        cells = (model["breakdown"][field].get(value) for model in models)
+        counts = [cell["jobs"] - cell["outside_pilot"] for cell in cells if cell]
+        return f"{value} ({min(counts):,}" + (f" to {max(counts):,})" if max(counts) > min(counts) else ")")
 
     rows = [((shown_name(m), link_to(m)), [_shaded_mean(m["breakdown"][field].get(v)) for v in values]) for m in models]
-    across = [(sized(value), {**_value_link(field, value), **SCORED}) for value in values]
+    across = [(sized(value), {"field": field, "value": value, **SCORED}) for value in values]
     return matrix(f"Score by {field} (jobs per model)", field, across, rows)
 
 
@@ -346,7 +264,7 @@ def _by_value(
         keys=2,
         prose=[index for index, name in enumerate(columns, 2) if name in _PROSE],
         is_detail=True,
-        row_links=[{**link_to(model), **_value_link(field, value)} for value, model, _ in cells],
+        row_links=[{**link_to(model), "field": field, "value": value} for value, model, _ in cells],
         column_links=[{}, {}, *(_LINKS.get(name, {}) for name in columns)],
     )
 
@@ -366,12 +284,12 @@ def groups(field: str, models: Sequence[ModelScores]) -> Iterator[Table]:
         "All correct": lambda row: out_of(row["all_correct"], row["total"]),
         "Accuracy": lambda row: "withheld" if row["withheld"] else score(row["accuracy"]),
         "95% interval": lambda row: interval(row["interval"]),
-        "Some": _count("some_correct"),
-        "None": _count("none_correct"),
-        "Identical answers": _count("identical_answers"),
+        "Some": count_of("some_correct"),
+        "None": count_of("none_correct"),
+        "Identical answers": count_of("identical_answers"),
     }
     if any(row["incomplete"] for row in rows):
-        columns["Incomplete"] = _count("incomplete")
+        columns["Incomplete"] = count_of("incomplete")
     if any(row["total"] for row in rows):
         yield by_model(f"Groups of cases by {field}", rows, columns)
 
@@ -388,27 +306,18 @@ def repeats(models: Sequence[ModelScores]) -> Table:
 
     rows = [{**m, **m["repeats"], **m["repeats"]["cases"]} for m in models if m["repeats"]]
     columns = {"Lowest": extreme(min), "Highest": extreme(max), "Std dev": lambda row: score(row["stdev"])}
-    columns |= {"Always": _count("all_correct"), "Sometimes": _count("some_correct"), "Never": _count("none_correct")}
+    columns |= {heading: count_of(kind) for heading, kind in _REPEATS.items()}
     return by_model("Repeats: the spread of their scores, and cases by how often they were perfect", rows, columns)
 
 
 def earlier_scores(earlier: Sequence[EarlierView], names: Mapping[str, str]) -> Table:
     rows = [
-        [
-            view["name"],
-            names[model["name"]],
-            number_text.mean(model),
-            out_of(model["perfect"], model["jobs"]),
-            _then(view),
-        ]
+        [view["name"], names[m["name"]], number_text.mean(m), out_of(m["perfect"], m["jobs"]), then]
         for view in earlier
-        for model in view["models"]
+        for then in [f"{view['change']}: {view['note']}" if view["note"] else view["change"] or "replaced"]
+        for m in view["models"]
     ]
     return Table("", ["View", "Model", "Score", "Perfect", "Then"], rows, keys=2, prose=[4])
-
-
-def _then(view: EarlierView) -> str:
-    return f"{view['change']}: {view['note']}" if view["note"] else view["change"] or "replaced"
 
 
 def notes(notices: list[Notice]) -> list[Block]:

@@ -12,11 +12,12 @@ from ...ledger.shared.monthly_cap import CapStatus
 
 
 def cap_line(cap: CapStatus) -> str:
-    return f"Monthly cap US$ {dollars(cap['cap_usd'])}: {_used(cap)}"
+    return " ".join(_cap_fact(cap))
 
 
-def _used(cap: CapStatus) -> str:
-    return f"{dollars(cap['used_usd'])} used by all runs in {cap['month']}, {dollars(cap['left_usd'])} left"
+def _cap_fact(cap: CapStatus) -> tuple[str, str]:
+    used = f"{dollars(cap['used_usd'])} used by all runs in {cap['month']}"
+    return "Monthly cap", f"US$ {dollars(cap['cap_usd'])}: {used}, {dollars(cap['left_usd'])} left"
 
 
 def provider_limits(
@@ -45,19 +46,17 @@ def limits_in_force(state: RunState) -> dict[Literal["cap", "providers"], Any] |
 
 
 def limit_facts(limits: dict[Literal["cap", "providers"], Any]) -> list[tuple[str, str]]:
-    pairs = [(f"Provider {each['provider']}", ", ".join(_rates(each, LIMITS))) for each in limits["providers"]]
-    if cap := limits["cap"]:
-        pairs.append(("Monthly cap", f"US$ {dollars(cap['cap_usd'])}: {_used(cap)}"))
-    return pairs
+    pairs = [(f"Provider {each['provider']}", ", ".join(rates(each, LIMITS))) for each in limits["providers"]]
+    return [*pairs, _cap_fact(limits["cap"])] if limits["cap"] else pairs
 
 
-def _rates(limits: dict[str, Any], names: Iterable[str]) -> list[str]:
+def rates(limits: dict[str, Any], names: Iterable[str]) -> list[str]:
     return [f"{name} {limits[name]:,.12g}" for name in names if limits[name]]
 
 
 def provider_line(limits: dict[str, Any]) -> str:
     parts = [f"{limits['open']:,}/{limits['concurrency']:,} open"] if limits["concurrency"] else []
-    parts += _rates(limits, ("rpm", "tpm"))
+    parts += rates(limits, ("rpm", "tpm"))
     if others := limits["shared_with"]:
         parts.append(f"shared with {others[0] if len(others) == 1 else counted(len(others), 'other run')}")
     return f"Provider {limits['provider']}: {', '.join(parts)}"

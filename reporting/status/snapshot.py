@@ -1,9 +1,7 @@
 """Where a run stands, from its totals and its latest entries: as quick for a million jobs as for ten."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
 from ...common.commands import Commands
@@ -28,7 +26,7 @@ from ...ledger.shared.monthly_cap import CapStatus
 from ...ledger.states import LIVE_STATES, NEVER_SCORED, OUTCOMES, Outcome
 from ...ledger.storage.database import Database
 from ...ledger.store import Ledger, NoSuchRun
-from ...ledger.tables import Lane
+from ...ledger.tables import Batch, Lane
 from ...ledger.view_judges import judges_of
 from ...ledger.writes.admission import blocked_reason, open_limit
 from ...result_types import Best, CutOff, InBatches, Lost, Overview, RaceFacts
@@ -135,10 +133,6 @@ def _cut_off(dead: dict[str, tuple[int, int]]) -> CutOff | None:
     return {"calls": calls, "usd": usd_text(pico)} if calls else None
 
 
-def _cut_off_by_lane(database: Database, state: RunState) -> Counter[int]:
-    return open_by_lane(state, [*dead_holders(database, state)])
-
-
 def _in_batches(state: RunState) -> InBatches | None:
     calls = sum(lane.batched for lane in state.lanes.values())
     return {"calls": calls, "usd": usd_text(batched_pico(state))} if calls else None
@@ -211,7 +205,10 @@ def status(
         lane |= {"cut_off": cut_off[number], "remedy": lane["remedy"] and commands.filled(lane["remedy"])}
     times_left = [lane["seconds_left"] for lane in lanes.values() if lane["state"] in ("running", "waiting")]
     started = seconds_of(run.started_at) if is_live and run.started_at else None
-    workers, batches = run_lock.serving(database, state), _open_batches(state, is_live)
+    workers, batches = (
+        run_lock.serving(database, state),
+        [_batch(state, each, is_live) for each in state.open_batches()],
+    )
     warnings = run_warnings(state, found, is_live, projection(state, left), workers, batches)
     return {
         **found,
@@ -227,7 +224,7 @@ def status(
         ],
         "batches": batches,
         "cap": state.cap and state.cap.status(run),
-        "provider_limits": provider_limits(state, partial(_cut_off_by_lane, database)),
+        "provider_limits": provider_limits(state, lambda each: open_by_lane(each, [*dead_holders(database, each)])),
         "still_in": [state.lanes[number].name for number in still_in(state)] if state.has_until else None,
         "projected_at_least_usd": usd_text(projection(state, work_left(state, beyond_the_pilot=True))[0]),
         "warnings": [each | {"message": commands.filled(each["message"])} for each in warnings],
@@ -257,23 +254,29 @@ def _speeds(
 def _judging(state: RunState, judge: Lane, left: Left) -> dict[str, Any]:
     """A judge has no jobs, so its progress is in calls that have ended."""
     failed = count_failed_verdicts(state, judge)
-    return {
-        "views": [view.name for view in state.views if judge.number in judges_of(view)],
-        "waiting": judge.waiting + judge.open,
-        "wanted": judge.replies + failed + left.calls,
-        "ended": judge.replies + failed,
-        "failed": failed,
-    }
+    return {"views": judged_views(state, judge), **_progress(judge, left, failed), "failed": failed}
 
 
 def _talking(state: RunState, user: Lane, left: Left) -> dict[str, Any]:
     """Likewise, though how many it will be asked for is an estimate."""
-    return {
-        "models": [lane.name for lane in state.tested.values() if lane.user_lane == user.number],
-        "waiting": user.waiting + user.open,
-        "wanted": user.replies + left.calls,
-        "ended": user.replies,
-    }
+    return {"models": talks_to(state, user), **_progress(user, left)}
+
+
+def _progress(lane: Lane, left: Left, failed: int = 0) -> dict[str, int]:
+    ended = lane.replies + failed
+    return {"waiting": lane.waiting + lane.open, "wanted": ended + left.calls, "ended": ended}
+
+
+def judged_views(state: RunState, judge: Lane) -> list[str]:
+    return [view.name for view in state.views if judge.number in judges_of(view)]
+
+
+def talks_to(state: RunState, user: Lane) -> list[str]:
+    return [lane.name for lane in state.tested.values() if lane.user_lane == user.number]
+
+
+def money_of(lane: Lane) -> Any:
+    return {f"{line}_usd": usd_text(getattr(lane, f"{line}_pico")) for line in SHOWN_STATUSES}
 
 
 def _model(state: RunState, lane: Lane, left: Left, is_running: bool) -> ModelStatus:
@@ -310,7 +313,7 @@ def _model(state: RunState, lane: Lane, left: Left, is_running: bool) -> ModelSt
         "spent_cap_on_reasoning": lane.overthought,
         "overruns": lane.overruns,
         "declared_usd": usd_text(declared_pico(state, lane)),
-        **{f"{line}_usd": usd_text(getattr(lane, f"{line}_pico")) for line in SHOWN_STATUSES},
+        **money_of(lane),
     }
 
 
@@ -382,23 +385,19 @@ def _running_score(state: RunState, lane: Lane) -> float | None:
     return lane.primary_millionths * answers / (10**6 * lane.primary_graded * (answers + zeros))
 
 
-def _open_batches(state: RunState, is_live: bool) -> list[dict[str, Any]]:
-    return [
-        {
-            "id": batch.id,
-            "model": state.lanes[batch.lane].name,
-            "state": batch.state,
-            "provider_id": batch.provider_id,
-            "provider_state": batch.provider_state,
-            "unseen_seconds": None
-            if is_live
-            else round(max(0.0, state.now - seconds_of(batch_seen_at(state, batch))), 1),
-            "cancelling": bool(batch.cancelling),
-            "calls": batch.calls,
-            "open": batch.open,
-            "age_seconds": round(max(0.0, state.now - sealed), 1),
-            "results_expire_at": timestamp(sealed + days_kept(state.model(state.lanes[batch.lane])) * DAY),
-        }
-        for batch in state.open_batches()
-        for sealed in [seconds_of(batch.sealed_at)]
-    ]
+def _batch(state: RunState, batch: Batch, is_live: bool) -> dict[str, Any]:
+    def age(time: str) -> float:
+        return round(max(0.0, state.now - seconds_of(time)), 1)
+
+    lane = state.lanes[batch.lane]
+    return {
+        "id": batch.id,
+        "model": lane.name,
+        **{name: getattr(batch, name) for name in ("state", "provider_id", "provider_state")},
+        "unseen_seconds": None if is_live else age(batch_seen_at(state, batch)),
+        "cancelling": bool(batch.cancelling),
+        "calls": batch.calls,
+        "open": batch.open,
+        "age_seconds": age(batch.sealed_at),
+        "results_expire_at": timestamp(seconds_of(batch.sealed_at) + days_kept(state.model(lane)) * DAY),
+    }

@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from ...common.display_text import counted
 from ...common.usd import dollars
-from ...ledger.receipt import Result
 from ...ledger.states import IN_FLIGHT, NEVER_SCORED, PENDING, SKIPPED
 from ...result_types import Overview
 from ..render.blocks import Linked, Section, Table
 from ..render.decision_text import standing_text
 from ..render.number_text import declared_part, listed, marked, out_of, score, shown_name, state_of
 from ..render.report_tables import counts_by
+from ..totals.accumulators import NOT_FAILED
 from .shared_limits import cap_line, provider_line
 from .snapshot import ModelStatus, Status
 
@@ -156,40 +157,37 @@ def live_processes(found: Status) -> str | None:
     return ", ".join(counted(count, role) for role, count in sorted(roles.items(), reverse=True))
 
 
-def notes(model: ModelStatus) -> list[Note]:
+def notes(model: ModelStatus) -> Iterator[Note]:
     """Why a model is not moving, how its jobs have failed, and what its provider still allows."""
-    found = [_hold_up(model)]
+    is_active = model["state"] in ("running", "waiting")
+    if hold_up := _hold_up(model):
+        yield hold_up
     if standing := standing_text(model):
-        found.append(Note("plain", standing))
+        yield Note("plain", standing)
     if others := model["answered_by"]:
-        found.append(Note("bad", f"answered by {listed(others, most=3)}"))
-    unanswered = [
-        (outcome, count, {"outcome": outcome})
-        for outcome, count in model["outcomes"].items()
-        if outcome not in (PENDING, IN_FLIGHT, SKIPPED, Result.ANSWERED)
-    ] + ([("grader failed", model["grader_failures"], {"has": "grader_failed"})] if model["grader_failures"] else [])
-    if unanswered:
-        found.append(Note("bad", counts_by(unanswered)))
+        yield Note("bad", f"answered by {listed(others, most=3)}")
+    failed = [(name, count, {"outcome": name}) for name, count in model["outcomes"].items() if name not in NOT_FAILED]
+    if model["grader_failures"]:
+        failed.append(("grader failed", model["grader_failures"], {"has": "grader_failed"}))
+    if failed:
+        yield Note("bad", counts_by(failed))
     to_grade = model["ungraded"] - model["grader_failures"] - model["awaiting_rival"]
     if model["awaiting_rival"]:
-        found.append(Note("plain", f"{model['awaiting_rival']:,} wait for the answer to compare with"))
+        yield Note("plain", f"{model['awaiting_rival']:,} wait for the answer to compare with")
     if model["state"] == "grading" or to_grade >= _GRADING_BACKLOG:
-        found.append(Note("plain", f"{to_grade:,} to grade"))
-    if model["midway"] and model["state"] not in ("running", "waiting"):
-        found.append(Note("plain", f"{model['midway']:,} midway"))
+        yield Note("plain", f"{to_grade:,} to grade")
+    if model["midway"] and not is_active:
+        yield Note("plain", f"{model['midway']:,} midway")
     if model["cut_off"]:
-        found.append(Note("bad", f"{counted(model['cut_off'], 'call')} cut off"))
+        yield Note("bad", f"{counted(model['cut_off'], 'call')} cut off")
     if is_judge(model) and model["failed"]:
-        found.append(
-            Note("bad", Linked((f"no reply for {counted(model['failed'], 'answer')}", {"has": "grader_failed"})))
-        )
+        yield Note("bad", Linked((f"no reply for {counted(model['failed'], 'answer')}", {"has": "grader_failed"})))
     if is_judge(model) and model["waiting"]:
-        found.append(Note("plain", f"{counted(model['waiting'], 'answer')} to judge"))
-    if model["pace_per_minute"] and model["state"] in ("running", "waiting"):
-        found.append(Note("plain", f"pace learnt from 429s: {per_minute(model['pace_per_minute'])} a minute"))
-    if model["quota_left"] and model["state"] in ("running", "waiting"):
-        found.append(Note("plain", "quota left: " + ", ".join(map(_quota, model["quota_left"]))))
-    return [note for note in found if note]
+        yield Note("plain", f"{counted(model['waiting'], 'answer')} to judge")
+    if model["pace_per_minute"] and is_active:
+        yield Note("plain", f"pace learnt from 429s: {per_minute(model['pace_per_minute'])} a minute")
+    if model["quota_left"] and is_active:
+        yield Note("plain", "quota left: " + ", ".join(map(_quota, model["quota_left"])))
 
 
 def _quota(quota: dict[str, Any]) -> str:

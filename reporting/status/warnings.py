@@ -11,6 +11,8 @@ from ...ledger.run_state import RunState
 from ...ledger.tables import Lane, WorkerRow
 from ...result_types import CutOff, Overview
 
+Warnings = Iterator[tuple[str, str]]  # each a kind and a text
+
 _IDLE_WITHOUT = {"scheduler": "no job is queued", "worker": "no call is made", "grader": "no answer is graded"}
 DAY = 86400
 _DAYS_OF_WARNING = 7
@@ -24,39 +26,37 @@ def run_warnings(
     workers: list[WorkerRow],
     batches: list[dict[str, Any]],
 ) -> Iterator[dict[str, Any]]:
-    run, (projected_pico, is_whole) = state.run, projection
-    yield from (_warning(kind, text) for kind, text in (*money_at_risk(found), *_batch_warnings(state, batches)))
+    run = state.run
+    told = [*money_at_risk(found), *_batch_warnings(state, batches)]
     if is_live and run.driver == "cluster":
         roles = {worker.role for worker in workers}
         for role, effect in _IDLE_WITHOUT.items():
             if role not in roles and (role != "grader" or state.views):
-                yield _warning(f"no_{role}", f"No {role} is live, so {effect}. Start `gridledger {role}`.")
-    if run.state == "running" and is_live and projected_pico > run.budget_pico:
-        cost = f"about US$ {dollars(usd_text(projected_pico))}" + ("" if is_whole else " or more")
-        yield _warning(
-            "over_budget",
-            f"The whole run would cost {cost}, so it will stop early, at its budget of "
-            f"US$ {dollars(usd_text(run.budget_pico))}. "
-            f"`gridledger resume --budget {_with_room(projected_pico)}` raises the cap.",
-        )
-    if run.state == "running" and is_live and (cap := state.cap):
-        to_come = projected_pico - run.known_pico - money.unresolved(run)
-        if to_come > (in_hand := state.money_in_hand()) and in_hand < money.left(run) + run.held_pico:
-            yield _warning(
-                "over_cap",
-                f"The rest of the run would cost about US$ {dollars(usd_text(to_come))}, so it will stop early, at the "
-                f"monthly cap of US$ {dollars(usd_text(cap.cap_pico))}. "
-                f"`gridledger spend --cap {_with_room(cap.cap_pico + to_come - in_hand)}` raises it.",
-            )
+                told.append((f"no_{role}", f"No {role} is live, so {effect}. Start `gridledger {role}`."))
+    if is_live and run.state == "running":
+        told += _early_stops(state, *projection)
     if freed := money.freed(run):
-        yield _warning("settled", f"US$ {usd_text(freed)} was freed on the user's word that the bill is final.")
+        told.append(("settled", f"US$ {usd_text(freed)} was freed on the user's word that the bill is final."))
+    yield from ({"kind": kind, "model": None, "message": text} for kind, text in told)
     for lane in state.lanes.values():
-        if lane.overthought:
-            yield _warning("thinking", _thinking(state, lane), lane)
-        if lane.overruns:
-            calls = counted(lane.overruns, "call")
-            above = rounded_up(usd_text(lane.overrun_pico))
-            yield _warning("overrun", f"{lane.name}: {calls} cost US$ {above} more than was reserved.", lane)
+        yield from ({"kind": kind, "model": lane.name, "message": text} for kind, text in _of_lane(state, lane))
+
+
+def _early_stops(state: RunState, projected_pico: int, is_whole: bool) -> Warnings:
+    def stop(what: str, pico: int, limit: str, limit_pico: int, more: str = "") -> str:
+        cost, limit_usd = dollars(usd_text(pico)), dollars(usd_text(limit_pico))
+        return f"{what} would cost about US$ {cost}{more}, so it will stop early, at {limit} of US$ {limit_usd}."
+
+    run = state.run
+    if projected_pico > run.budget_pico:
+        text = stop("The whole run", projected_pico, "its budget", run.budget_pico, "" if is_whole else " or more")
+        yield "over_budget", f"{text} `gridledger resume --budget {_with_room(projected_pico)}` raises the cap."
+    if cap := state.cap:
+        to_come, in_hand = projected_pico - run.known_pico - money.unresolved(run), state.money_in_hand()
+        if in_hand < min(to_come, money.left(run) + run.held_pico):
+            text = stop("The rest of the run", to_come, "the monthly cap", cap.cap_pico)
+            higher = _with_room(cap.cap_pico + to_come - in_hand)
+            yield "over_cap", f"{text} `gridledger spend --cap {higher}` raises it."
 
 
 def _with_room(pico: int) -> str:
@@ -64,8 +64,7 @@ def _with_room(pico: int) -> str:
     return rounded_up(usd_text(pico * 5 // 4))
 
 
-def money_at_risk(found: Overview) -> Iterator[tuple[str, str]]:
-    """Each with its kind."""
+def money_at_risk(found: Overview) -> Warnings:
     if cut_off := found["cut_off"]:
         yield "cut_off", cut_off_text(cut_off)
     lost, jobs = found["lost"], found["jobs"]["outcomes"].get("lost")
@@ -91,33 +90,25 @@ def cut_off_text(cut_off: CutOff) -> str:
     )
 
 
-def _thinking(state: RunState, lane: Lane) -> str:
-    model = state.model(lane)
-    setting = "reasoning_tokens" if model.reasoning_tokens else "reasoning_effort"
-    return (
-        f"{lane.name}: thinking ate {counted(lane.overthought, 'answer')}. "
-        f"Raise max_tokens (now {model.max_tokens:,}) or lower {setting}, under a new model name."
-    )
+def _of_lane(state: RunState, lane: Lane) -> Warnings:
+    if lane.overthought:
+        model = state.model(lane)
+        setting = "reasoning_tokens" if model.reasoning_tokens else "reasoning_effort"
+        remedy = f"Raise max_tokens (now {model.max_tokens:,}) or lower {setting}, under a new model name."
+        yield "thinking", f"{lane.name}: thinking ate {counted(lane.overthought, 'answer')}. {remedy}"
+    if lane.overruns:
+        calls, above = counted(lane.overruns, "call"), rounded_up(usd_text(lane.overrun_pico))
+        yield "overrun", f"{lane.name}: {calls} cost US$ {above} more than was reserved."
 
 
-def _warning(kind: str, message: str, lane: Lane | None = None) -> dict[str, Any]:
-    return {"kind": kind, "model": lane and lane.name, "message": message}
-
-
-def _batch_warnings(state: RunState, batches: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    """Each with its kind."""
+def _batch_warnings(state: RunState, batches: list[dict[str, Any]]) -> Warnings:
     for batch in batches:
         which = f"A batch of {batch['model']}, with {counted(batch['calls'], 'call')},"
         days = (seconds_of(batch["results_expire_at"]) - state.now) / DAY
         if batch["state"] == "missing":
-            yield (
-                "batch_missing",
-                f"{which} may have been created, but was not in the provider's list. `gridledger resume` looks again; "
-                "`--reask lost` would pay twice if it is there.",
-            )
+            remedy = "`gridledger resume` looks again; `--reask lost` would pay twice if it is there."
+            yield "batch_missing", f"{which} may have been created, but was not in the provider's list. {remedy}"
         elif batch["state"] != "sealed" and days < _DAYS_OF_WARNING:
             when = f"{'are' if days > 0 else 'were'} kept only until {batch['results_expire_at'][:10]}"
-            yield (
-                "batch_expiring",
-                f"{which} is not collected, and its results {when}. `gridledger resume` collects them.",
-            )
+            remedy = "`gridledger resume` collects them."
+            yield "batch_expiring", f"{which} is not collected, and its results {when}. {remedy}"

@@ -6,9 +6,9 @@ from itertools import pairwise
 import orjson
 
 from ...ledger.chain import EntryData
-from ...ledger.plan_format import PlannedView, rules_corrected
+from ...ledger.plan_format import Plan, PlannedView, rules_corrected
 from ...ledger.queries.entry_search import first_answer_seq, plan_entries
-from ...ledger.queries.job_records import JobRecord, all_lines, all_views
+from ...ledger.queries.job_records import JobRecord, all_views
 from ...ledger.receipt import ANSWERS, FAILURES, STEP_ANSWERS
 from ...ledger.run_state import RunState
 from ...ledger.tables import ViewRow
@@ -17,26 +17,21 @@ from ..job_score import score_job
 from .accumulators import ScoreAccumulator
 
 
+def plans(state: RunState) -> list[tuple[EntryData, Plan]]:
+    """Every plan that the run has had, with the entry that made it."""
+    return [(entry, orjson.loads(state.blob(entry["plan_sha256"]))) for entry in plan_entries(state)]
+
+
 def amendments(state: RunState) -> tuple[list[Amendment], list[LateSetting]]:
     """The second are the late changes to settings that move a score or its interval, and belong to no view."""
-    entries = plan_entries(state)
-    first = first_answer_seq(state) if len(entries) > 1 else None
-    plans = (orjson.loads(*state.read_blobs([entry["plan_sha256"]]).values()) for entry in entries)
-    found: list[Amendment] = []
-    late: list[LateSetting] = []
-    for entry, (old, new) in zip(entries[1:], pairwise(plans), strict=True):
+    history = plans(state)
+    first = first_answer_seq(state) if len(history) > 1 else None
+    found, late = [], []
+    for (_, old), (entry, new) in pairwise(history):
         seq = entry["seq"]
         is_late = first is not None and seq > first
-        found.append(
-            Amendment(
-                entry=seq,
-                time=entry["time"],
-                changes=entry["changes"],
-                after_first_answer=is_late,
-                cases_before=old["cases"],
-                cases=new["cases"],
-            )
-        )
+        said = {"entry": seq, "time": entry["time"], "changes": entry["changes"], "after_first_answer": is_late}
+        found.append(said | {"cases_before": old["cases"], "cases": new["cases"]})
         late += [
             LateSetting(setting=setting, was=old[setting], now=new[setting], entry=seq)
             for setting in ("on_failure", "cluster_by")
@@ -94,16 +89,12 @@ class ReplacedView:
 
 
 def earlier_views(state: RunState) -> list[ReplacedView]:
-    """In the order that they went. Only the chain says when that was, so it is read as far as the last of them."""
+    """In the order that they went."""
     waiting, found = [view for view in all_views(state) if view.position is None], []
-    lines = all_lines(state)
-    while waiting and (line := next(lines, None)):
-        if b'"kind":"amend"' in line:
-            entry = orjson.loads(line)
-            (plan,) = map(orjson.loads, state.read_blobs([entry["plan_sha256"]]).values())
-            planned = {view["name"]: view for view in plan["views"]}
-            numbers = {view["number"] for view in plan["views"]}
-            gone = [view for view in waiting if view.seq < entry["seq"] and view.number not in numbers]
-            found += [ReplacedView(state, view, entry, planned.get(view.name)) for view in gone]
-            waiting = [view for view in waiting if view not in gone]
+    for entry, plan in plans(state)[1:] if waiting else ():
+        planned = {view["name"]: view for view in plan["views"]}
+        numbers = {view["number"] for view in plan["views"]}
+        gone = [view for view in waiting if view.seq < entry["seq"] and view.number not in numbers]
+        found += [ReplacedView(state, view, entry, planned.get(view.name)) for view in gone]
+        waiting = [view for view in waiting if view not in gone]
     return found

@@ -2,18 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...common import exact_json
 from ...common.secrets import MASK
 from ...config.providers.model_ids import is_same_model
 from ...config.providers.model_quirks import is_at_a_window
 from ...config.specs import ModelSpec
+from ...ledger.queries.job_records import JobRecord
 from ...ledger.receipt import ANSWERS, Result
+from ...ledger.run_state import RunState
+from ...ledger.storage.row_io import chunks
 from ...ledger.tables import Attempt
 from ...result_types import CallWarnings, ToolUse
-from ..job_steps import Conversation
+from ..job_steps import Conversation, conversations
 from .accumulators import most_first
+from .case_walk import BLOBS_AT_ONCE, with_blobs
 
 _MOST_KINDS_OF_ERROR = 1000
 _PARTICULARS = re.compile(r"\w*\d\w*")  # request ids and token counts
@@ -95,33 +99,30 @@ def _looks_cut(prompt_bytes: int, tokens: int | None) -> bool:
     return prompt_bytes > tokens * _BYTES_A_TOKEN_IN_ANY_LANGUAGE or is_at_a_window(tokens)
 
 
-def calls_a_tool(message: bytes | None) -> bool:
-    return bool(message and exact_json.loads(message).get("tool_calls"))
+def tool_use(state: RunState, jobs: Iterable[JobRecord]) -> Iterator[tuple[JobRecord, Conversation, bool]]:
+    """The jobs that have made a call, each with its conversation and whether its last reply calls a tool."""
+    for chunk in chunks((each for each in jobs if each.job.attempt), BLOBS_AT_ONCE):
+        replies = with_blobs(state, chunk, lambda job: job.attempt and job.attempt.message_sha256)
+        for (job, reply), conversation in zip(replies, conversations(state, chunk), strict=True):
+            yield job, conversation, bool(reply and exact_json.loads(reply).get("tool_calls"))
 
 
 class ToolAccumulator:
     def __init__(self) -> None:
-        self._results = self._failed = self._cut = self._scrubbed = self._jobs = 0
+        self._use = ToolUse(jobs_with_a_call=0, results=0, errors=0, cut=0, scrubbed=0, commonest_error=None)
         self._errors = ErrorAccumulator()
 
     def add(self, conversation: Conversation, ends_in_a_call: bool) -> None:
         results = [each for each in conversation.sent if each["role"] == "tool"]
-        self._jobs += bool(results) or ends_in_a_call
-        self._results += len(results)
+        self._use["jobs_with_a_call"] += bool(results) or ends_in_a_call
+        self._use["results"] += len(results)
         for result in results:
-            self._cut += result["content"].endswith(_CUT)
-            self._scrubbed += MASK in result["content"]
+            self._use["cut"] += result["content"].endswith(_CUT)
+            self._use["scrubbed"] += MASK in result["content"]
             if "is_error" in result:
-                self._failed += 1
+                self._use["errors"] += 1
                 self._errors.add(None, f"{result.get('name', '')}: {result['content']}"[:_LONGEST_ERROR])
 
     def summary(self) -> ToolUse:
         commonest = self._errors.commonest()
-        return {
-            "jobs_with_a_call": self._jobs,
-            "results": self._results,
-            "errors": self._failed,
-            "cut": self._cut,
-            "scrubbed": self._scrubbed,
-            "commonest_error": commonest and {"text": commonest[0], "results": commonest[1]},
-        }
+        return {**self._use, "commonest_error": commonest and {"text": commonest[0], "results": commonest[1]}}

@@ -1,11 +1,11 @@
 """A run's cases with their jobs, a page at a time, and related cases side by side."""
 
 from array import array
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import groupby, tee
-from typing import Any
+from itertools import chain, groupby, tee
+from typing import Any, TypeVar
 
 from ...common import exact_json
 from ...config.case import Case
@@ -13,6 +13,8 @@ from ...ledger.queries.job_records import JobRecord, all_cases, pages_by_case
 from ...ledger.run_state import RunState
 from ...ledger.storage.row_io import chunks
 from ...ledger.tables import CaseRow
+
+T = TypeVar("T")
 
 NO_VALUE = "(none)"
 BLOBS_AT_ONCE = 200  # cases and answers may be long
@@ -30,11 +32,26 @@ class CaseJobs:
         return {lane: list(jobs) for lane, jobs in groupby(self.records, lambda record: record.lane.number)}
 
 
+def with_blobs(state: RunState, items: Iterable[T], named: Callable[[T], str | None]) -> Iterator[tuple[T, bytes]]:
+    """Each with the blob that it names, which is empty if it names none."""
+    for chunk in chunks(items, BLOBS_AT_ONCE):
+        hashes = [*map(named, chunk)]
+        stored = state.read_blobs(hashes)
+        yield from zip(chunk, (stored[sha256] if sha256 else b"" for sha256 in hashes), strict=True)
+
+
 def read_cases(state: RunState, rows: Iterable[CaseRow]) -> Iterator[tuple[CaseRow, Case]]:
-    for chunk in chunks(rows, BLOBS_AT_ONCE):
-        stored = state.read_blobs(row.sha256 for row in chunk)
-        for row in chunk:
-            yield row, Case.from_bytes(stored[row.sha256])
+    return ((row, Case.from_bytes(stored)) for row, stored in with_blobs(state, rows, lambda row: row.sha256))
+
+
+def jobs_of(cases: Iterable[CaseJobs]) -> Iterator[JobRecord]:
+    return (job for case in cases for job in case.records)
+
+
+def all_jobs(state: RunState, lanes: Collection[int] = ()) -> Iterator[JobRecord]:
+    """Those of these lanes, or of all, by case, then model, then repeat."""
+    pages = pages_by_case(state, (case.number for case in all_cases(state)), sorted(lanes))
+    return (job for page in pages for job in chain.from_iterable(page))
 
 
 def label(value: Any) -> str:

@@ -9,17 +9,16 @@ from ...ledger.agent_history import used_replies
 from ...ledger.queries.job_records import JobRecord
 from ...ledger.receipt import ANSWERS, FAILURES, Result
 from ...ledger.run_state import RunState
-from ...ledger.storage.row_io import chunks
 from ...ledger.tables import GradeRow
 from ..job_score import is_out_of_turns, is_outside_pilot, job_cost, own_calls, score_job
-from ..job_steps import conversation_lanes, conversations
+from ..job_steps import conversation_lanes
 from ..near_misses.find import near_misses
 from .accumulators import CallAccumulator, GroupAccumulator, ScoreAccumulator, fingerprint
 from .agent_use import AgentAccumulator
 from .aggregates import MEAN, Aggregate, AggregateAccumulator
 from .amendments import earlier_views
-from .call_warnings import ToolAccumulator, WarningAccumulator, calls_a_tool
-from .case_walk import BLOBS_AT_ONCE, CaseJobs, label, labels, walk
+from .call_warnings import ToolAccumulator, WarningAccumulator, tool_use
+from .case_walk import CaseJobs, jobs_of, label, labels, walk, with_blobs
 from .classification import ClassificationAccumulator
 from .grader_metrics import AgreementAccumulator, DetailAccumulator, read_detail
 from .paired import CaseScores
@@ -60,19 +59,10 @@ class ModelAccumulator:
 
 def fingerprints(state: RunState, page: list[CaseJobs]) -> dict[int, int]:
     """Of the answers to cases that are in a group, by job."""
-    texts = {
-        record.job.number: attempt.text_sha256
-        for case in page
-        if case.is_grouped
-        for record in case.records
-        if record.job.outcome == Result.ANSWERED and (attempt := record.attempt) and attempt.text_sha256
-    }
-    prints = {
-        sha256: fingerprint(text)
-        for chunk in chunks(set(texts.values()), BLOBS_AT_ONCE)
-        for sha256, text in state.read_blobs(chunk).items()
-    }
-    return {job: prints[sha256] for job, sha256 in texts.items()}
+    grouped = jobs_of(case for case in page if case.is_grouped)
+    answered = (each for each in grouped if each.job.outcome == Result.ANSWERED)
+    texts = with_blobs(state, answered, lambda job: job.attempt and job.attempt.text_sha256)
+    return {each.job.number: fingerprint(text) for each, text in texts if text}
 
 
 class RunTotals:
@@ -107,7 +97,7 @@ class RunTotals:
         answers = fingerprints(self._state, page) if self._views else {}
         for each in self.classification:
             each.add(page)
-        missed = near_misses(self._state, (record for case in page for record in case.records))
+        missed = near_misses(self._state, jobs_of(page))
         self.near_misses.update((self._state.lane(job).number, view) for job, view in missed)
         sizes = self._add_conversations(page) if self._multi_step or self._judges else {}
         if self._agents:
@@ -128,10 +118,8 @@ class RunTotals:
                 for view in self.earlier:
                     view.add(record)
             self._add_case(case, scores)
-        for chunk in chunks(self._details.items(), BLOBS_AT_ONCE):
-            stored = self._state.read_blobs((sha256 for (sha256, _), _ in chunk))
-            for (sha256, accumulator), jobs in chunk:
-                accumulator.add(read_detail(stored[sha256]), jobs)
+        for (sha256, accumulator), stored in with_blobs(self._state, self._details, lambda key: key[0]):
+            accumulator.add(read_detail(stored), self._details[sha256, accumulator])
         self._details.clear()
 
     def _add_case(self, case: CaseJobs, scores: dict[int, list[list[GradeRow]]]) -> None:
@@ -153,31 +141,18 @@ class RunTotals:
 
     def _add_conversations(self, page: list[CaseJobs]) -> dict[int, int]:
         """Returns the bytes of text that each job last sent to its own model, where its row has another figure."""
-        records = (
-            each for case in page for each in case.records if each.job.step or each.lane.number in self._multi_step
-        )
-        sizes = {}
-        for chunk in chunks((each for each in records if each.job.attempt), BLOBS_AT_ONCE):
-            lasts = [record.attempt for record in chunk]
-            messages = self._state.read_blobs(last and last.message_sha256 for last in lasts)
-            calling = {sha256 for sha256, stored in messages.items() if calls_a_tool(stored)}
-            for record, last, conversation in zip(chunk, lasts, conversations(self._state, chunk), strict=True):
-                model, texts = (
-                    self.models[record.lane.number],
-                    (exact_json.as_text(m["content"]) for m in conversation.sent),
-                )
-                sizes[record.job.number] = len(exact_json.encode_text("".join(texts)))
-                model.tools.add(conversation, ends_in_a_call=bool(last and last.message_sha256 in calling))
-                model.out_of_turns += is_out_of_turns(record)
+        records, sizes = (each for each in jobs_of(page) if each.job.step or each.lane.number in self._multi_step), {}
+        for record, conversation, ends_in_a_call in tool_use(self._state, records):
+            sent = "".join(exact_json.as_text(message["content"]) for message in conversation.sent)
+            sizes[record.job.number] = len(exact_json.encode_text(sent))
+            self.models[record.lane.number].tools.add(conversation, ends_in_a_call)
+            self.models[record.lane.number].out_of_turns += is_out_of_turns(record)
         return sizes
 
     def _add_agents(self, page: list[CaseJobs]) -> None:
-        records = (each for case in page for each in case.records if each.lane.number in self._agents)
-        for chunk in chunks(records, BLOBS_AT_ONCE):
-            hashes = [record.attempt and record.attempt.reply_sha256 for record in chunk]
-            logs = self._state.read_blobs(hashes)
-            for record, sha256 in zip(chunk, hashes, strict=True):
-                self.models[record.lane.number].agent.add(record, exact_json.loads(logs[sha256]) if sha256 else None)
+        records = (each for each in jobs_of(page) if each.lane.number in self._agents)
+        for record, log in with_blobs(self._state, records, lambda job: job.attempt and job.attempt.reply_sha256):
+            self.models[record.lane.number].agent.add(record, exact_json.loads(log) if log else None)
 
     def _add_judging(self, record: JobRecord) -> None:
         self.agreement.add(record)

@@ -1,12 +1,10 @@
 """Who has reviewed a run, and how often each view agrees with them."""
 
 from collections import Counter
-from collections.abc import Iterator
 
-from ...common.display_text import counted
 from ...ledger.queries.job_records import JobRecord
 from ...ledger.run_state import RunState
-from ...result_types import Report, Reviews
+from ...result_types import Reviews
 from ..job_score import score_job
 from .grader_metrics import PASS_ABOVE, agreement
 
@@ -37,9 +35,3 @@ class ReviewAccumulator:
             "base": base.name if base else None,
             "under_earlier_key": self._under_earlier_key,
         }
-
-
-def review_notices(report: Report) -> Iterator[tuple[str, str]]:
-    if (reviews := report["reviews"]) and (jobs := reviews["under_earlier_key"]):
-        text = f"The expected answer has changed since {counted(jobs, 'job')} had a review, which still counts."
-        yield "reviewed_under_earlier_key", f"{text} Review again to replace it."

@@ -2,7 +2,8 @@
 
 from gridledger.ledger.queries.job_records import records
 from gridledger.ledger.writes import grades, receipts, run_control
-from gridledger.reporting.job_detail import job_detail, job_outline
+from gridledger.reporting.job_detail import job_detail
+from gridledger.reporting.render.job_sections import job_outline
 from support.runs import admit, admit_and_forget, answer, grade, plan_run, receipt_of
 
 

@@ -5,7 +5,7 @@ import pytest
 import gridledger
 from gridledger.ledger.race.scores import read_cases
 from gridledger.ledger.store import Ledger
-from gridledger.reporting.gate_terms import scores_to_beat
+from gridledger.reporting.gates_before_paying import scores_to_beat
 from gridledger.reporting.likeness import Outline
 from support.agents import write_agent
 from support.project import model

@@ -2,8 +2,8 @@ from math import nan
 
 import pytest
 
+from gridledger.reporting.decision import running_means
 from gridledger.reporting.render.race_chart import race_charts
-from gridledger.reporting.totals.race_progress import running_means
 
 
 def chart_of(*models, primary=True):

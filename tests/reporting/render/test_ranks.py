@@ -1,5 +1,5 @@
+from gridledger.reporting.ranking import ranked
 from gridledger.reporting.render.number_text import clipped, shown_name
-from gridledger.reporting.render.report_tables import ranked
 
 
 def test_a_model_that_retired_on_other_cases_is_marked_and_ranks_last():
