@@ -20,7 +20,7 @@ from ..result_types import CacheUse, Model, ModelFacts, ModelScores, Report, Sub
 from .caveats import notices
 from .decision import decision
 from .ranking import ranked
-from .status.snapshot import judged_views, money_of, overview, standing_of, talks_to
+from .status.snapshot import judged_views, overview, standing_of, talks_to
 from .totals.amendments import amendments
 from .totals.case_walk import NO_VALUE, CaseJobs
 from .totals.grader_metrics import DetailAccumulator, attempted
@@ -140,7 +140,10 @@ class _Results:
             "cache": _cache_use(lane),
             "retry_overloaded": bool(spec.retry_overloaded),
             **self._totals.warnings[lane.number].summary(),
-            **money_of(lane),
+            "known_usd": usd_text(lane.known_pico),
+            "held_usd": usd_text(lane.held_pico),
+            "unresolved_usd": usd_text(lane.unresolved_pico),
+            "rejected_usd": usd_text(lane.rejected_pico),
         }
 
     def model(self, lane: Lane) -> Model:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, make_dataclass
 from functools import cache
-from itertools import groupby, product, starmap
-from typing import Any, cast
+from itertools import chain, pairwise, product, starmap
+from typing import Any
 
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import Select, Table, bindparam, select
 
 from ..job_flow import Action, is_started
 from ..job_numbers import case_of, job_number, repeat_of
@@ -59,22 +59,22 @@ class JobRecord:
 
 
 @cache
-def _between(model: Any, column: str) -> tuple[Select[Any], type]:
+def _between(table: Table, column: str) -> tuple[Select[Any], type]:
     """With a class for its rows, which is quicker to make and to read than a namespace."""
-    table = table_of(model)
     in_range = table.c[column].between(bindparam("first"), bindparam("last"))
     statement = select(table).where(table.c.run_id == bindparam("run"), in_range)
-    return statement, make_dataclass(model.__name__, [*map(str, table.c.keys())], eq=False, repr=False)
+    return statement, make_dataclass(table.name, [*map(str, table.c.keys())], eq=False, repr=False)
 
 
 def _among(state: RunState, model: type[R], column: str, numbers: Iterable[int]) -> list[R]:
     """A walk through a run asks for consecutive numbers, and a range is read in half the time of a list."""
     wanted = sorted(set(numbers))
-    ranges = [[number for _, number in run] for _, run in groupby(enumerate(wanted), lambda pair: pair[1] - pair[0])]
-    if len(ranges) > 2 + len(wanted) // _SHORTEST_RANGE:
+    gaps = [pair for pair in pairwise(wanted) if pair[1] - pair[0] > 1]
+    if not wanted or len(gaps) > 1 + len(wanted) // _SHORTEST_RANGE:
         return state.sql.among(model, state.run.id, column, wanted)
-    statement, make = _between(cast(Any, model), column)
-    found = (state.sql.execute(statement, {"run": state.run.id, "first": n[0], "last": n[-1]}) for n in ranges)
+    statement, make = _between(table_of(model), column)
+    ranges = chunks([wanted[0], *chain.from_iterable(gaps), wanted[-1]], 2)
+    found = (state.sql.execute(statement, {"run": state.run.id, "first": a, "last": b}) for a, b in ranges)
     return [row for result in found for row in starmap(make, result.fetchall())]
 
 

@@ -164,13 +164,15 @@ def matrix(
 
 
 def scores(view: View, title: str = "") -> Table:
-    models, columns = ranked(view["models"]), _SCORES
+    models = ranked(view["models"])
+    columns: Columns[Any] = dict(_SCORES)
     if any(model["reasked"] for model in models):
-        columns = columns | {"First attempt": lambda model: score(model["first_attempt_score"])}
+        columns["First attempt"] = lambda model: score(model["first_attempt_score"])
     if view["primary"] and any(model["standing"] for model in models):
-        columns = {name: columns[name] for name in columns if name != "US$/perfect"} | _STANDING
+        del columns["US$/perfect"]
+        columns |= _STANDING
     if any(SKIPPED in model["outcomes"] for model in models):  # an interval does not hold where the scores set the end
-        columns = {name: columns[name] for name in columns if name != "95% interval"}
+        del columns["95% interval"]
     has_more = any("+" in cost_text(model) for model in models)
     note = "+ the known cost; the rest is unsettled or was paid elsewhere" if has_more else ""
     return replace(by_model(title, models, columns, note), is_ranked=True)

@@ -275,10 +275,6 @@ def talks_to(state: RunState, user: Lane) -> list[str]:
     return [lane.name for lane in state.tested.values() if lane.user_lane == user.number]
 
 
-def money_of(lane: Lane) -> Any:
-    return {f"{line}_usd": usd_text(getattr(lane, f"{line}_pico")) for line in SHOWN_STATUSES}
-
-
 def _model(state: RunState, lane: Lane, left: Left, is_running: bool) -> ModelStatus:
     model, pacing = state.model(lane), state.pacing(lane)
     activity, why, until = _lane_state(state, lane, left, is_running)
@@ -313,7 +309,7 @@ def _model(state: RunState, lane: Lane, left: Left, is_running: bool) -> ModelSt
         "spent_cap_on_reasoning": lane.overthought,
         "overruns": lane.overruns,
         "declared_usd": usd_text(declared_pico(state, lane)),
-        **money_of(lane),
+        **{f"{line}_usd": usd_text(getattr(lane, f"{line}_pico")) for line in SHOWN_STATUSES},
     }
 
 

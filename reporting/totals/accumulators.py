@@ -11,9 +11,9 @@ from ...common.statistics import Sample, percentile, tidy
 from ...common.usd import usd_text
 from ...ledger.receipt import ANSWERS, Result
 from ...ledger.states import IN_FLIGHT, OUTCOMES, PENDING, SKIPPED, Outcome
-from ...ledger.tables import Attempt, GradeRow
+from ...ledger.tables import Attempt, GradeRow, Job
 from ...result_types import Calls, Scores, Spread
-from ..job_score import Cost, is_perfect, summed
+from ..job_score import Cost, is_outside_pilot, is_perfect, summed
 from .case_walk import NO_VALUE
 
 NOT_FAILED = (PENDING, IN_FLIGHT, SKIPPED, Result.ANSWERED)
@@ -35,9 +35,10 @@ class CallAccumulator:
         self.endings: defaultdict[tuple[str, str | None], int] = defaultdict(int)
         self.measures: dict[str, defaultdict[int, int]] = {name: defaultdict(int) for name in _MEASURES}
 
-    def add(self, outcome: str, calls: Sequence[Attempt], cost: Cost, *, is_outside_pilot: bool) -> None:
+    def add(self, job: Job, calls: Sequence[Attempt], cost: Cost) -> None:
+        outcome = job.outcome
         self.jobs += 1
-        self.outside_pilot += is_outside_pilot
+        self.outside_pilot += is_outside_pilot(job)
         self.known_pico += cost.known_pico
         self.declared_pico += cost.declared_pico
         if not cost.is_whole:

@@ -29,6 +29,8 @@ class Aggregate:
 
     def of_case(self, repeats: Sequence[GradeRow]) -> float | None:
         """None until they all have a score."""
+        if len(repeats) == 1 and not self.needs_every_repeat:
+            return repeats[0].score
         scores = [each.score for each in repeats if each.score is not None]
         if not scores or len(scores) < len(repeats):
             return None

@@ -10,20 +10,20 @@ from ...ledger.queries.job_records import JobRecord
 from ...ledger.receipt import ANSWERS, FAILURES, Result
 from ...ledger.run_state import RunState
 from ...ledger.tables import GradeRow
-from ..job_score import is_out_of_turns, is_outside_pilot, job_cost, own_calls, score_job
+from ..job_score import is_out_of_turns, job_cost, own_calls, score_job
 from ..job_steps import conversation_lanes
 from ..near_misses.find import near_misses
 from .accumulators import CallAccumulator, GroupAccumulator, ScoreAccumulator, fingerprint
 from .agent_use import AgentAccumulator
 from .aggregates import MEAN, Aggregate, AggregateAccumulator
+from .agreement import AgreementAccumulator, ReviewAccumulator
 from .amendments import earlier_views
 from .call_warnings import ToolAccumulator, WarningAccumulator, tool_use
 from .case_walk import CaseJobs, jobs_of, label, labels, walk, with_blobs
 from .classification import ClassificationAccumulator
-from .grader_metrics import AgreementAccumulator, DetailAccumulator, read_detail
+from .grader_metrics import DetailAccumulator, read_detail
 from .paired import CaseScores
 from .pairwise import PairwiseAccumulator
-from .reviews import ReviewAccumulator
 
 SERVED_BY = "served_by"
 
@@ -103,7 +103,7 @@ class RunTotals:
         if self._agents:
             self._add_agents(page)
         for case in page:
-            places = self._places(case)
+            places = self._places(case) if self._fields else []
             scores: defaultdict[int, list[list[GradeRow]]] = defaultdict(list)  # by lane, repeat and view
             for record in case.records:
                 if self._judges:
@@ -174,7 +174,7 @@ class RunTotals:
         self, case: CaseJobs, record: JobRecord, places: list[Place], answer: int | None, sent: int
     ) -> list[GradeRow]:
         model, job, calls, cost = self.models[record.lane.number], record.job, own_calls(record), job_cost(record)
-        cells = [model.whole, *[model.cells[place] for place in places]]
+        cells = [model.whole, *map(model.cells.__getitem__, places)]
         if calls and record.lane.number in self._agents:
             replies = [each for each in used_replies(record.attempts) if each.lane == record.lane.number]
             self.warnings[record.lane.number].add(job.outcome, [*replies, record.attempt or calls[0]], 0)
@@ -183,9 +183,10 @@ class RunTotals:
         if self._by_host:
             cells.append(model.cells[SERVED_BY, label(calls[-1].served_by if calls else None)])
         for cell in cells:
-            cell.calls.add(job.outcome, calls, cost, is_outside_pilot=is_outside_pilot(job))
-        scores = [score_job(self._state, record, view) for view in self._views]
-        for index, (score, accumulator) in enumerate(zip(scores, model.views, strict=True)):
+            cell.calls.add(job, calls, cost)
+        scores = []
+        for index, accumulator in enumerate(model.views):
+            scores.append(score := score_job(self._state, record, self._views[index]))
             for cell in cells:
                 cell.scores[index].add(case.unit, score, cost.known_pico, job.reasked > 0)
             if score.detail_sha256 and index < len(self._state.views):  # a review has no metrics

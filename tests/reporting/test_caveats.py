@@ -196,3 +196,9 @@ def test_reconcile_settles_a_call_and_so_the_cost_per_perfect_job(project, sim):
     project.cli("reconcile")
     report = project.json("report")
     assert (scores(report)["a"]["usd_per_perfect"], report["cost"]["unresolved_usd"]) == ("0.00006", "0")
+
+
+def test_a_comparison_in_a_finished_pilot_misses_no_reply_of_the_other_models(project, sim):
+    project.write_grid(sim, 4, models=[model(name) for name in "abc"])
+    project.cli("run", "grid.yaml", "--limit", 2)
+    assert "incomplete" not in notices(project.json("compare", "a", "b"))
