@@ -1,6 +1,6 @@
 """A kill -9 right after each state of a batch is committed, embedded and on a cluster. Nothing may be lost."""
 
-from chaos.trial import REPLY, Trial, injected, injection, scenario
+from chaos.trial import REPLY, Trial, injected, injection
 
 from gridledger.simulator.server import Simulator
 from support.cluster import Cluster
@@ -20,7 +20,7 @@ _CALLS = 12
 def _trial(project, simulator, api):
     provider = {"api": api, "base_url": simulator.url, "simulated": True}
     room = REPLY["output_tokens"] + 1  # a Responses reply that fills its cap is taken to be cut off
-    return Trial(project, simulator, _CALLS, tight=False, steps=False, provider=provider, batch=True, max_tokens=room)
+    return Trial(project, simulator, _CALLS, tight=False, provider=provider, batch=True, max_tokens=room)
 
 
 def _judged(trial, instant, log):
@@ -32,7 +32,7 @@ def _judged(trial, instant, log):
 
 
 def _simulator():
-    return Simulator(scenario(1, {}) | {"batches": {"strangers": 2, "page_size": 2}})
+    return Simulator(Trial.scenario(1, {}) | {"batches": {"strangers": 2, "page_size": 2}})
 
 
 def _stop_looking(project, has_ended):

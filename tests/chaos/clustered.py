@@ -2,13 +2,16 @@
 
 import signal
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from random import Random
 
-from chaos.trial import MODELS, REPLY, Trial, injection, prompt, scenario
+from chaos.kinds import KINDS
+from chaos.sharing import Sharing
+from chaos.trial import PATIENCE, injection
 
 from gridledger.ledger.queries.due_work import open_attempts
 from gridledger.ledger.queries.job_records import pages_by_model
+from gridledger.ledger.states import Role
 from gridledger.simulator.server import Simulator
 from support.cluster import Cluster
 from support.project import wait_until
@@ -17,8 +20,8 @@ from support.relay import Relay
 LEASE_SECONDS = 3
 _ROLES = ("scheduler", "grader", "worker", "worker", "worker")
 _PROVIDER_FAULTS = dict.fromkeys(("drop", "drop_mid_body", "server_error", "rate_limit"), 0.015)
-_CALLS = 60
-_HELD = [prompt(case) for case in (1, 2, 3)]  # these stay open until the fault has struck
+_CALLS = 60  # at least, in a run
+_HELD = 3  # replies, which stay open until the fault has struck
 
 
 @contextmanager
@@ -38,25 +41,40 @@ class Rig:
         self.log = cluster.folder / "injected"
 
     def suffer(self, fault):
+        """The kinds take turns, so that in five seeds each fault meets each."""
         self._random, self._run = Random(f"{self._seed} {fault}"), fault.replace(" ", "-")
+        turn = self._seed + [*FAULTS].index(fault)
+        kind = KINDS[(turn + 1) % len(KINDS)]
         self._supervise()
         if fault == "two schedulers":  # from the start, as the run would be over before a new one was ready
             self._launch("scheduler").wait_for("Ready")
-        script = dict.fromkeys(_HELD, REPLY | {"hold": True})
-        with Simulator(scenario(self._random.randrange(10**6), _PROVIDER_FAULTS, script=script)) as simulator:
-            kind = {"tight": self._random.random() < 0.4, "steps": self._random.random() < 0.5}
-            trial = Trial(self._cluster.project(), simulator, _CALLS, run=self._run, **kind)
-            self._scripted = ("steady",) if kind["steps"] else MODELS  # a model with tools follows its conversation
-            trial.project.cli("submit", "grid.yaml")
-            self._wait_for_instant(simulator)
+        with Simulator(kind.scenario(self._random.randrange(10**6), _PROVIDER_FAULTS, _HELD)) as simulator:
+            project, sharing = self._cluster.project(), None
+            terms = {
+                "calls": max(_CALLS, kind.fewest_cases * kind.calls_per_case),
+                "tight": self._random.random() < 0.4,
+            }
+            if turn % 3 == 0:
+                sharing = Sharing(kind, (project, self._cluster.project()), simulator, run=self._run, **terms)
+            trial = sharing.trial if sharing else kind(project, simulator, run=self._run, **terms)
+            self._trials = [trial, sharing.beside] if sharing else [trial]
+            for each in self._trials:
+                each.project.cli("submit", "grid.yaml")
+            self._wait_for_instant(trial)
             for _ in FAULTS[fault](self):
                 simulator.release()
             self._supervise()
             self._wait_for_the_end()
-            outcome = trial.judge(lambda request: request["worker"] in self._killed)
+            outcome = trial.judge(self._may_lose)
+            if sharing:
+                outcome.add(sharing.judge(self._may_lose))
+                project.cli("spend", "--cap", "none")
         outcome.counts[fault] += 1
         outcome.violations += self._check_services()
         return outcome
+
+    def _may_lose(self, request):
+        return request["worker"] in self._killed
 
     def _supervise(self):
         """Starts whatever is not running, as Compose or systemd would."""
@@ -71,20 +89,25 @@ class Rig:
         servers = {"GRIDLEDGER_DB": self._cluster.db, "GRIDLEDGER_BROKER": self._cluster.broker}
         relays = {setting: self._new_relay(url) for setting, url in servers.items() if role == "worker"}
         env = injection(self._random.random(), self.log) | {setting: relay.url for setting, relay in relays.items()}
-        service = self._cluster.launch(role, env=env)
+        service = self._cluster.launch(
+            role, *(("--functions", self._cluster.folder) if role == "worker" else ()), env=env
+        )
         self._relays[service] = relays
         return service
 
-    def _wait_for_instant(self, simulator):
-        calls = self._random.randrange(5, _CALLS // 3)
-        simulator.wait_for(
-            lambda _: len(simulator.calls) >= calls and any(self._is_held(call) for call in simulator.calls), timeout=60
-        )
-        time.sleep(0.05 * self._random.random())
-        self._held_body = next(call.body_sha256 for call in simulator.calls if self._is_held(call))
+    def _wait_for_instant(self, trial):
+        """Once a reply is held, and some more calls have come. Held replies may hold up all the others."""
 
-    def _is_held(self, call):
-        return call.model in self._scripted and call.prompt in _HELD and call.served and not call.fault
+        def held():
+            steady = [call for call in trial.calls() if call.model == "steady"]
+            return next((call for call in steady[:_HELD] if call.served and not call.fault), None)
+
+        body = wait_until(held, "a reply to be held", PATIENCE).body_sha256
+        self._holder = [each["worker"] for each in trial.entries("request") if each["request_sha256"] == body][-1]
+        calls = self._random.randrange(5, _CALLS // 3)
+        with suppress(TimeoutError):
+            trial.simulator.wait_for(lambda _: len(trial.calls()) >= calls, timeout=3)
+        time.sleep(0.05 * self._random.random())
 
     def _open(self):
         with self._cluster.ledger.read(self._run) as state:
@@ -92,20 +115,22 @@ class Rig:
 
     def _busy_worker(self):
         """One that certainly has a call open, and its id."""
-        (holder,) = (attempt.worker for attempt in self._open() if attempt.request_sha256 == self._held_body)
-        (service,) = (each for each in self._cluster.running("worker") if holder in each.log())
-        return service, holder
+        (service,) = (each for each in self._cluster.running("worker") if self._holder in each.log())
+        return service, self._holder
 
     def _wait_for_the_end(self):
         """A run can end while a thawed worker is still recording its late replies, and they may reopen it."""
 
-        def has_ended():
-            with self._cluster.ledger.read(self._run) as state:
+        def has_ended(run):
+            with self._cluster.ledger.read(run) as state:
+                if state.run.state not in ("complete", "stopped"):
+                    return False
                 attempts = [each for page in pages_by_model(state) for job in page for each in job.attempts]
-                is_owed = any(each.receipt_seq is None and each.worker not in self._killed for each in attempts)
-                return not is_owed and state.run.state in ("complete", "stopped")
+                calls = (each for each in attempts if each.role != Role.PROGRAM)
+                return all(each.receipt_seq is not None or each.worker in self._killed for each in calls)
 
-        self._cluster.wait_for(lambda found: found["state"] != "running" and has_ended(), self._run, timeout=90)
+        for run in (trial.run for trial in self._trials):
+            self._cluster.wait_for(lambda _, run=run: has_ended(run), run, PATIENCE)
 
     def _check_services(self):
         """None may have failed of itself."""
@@ -136,7 +161,9 @@ class Rig:
         relay.restore(reset=self._random.random() < 0.5)
 
     def _wait_until_given_up(self, worker):
-        wait_until(lambda: all(attempt.worker != worker for attempt in self._open()), "its calls to be given up")
+        wait_until(
+            lambda: all(attempt.worker != worker for attempt in self._open()), "its calls to be given up", PATIENCE
+        )
         time.sleep(self._random.random())
 
     def cut_worker_off_redis(self):

@@ -3,12 +3,13 @@
 import os
 import signal
 import time
-from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from random import Random
 
 import psutil
-from chaos.trial import Trial, injected, injection, scenario
+from chaos.kinds import KINDS
+from chaos.sharing import Sharing
+from chaos.trial import PATIENCE, Outcome, injected, injection, violations_in
 
 from gridledger.ledger.store import NoSuchRun
 from gridledger.simulator.server import Simulator
@@ -17,68 +18,101 @@ from support.servers import has_ended
 
 KILLS = ("kill -9, every process", "kill -9, the engine")
 SIGNALS = ("kill -9, the command", "one signal", "two signals")
+KILLED_AT_A_DECISION = "kill -9, at a decision"
+_ENDINGS = ("budget", "cap", "ungraded", "user_failed")  # the stops that a plain resume does not get past
 _LOSES_CALLS = (*KILLS, "two signals")
 _PROVIDER_FAULTS = dict.fromkeys(("drop", "drop_mid_body", "stall", "trickle", "server_error", "rate_limit"), 0.015)
 _MOST_CALLS_BEFORE_AN_INTERRUPTION = 20
+_TIMEOUT = 1.5  # of a call, for the replies that stall
 
 
 def run_seed(seed, folder, kills, signals, *, broken=(), db=None):
-    """Odd seeds have a tight budget, and two in three have jobs of several steps."""
-    random = Random(seed)
+    """The kinds take turns. Odd seeds are short of money, and every third has a second run beside it.
+
+    Every fourth starts new interpreters. The others are forks, which saves most of the CPU.
+    """
+    random, kind = Random(seed), KINDS[(seed - 1) % len(KINDS)]
     interruptions = [*random.choices(KILLS, k=kills), *(SIGNALS[(seed + n) % len(SIGNALS)] for n in range(signals))]
     random.shuffle(interruptions)
-    project = Project(folder, db)
-    with Simulator(scenario(seed, _PROVIDER_FAULTS)) as simulator:
-        trial = Trial(
-            project, simulator, 40 + 30 * len(interruptions), tight=seed % 2, steps=seed % 3 != 1, timeout=1.5
-        )
-        invocations = _Invocations(trial, random, broken)
-        try:
-            for interruption in interruptions:
-                invocations.interrupt(interruption)
-            invocations.finish()
-        finally:
-            project.close()
-        outcome = trial.judge(lambda request: any(request["seq"] in span for span in invocations.lossy_spans))
-    outcome.counts += invocations.counts + injected(invocations.log)
+    with ExitStack() as stack:
+        simulator = stack.enter_context(Simulator(kind.scenario(seed, _PROVIDER_FAULTS)))
+        project, sharing = stack.enter_context(closing(Project(folder, db))), None
+        terms = {"calls": 40 + 30 * len(interruptions), "tight": seed % 2, "timeout": _TIMEOUT}
+        if seed % 3 == 0:
+            (folder / "beside").mkdir()
+            other = stack.enter_context(closing(Project(folder / "beside", project.db)))
+            sharing = Sharing(kind, (project, other), simulator, **terms)
+        trial = sharing.trial if sharing else kind(project, simulator, **terms)
+        invocations = _Invocations(trial, random, broken, fresh=seed % 4 == 2)
+        if sharing:
+            spared = _Invocations(sharing.beside, random, broken)
+            running = spared.start()
+        for interruption in interruptions:
+            invocations.interrupt(interruption)
+        invocations.finish()
+        if sharing:
+            spared.finish(running)
+        outcome = trial.judge(invocations.may_lose)
+        outcome.add(invocations.outcome)
+        if sharing:
+            outcome.add(sharing.judge(spared.may_lose))
+    outcome.counts += injected(invocations.log)
     return outcome
 
 
 class _Invocations:
-    def __init__(self, trial, random, broken):
-        self._project, self._simulator, self._random, self._broken = trial.project, trial.simulator, random, broken
+    def __init__(self, trial, random, broken, fresh=False):
+        self._fresh = fresh
+        self._trial, self._project, self._random, self._broken = trial, trial.project, random, broken
         self._seconds_to_start = 1.0
+        self._lossy_spans = []  # of entries, written by commands that may have lost calls
         self.log = trial.project.folder / "injected"
-        self.counts = Counter()
-        self.lossy_spans = []  # of entries, written by commands that may have lost calls
+        self.outcome = Outcome()
+
+    def may_lose(self, request):
+        return any(request["seq"] in span for span in self._lossy_spans)
 
     def interrupt(self, interruption):
-        size, process = self._size(), self._start()
+        process = self.start()
         self._wait_for_instant(process)
         family = _family(process)
-        if family and self._strike(interruption, family):
-            self.counts[interruption] += 1
-        self._project.finish(process, expect=None)
-        wait_until(lambda: all(map(has_ended, family)), "every process to end")
-        if interruption in _LOSES_CALLS:
-            self.lossy_spans.append(range(size + 1, self._size() + 1))
+        if family and self._strike(interruption, process, family):
+            self.outcome.counts[interruption] += 1
+        self._wait_for_the_end(process, family, interruption in _LOSES_CALLS)
 
-    def finish(self):
+    def finish(self, running=None):
         """An injected fault or a run of provider failures can stop the command, and a user would then resume."""
-        for _ in range(6):
-            ended = self._project.finish(self._start(), expect=None)
-            assert ended.returncode in (0, 3), ended.stderr
-            with self._project.run_state() as state:
-                if state.run.state == "complete" or state.run.reason in ("budget", "ungraded"):
+        for _ in range(8):
+            ended, was_killed = self._wait_for_the_end(running or self.start())
+            assert was_killed or ended.returncode in (0, 3), ended.stderr
+            running = None
+            with self._project.run_state(self._trial.run) as state:
+                if state.run.state == "complete" or state.run.reason in _ENDINGS:
                     return
 
-    def _start(self):
-        command = self._random.choice([("run", "grid.yaml"), ("resume",)])
-        env = injection(self._random.random(), self.log, self._broken)
-        return self._project.start(*(command if self._size() else ("run", "grid.yaml")), env=env, fresh=True)
+    def start(self):
+        command = self._random.choice([("run", "grid.yaml"), ("resume", self._trial.run)])
+        env = injection(self._random.random(), self.log, self._broken, dies_at_decisions=True)
+        self._size_at_start, self._deaths = self._size(), injected(self.log)[KILLED_AT_A_DECISION]
+        return self._project.start(
+            *(command if self._size_at_start else ("run", "grid.yaml")), env=env, fresh=self._fresh
+        )
+
+    def _wait_for_the_end(self, process, family=(), loses_calls=False):
+        """Returns the ended command, and whether its engine was killed at a decision."""
+        ended = self._project.finish(process, expect=None, timeout=PATIENCE)
+        with (self._project.folder / "log").open("a") as log:
+            log.write(f"{ended.args[1:]} exited with {ended.returncode}\n{ended.stderr}\n")
+        wait_until(lambda: all(map(has_ended, family[:2])), "the command and its engine to end", PATIENCE)
+        self.outcome.violations += violations_in({"a process was left behind": self._trial.left_behind()})
+        wait_until(lambda: all(map(has_ended, family)), "every process to end", PATIENCE)
+        was_killed = injected(self.log)[KILLED_AT_A_DECISION] > self._deaths
+        if loses_calls or was_killed:
+            self._lossy_spans.append(range(self._size_at_start + 1, self._size() + 1))
+        return ended, was_killed
 
     def _size(self):
-        with suppress(NoSuchRun), self._project.run_state() as state:
+        with suppress(NoSuchRun), self._project.run_state(self._trial.run) as state:
             return state.run.size
         return 0
 
@@ -86,11 +120,13 @@ class _Invocations:
         """One interruption in four falls while the command plans, recovers or starts. The rest fall among calls."""
         is_early, moment = self._random.random() < 0.25, self._random.random()
         more = self._random.randrange(_MOST_CALLS_BEFORE_AN_INTERRUPTION)
-        began, before = time.monotonic(), len(self._simulator.calls)
+        began, before = time.monotonic(), len(self._trial.calls())
 
         def wait_for_calls(count, or_until=float("inf")):
             wait_until(
-                lambda: len(self._simulator.calls) > count or process.poll() is not None or time.monotonic() > or_until
+                lambda: len(self._trial.calls()) > count or process.poll() is not None or time.monotonic() > or_until,
+                "a call",
+                PATIENCE,
             )
 
         if is_early:
@@ -101,15 +137,18 @@ class _Invocations:
         wait_for_calls(before + more)
         time.sleep(0.05 * moment)
 
-    def _strike(self, interruption, family):
+    def _strike(self, interruption, process, family):
         """Returns whether there was still something to hit."""
         command, number = family[0], self._random.choice([signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
         with suppress(psutil.NoSuchProcess, ProcessLookupError):
             if interruption == "kill -9, every process":
                 os.killpg(command.pid, signal.SIGKILL)
             elif interruption == "kill -9, the engine":
-                wait_until(lambda: command.children() or has_ended(command), "the engine to start")
-                (command.children() or [command])[0].kill()
+                wait_until(lambda: len(_family(process)) != 1, "the engine to start", PATIENCE)
+                if not (started := _family(process)[1:]):
+                    return False
+                family += started
+                started[0].kill()
             elif interruption == "kill -9, the command":
                 command.kill()
             else:
@@ -122,9 +161,14 @@ class _Invocations:
 
 
 def _family(process):
-    """The command first. Empty if it has ended."""
-    with suppress(psutil.NoSuchProcess):
-        if process.poll() is None:
-            command = psutil.Process(process.pid)
-            return [command, *command.children(recursive=True)]
-    return []
+    """The command, its group by age, and their children. Empty if it has ended. A fork is no child of the command."""
+    family = []
+    for pid in psutil.pids() if process.poll() is None else ():
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
+            if os.getpgid(pid) == process.pid and not has_ended(member := psutil.Process(pid)):
+                family.append(member)
+    family.sort(key=lambda each: (each.pid != process.pid, each.create_time()))
+    for member in [*family]:
+        with suppress(psutil.NoSuchProcess):
+            family += [each for each in member.children(recursive=True) if each not in family]
+    return family

@@ -6,10 +6,11 @@ from collections import Counter
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache, partial
+from types import MappingProxyType
 from unittest import mock
 
 from chaos import wires
-from chaos.trial import Outcome
+from chaos.trial import FULL_CAP, Outcome, prompt, violations_in
 from chaos.world import Process, World
 
 import gridledger
@@ -40,8 +41,7 @@ RATES = {
     "plan amended": 0.5,
 }
 _ROLES = ("scheduler", "scheduler", "grader", "worker", "worker")
-_FULL_CAP = {"output_tokens": 100}  # so that one call too many breaks the budget
-_TOOL_CALL = {"tool_calls": [{"name": "calculator", "arguments": {"expression": "1 + 1"}}], **_FULL_CAP}
+_TOOL_CALL = {"tool_calls": [{"name": "calculator", "arguments": {"expression": "1 + 1"}}], **FULL_CAP}
 _LINES = ("known_usd", "unresolved_usd", "held_usd")
 _SECONDS_OF_FAULTS = 600
 _MOST_SECONDS = 7200
@@ -57,10 +57,6 @@ def _tools():
     return ToolRunner(dict(os.environ))
 
 
-def _winner(side):
-    return {"text": f'{{"winner": "{side}"}}', **_FULL_CAP}
-
-
 def model(name, *, batch=False, **settings):
     price = {"input": 0.01 / (1 + batch), "output": 100 / (1 + batch)}
     route = f"{'claude' if batch else 'chat'}/{name}"
@@ -73,6 +69,7 @@ def provider(api):
 
 class Simulation:
     runs, models = ("grid",), ("plain", "steps", "batched")
+    behaviours = MappingProxyType({})  # of further models at the provider
 
     def __init__(self, seed, folder):
         self.world = world = World(seed, RATES)
@@ -81,16 +78,12 @@ class Simulation:
         self.has_steps = seed % 4 > 0
         self.cap = Decimal(world.random.choice(("0.25", "0.5", "5") if self.has_steps else ("0.06", "0.13")))
         self.is_judged_in_batches, self.has_ended = world.random.random() < 0.5, False
-        echo = {"echo": True, **_FULL_CAP}
+        echo = {"echo": True, **FULL_CAP}
         default = {"price": {"input": 0.01, "output": 100}, "reply": echo, "conversations": {"": [_TOOL_CALL, echo]}}
         scenario = {
             "seed": seed,
             "default": default | {"faults": {"server_error": 0.03, "rate_limit": 0.1}},
-            "models": {
-                "judge": {"reply": {"text": '{"score": 1}', **_FULL_CAP}},
-                "comparer": {"reply": _winner("A"), "script_contains": {"no\n</answer_A": _winner("B")}},
-                "wrong": {"reply": {"text": "no", **_FULL_CAP}},
-            },
+            "models": {"judge": {"reply": {"text": '{"score": 1}', **FULL_CAP}}, **self.behaviours},
             "batches": {"hold": True, "strangers": 1, "page_size": 2, "repeats_lines": seed % 3 == 0},
         }
         with mock.patch("secrets.token_hex", lambda _: "seeded"):
@@ -98,13 +91,16 @@ class Simulation:
         self._seen = Counter()
         world.provider = Process("provider")
 
+    def _cases(self):
+        return [{"id": str(n), "input": prompt(n), "expected": prompt(n)} for n in range(self.cases)]
+
     def _submit(self):
         turns = {"turns": ["question {{ id }}"]} if self.has_steps else {}
         judge = model("judge", batch=self.is_judged_in_batches)
         judging = [{"type": "judge", "rubric": "An echo? {{ id }}", "model": judge}] if self.has_steps else []
         grid = {
             "name": "grid",
-            "cases": [{"id": str(n), "input": f"question {n}", "expected": f"question {n}"} for n in range(self.cases)],
+            "cases": self._cases(),
             "budget": str(self.cap),
             "providers": {"chat": provider("openai"), "claude": provider("anthropic")},
             "models": [
@@ -207,16 +203,21 @@ class Simulation:
             "verify failed": [*filter(None, (gridledger.verify(run, db=self.db).problem for run in self.runs))],
         }
 
+    def _examine(self, reports, rows):
+        """A subclass's own checks, and the counts that show that they had something to check."""
+        return {}, {}
+
     def _judge(self):
         reports, rows = (
             [gridledger.report(run, db=self.db) for run in self.runs],
             [*gridledger.rows("grid", db=self.db)],
         )
         checks, calls, report = self._checks(reports, rows), self.service.record.calls, reports[0]
-        self.violations += [f"{name}: {found!s:.300}" for name, found in checks.items() if found]
+        own_checks, own_counts = self._examine(reports, rows)
+        self.violations += violations_in(checks | own_checks)
         self.checkpoint = report["checkpoint"]
         counts = Counter(runs=1, jobs=len(rows), calls=len(calls), faults=self.world.faults.total()) + self.world.faults
-        counts["jobs skipped"] = report["jobs"]["outcomes"].get("skipped", 0)
+        counts.update(own_counts)
         counts["runs that spent their budget"] = int(report["reason"] == "budget")
         return Outcome(counts, list(dict.fromkeys(self.violations)))
 

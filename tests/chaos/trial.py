@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 
 import gridledger
@@ -12,15 +13,14 @@ from support.forked import SITE_SCRIPT
 from support.project import model
 from support.simulator import served_twice
 
-MODELS = ("steady", "throttled")
 RATES = {"message dropped": 0.01, "message doubled": 0.1, "commit failed": 0.015, "commit unacknowledged": 0.015}
 # Every reply spends its whole cap, so a call costs nearly its reservation and one call too many breaks the budget.
-_PRICE = {"input": 0.01, "output": 100}
-_USD_PER_CALL = Decimal("0.01")
-REPLY = {"echo": True, "output_tokens": 100}
-_TOOL_CALL = {"tool_calls": [{"name": "calculator", "arguments": {"expression": "1 + 1"}}], "output_tokens": 100}
-_VERDICT = {"text": '{"score": 1}', "output_tokens": 100}
-_STEPS = {"tools": ["calculator"], "turns": ["question {{ id }}"]}
+PRICE = {"input": 0.01, "output": 100}
+USD_PER_CALL = Decimal("0.01")
+FULL_CAP = {"output_tokens": 100}
+REPLY = {"echo": True, **FULL_CAP}
+PATIENCE = 300  # seconds, for an event that must come, on a machine that may be loaded
+BESIDE = "beside"  # the model of a second run
 
 
 @dataclass
@@ -49,79 +49,119 @@ def prompt(case):
     return f"question {case}"
 
 
-def scenario(seed, faults, **behaviour):
-    steady = {"price": _PRICE, "latency": [0.02, 0.2], "reply": REPLY, "faults": faults, **behaviour}
-    storm = {"rate_limit": {"per_second": 25, "burst": 6, "hint": "retry-after-ms"}}
-    storm["conversations"] = {"": [_TOOL_CALL, REPLY]}  # which is passed over when it has no tools
-    return {"seed": seed, "default": steady, "models": {"throttled": storm, "judge": {"reply": _VERDICT, "script": {}}}}
-
-
 class Trial:
     """One run of about so many calls. With a tight budget the money runs out after three quarters of them.
 
-    With `steps`, the throttled model calls a tool and has a second turn, and a judge reads every answer.
+    Its jobs are single calls. The other kinds are in `kinds.py`.
     """
 
-    def __init__(self, project, simulator, calls, *, tight, steps, run="grid", provider=None, **settings):
-        self.project, self.simulator, self.run, self.tight = project, simulator, run, tight
-        cases = calls // (6 if steps else 2)
-        self.pairs = {(name, str(case)) for name in MODELS for case in range(1, cases + 1)}
-        self.cap = _USD_PER_CALL * calls * Decimal("0.75" if tight else "2")
+    models, calls_per_case, concurrency = ("steady", "throttled"), 2, 10
+    fewest_cases = 8  # for all that it is about to happen
+    opening = REPLY  # the steady model's first reply in a job
+
+    def __init__(self, project, simulator, calls, *, tight, run="grid", provider=None, **settings):
+        self.project, self.simulator, self.run = project, simulator, run
+        self.may_stop_for = {"budget"} if tight else set()
+        self.cases = [str(n) for n in range(1, calls // self.calls_per_case + 1)]
+        self.cap = USD_PER_CALL * calls * Decimal("0.75" if tight else "2")
         settings |= {
-            "price": {k: rate / 2 if settings.get("batch") else rate for k, rate in _PRICE.items()},
-            **({} if settings.get("batch") else {"concurrency": 10}),
+            "price": {k: rate / 2 if settings.get("batch") else rate for k, rate in PRICE.items()},
+            **({} if settings.get("batch") else {"concurrency": self.concurrency}),
         }
-        judge = {"type": "judge", "rubric": "Is it an echo?", "model": model("judge", **{"max_tokens": 100} | settings)}
         project.write_grid(
             simulator,
-            [{"id": str(n), "input": prompt(n), "expected": prompt(n)} for n in range(1, cases + 1)],
+            [{"id": n, "input": prompt(n), "expected": prompt(n), "seconds": 0.02} for n in self.cases],
             name=run,
             **({"providers": {"sim": provider}} if provider else {}),
             budget=float(self.cap),
-            models=[model("steady", **settings), model("throttled", **settings, **(_STEPS if steps else {}))],
-            graders=["exact", judge] if steps else ["exact"],
+            **self._grid(lambda name, **more: model(name, **{"max_tokens": 100} | settings | more)),
         )
+
+    @classmethod
+    def scenario(cls, seed, faults, held=0):
+        """The steady model's first `held` replies wait for `release`."""
+        default = {"price": PRICE, "latency": [0.02, 0.2], "reply": REPLY, "faults": faults}
+        models = defaultdict(dict, cls._behaviours())
+        models["steady"]["first"] = [cls.opening | {"hold": True}] * held
+        models["throttled"]["rate_limit"] = {"per_second": 25, "burst": 6, "hint": "retry-after-ms"}
+        models[BESIDE]["latency"] = [0.2, 0.8]
+        return {"seed": seed, "default": default, "models": models}
+
+    @classmethod
+    def _behaviours(cls):
+        return {}
+
+    def _grid(self, entry):
+        return {"models": [*map(entry, self.models)], "graders": ["exact"]}
+
+    def _answer(self, row):
+        return prompt(row["case"])
+
+    def _examine(self, report, rows, calls):
+        """This kind's own checks, and the counts that show that they had something to check."""
+        return {}, {}
+
+    def left_behind(self):
+        """Ends and returns the processes that its programs have left, once nothing serves the run."""
+        return []
+
+    def calls(self):
+        return [call for call in self.simulator.calls if (call.model == BESIDE) == (BESIDE in self.models)]
+
+    def entries(self, kind=None):
+        return self.project.entries(kind, self.run)
 
     def judge(self, may_lose):
         """`may_lose(request entry)` says whether that call's process was killed, or told to abandon it."""
-        db, calls = self.project.db, self.simulator.calls
+        db, calls, requests = self.project.db, self.calls(), self.entries("request")
         report, rows = gridledger.report(self.run, db=db), list(gridledger.rows(self.run, db=db))
-        requests = self.project.entries("request", self.run)
-        verdict = gridledger.verify(self.run, db=db)
+        own_checks, own_counts = self._examine(report, rows, calls)
         checks = {
             "a step was served twice": served_twice(calls),
             "a request has no entry": list(
                 Counter(call.body_sha256 for call in calls) - Counter(entry["request_sha256"] for entry in requests)
             ),
-            **self._check_money(report["cost"]),
+            **self._check_money(report["cost"], billed(calls)),
             **self._check_rows(report, rows),
-            "a paid answer was dropped": _dropped(calls, requests, self.project.entries("receipt", self.run), may_lose),
-            "verify failed": verdict.problem,
+            **own_checks,
+            "a paid answer was dropped": _dropped(calls, requests, self.entries("receipt"), may_lose),
+            "a process was left behind": self.left_behind(),
+            "verify failed": gridledger.verify(self.run, db=db).problem,
         }
-        violations = [f"{name}: {found!s:.300}" for name, found in checks.items() if found]
-        return Outcome(_counts(calls, report), violations)
+        return Outcome(_counts(calls, report) + Counter(own_counts), violations_in(checks))
 
-    def _check_money(self, cost):
-        billed = self.simulator.billed
+    def _check_money(self, cost, bill):
         known, unresolved, held = (Decimal(cost[f"{line}_usd"]) for line in ("known", "unresolved", "held"))
         return {
-            "the bill is outside the ledger's bounds": not known <= billed <= known + unresolved
-            and f"{billed} against {cost}",
-            "the cap was broken": billed > self.cap and f"{billed} against {self.cap}",
+            "the bill is outside the ledger's bounds": not known <= bill <= known + unresolved
+            and f"{bill} against {cost}",
+            "the cap was broken": bill > self.cap and f"{bill} against {self.cap}",
             "money is still held": held,
         }
 
     def _check_rows(self, report, rows):
         is_complete = report["state"] == "complete" or (report["reason"] == "ungraded" and report["judges"])
-        is_spent = report["reason"] == "budget" and self.tight
+        outcomes = {row["outcome"] for row in rows}
+        is_complete = is_complete or (report["reason"] == "user_failed" and "pending" not in outcomes)
+        is_spent = report["reason"] in self.may_stop_for
         answered = [row for row in rows if row["outcome"] == "answered"]
         return {
             "the run did not finish": not (is_complete or is_spent) and f"{report['state']}, {report['reason']}",
-            "the rows are not the jobs": sorted((row["model"], row["case"]) for row in rows) != sorted(self.pairs),
-            "a job has another's answer": [row for row in answered if row["text"] != prompt(row["case"])],
-            "an answer is not scored": is_complete and [row for row in answered if row["scores"]["exact"] != 1],
+            "the rows are not the jobs": sorted((row["model"], row["case"]) for row in rows)
+            != sorted(product(self.models, self.cases)),
+            "a job has another's answer": [row for row in answered if row["text"] != self._answer(row)],
+            "an answer is not scored": is_complete
+            and [row for row in answered if row["scores"]["exact"] != (row["text"] == prompt(row["case"]))],
             "a verdict is lost or made up": [row for row in answered if not _is_judged_rightly(row, is_complete)],
         }
+
+
+def violations_in(checks):
+    return [f"{name}: {found!s:.300}" for name, found in checks.items() if found]
+
+
+def billed(calls):
+    return sum(call.cost for call in calls)
 
 
 def _is_judged_rightly(row, is_complete):
@@ -148,6 +188,7 @@ def _dropped(calls, requests, receipts, may_lose):
 def _counts(calls, report):
     counts = Counter(runs=1, jobs=report["jobs"]["total"], calls=len(calls))
     counts["runs that spent their budget"] = int(report["reason"] == "budget")
+    counts["stops at the monthly cap"] = int(report["reason"] == "cap")
     counts["later steps and verdicts"] = sum(bool(call.step) or call.model == "judge" for call in calls)
     counts["429s"] = sum(call.status == 429 for call in calls)
     counts.update(f"provider: {call.fault}" for call in calls if call.fault and call.status != 429)

@@ -75,8 +75,8 @@ class Project:
         self._started.append(process)
         return process
 
-    def finish(self, process, expect=0):
-        stdout, stderr = process.communicate(timeout=120)
+    def finish(self, process, expect=0, timeout=120):
+        stdout, stderr = process.communicate(timeout=timeout)
         assert expect in (None, process.returncode), f"exit {process.returncode}\n{stdout}\n{stderr}"
         assert "Traceback" not in (stderr or ""), stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)

@@ -8,8 +8,14 @@ import os
 import sys
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 
 ORDERS = json.loads(os.environ.get("CHAOS", "{}"))
+
+
+def _log(fault):
+    with open(ORDERS["log"], "a") as log:
+        log.write(f"{fault}\n")
 
 
 def _dice(name):
@@ -21,8 +27,7 @@ def _dice(name):
     def strikes():
         if random.random() >= ORDERS["rates"].get(name, 0):
             return False
-        with open(ORDERS["log"], "a") as log:
-            log.write(f"{name}\n")
+        _log(name)
         return True
 
     return strikes
@@ -53,28 +58,45 @@ def _unreliable_commits(database):
     database.Database.writing = unreliably
 
 
+def _after_each_commit(database, look):
+    """`look` is given the entries that were committed."""
+    writing = database.Database.writing
+
+    @contextmanager
+    def watched(self, **options):
+        with writing(self, **options) as sql:
+            save, lines = sql.save, []
+            sql.save = lambda model, rows: (lines.extend(getattr(row, "line", None) for row in rows), save(model, rows))
+            yield sql
+        look(b"".join(line for line in lines if isinstance(line, bytes)))
+
+    database.Database.writing = watched
+
+
+def _die(fault):
+    _log(fault)
+    os.kill(os.getpid(), 9)
+
+
 def _die_at_an_entry(database):
     """Once, right after the commit of an entry that holds this text.
 
     Not while another batch is on its way to the provider, since that is a fault of its own, with another ending.
     """
-    writing, text = database.Database.writing, ORDERS["die_after"].encode()
+    text = ORDERS["die_after"].encode()
     submitting, accepted, written = b'"state":"submitting"', b'"state":"accepted"', bytearray()
 
-    @contextmanager
-    def fatally(self, **options):
-        with writing(self, **options) as sql:
-            save, lines = sql.save, []
-            sql.save = lambda model, rows: (lines.extend(getattr(row, "line", None) for row in rows), save(model, rows))
-            yield sql
-        written.extend(committed := b"".join(line for line in lines if isinstance(line, bytes)))
+    def look(committed):
+        written.extend(committed)
         is_spared = text != submitting and written.count(submitting) > written.count(accepted)
         if text in committed and not is_spared and not os.path.exists(ORDERS["log"]):
-            with open(ORDERS["log"], "a") as log:
-                log.write("killed\n")
-            os.kill(os.getpid(), 9)
+            _die("killed")
 
-    database.Database.writing = fatally
+    _after_each_commit(database, look)
+
+
+def _die_at_each_decision(database):
+    _after_each_commit(database, lambda entries: b'"kind":"decision"' in entries and _die("kill -9, at a decision"))
 
 
 def _admit_anything(admission):
@@ -92,35 +114,87 @@ def _queue_anything(feeder):
     feeder.calls_to_make = lambda *asked: calls_to_make(*asked, affordable=False)
 
 
+def _ignore_max_usd(admission):
+    assert admission.committed_pico
+    admission.committed_pico = lambda _: 0
+
+
+def _forget_recorded_calls(recording):
+    start = recording.Recording.__init__
+
+    def forgetfully(self, attempts):
+        start(self, attempts)
+        self.unused.clear()
+        self._calls.clear()
+
+    recording.Recording.__init__ = forgetfully
+
+
+def _run_programs_unsupervised(program):
+    """This supervisor kills nothing but its own process group."""
+    source = Path(program._SUPERVISOR).read_text()
+    program._SUPERVISOR = f"{ORDERS['log']}-supervisor.py"
+    Path(program._SUPERVISOR).write_text(source.replace("    _kill_descendants()\n", ""))
+
+
+def _overlook_other_runs(across_runs):
+    assert across_runs.others_served
+    across_runs.others_served = lambda *_: []
+
+
+def _overlook_others_money(monthly_cap):
+    monthly_cap.Cap.left = lambda cap, run=None: cap.cap_pico - cap.used(run) + cap.others_pico
+
+
+# The bugs that a test may plant, to see that they are caught.
+_BUGS = {
+    "admission": ("ledger.writes.admission", _admit_anything),
+    "rehearsal": ("scheduler.queue_feeder", _queue_anything),
+    "max_usd": ("ledger.writes.admission", _ignore_max_usd),
+    "replay": ("worker.agents.recording", _forget_recorded_calls),
+    "supervisor": ("worker.agents.program", _run_programs_unsupervised),
+    "shared limits": ("ledger.shared.across_runs", _overlook_other_runs),
+    "monthly cap": ("ledger.shared.monthly_cap", _overlook_others_money),
+}
+
+
 class _AfterImport:
     def __init__(self, patches):
         self._patches = patches
 
     def find_spec(self, name, *_):
-        if not (patch := self._patches.pop(name, None)):
+        if not (patches := self._patches.pop(name, None)):
             return None
         spec = find_spec(name)
         execute = spec.loader.exec_module
 
         def execute_and_patch(module):
             execute(module)
-            patch(module)
+            for patch in patches:
+                patch(module)
 
         spec.loader.exec_module = execute_and_patch
         return spec
 
 
-if ORDERS and "gridledger.scheduler.processes.boot" in sys.orig_argv:
-    patches = {
-        "gridledger.scheduler.queue.celery_app": _unreliable_messages,
-        "gridledger.ledger.storage.database": _unreliable_commits,
-    }
+def _ordered():
+    """Each patch, after the module that it changes."""
+    database = "ledger.storage.database"
     if "die_after" in ORDERS:
-        patches = {"gridledger.ledger.storage.database": _die_at_an_entry}
-    if "admission" in ORDERS["broken"]:
-        patches["gridledger.ledger.writes.admission"] = _admit_anything
-    if "rehearsal" in ORDERS["broken"]:
-        patches["gridledger.scheduler.queue_feeder"] = _queue_anything
-    for name in patches.keys() & sys.modules.keys():  # in a fork of a process that has imported them
-        patches.pop(name)(sys.modules[name])
-    sys.meta_path.insert(0, _AfterImport(patches))
+        return [(database, _die_at_an_entry)]
+    return [
+        *([(database, _die_at_each_decision)] if ORDERS.get("dies_at_decisions") else []),
+        (database, _unreliable_commits),
+        ("scheduler.queue.celery_app", _unreliable_messages),
+        *(_BUGS[name] for name in ORDERS["broken"]),
+    ]
+
+
+if ORDERS and "gridledger.scheduler.processes.boot" in sys.orig_argv:
+    later = {}
+    for module, patch in _ordered():
+        if (name := f"gridledger.{module}") in sys.modules:  # in a fork of a process that has imported it
+            patch(sys.modules[name])
+        else:
+            later.setdefault(name, []).append(patch)
+    sys.meta_path.insert(0, _AfterImport(later))
