@@ -23,6 +23,7 @@ _ENDINGS = ("budget", "cap", "ungraded", "user_failed")  # the stops that a plai
 _LOSES_CALLS = (*KILLS, "two signals")
 _PROVIDER_FAULTS = dict.fromkeys(("drop", "drop_mid_body", "stall", "trickle", "server_error", "rate_limit"), 0.015)
 _MOST_CALLS_BEFORE_AN_INTERRUPTION = 20
+_CALLS_WHILE_HELD = 8  # before the second run's held replies are let go
 _TIMEOUT = 1.5  # of a call, for the replies that stall
 
 
@@ -47,10 +48,13 @@ def run_seed(seed, folder, kills, signals, *, broken=(), db=None):
         if sharing:
             spared = _Invocations(sharing.beside, random, broken)
             running = spared.start()
+            wait_until(sharing.beside.calls, "the second run to begin", PATIENCE)
+            simulator.on_request = lambda _: len(trial.calls()) >= _CALLS_WHILE_HELD and simulator.release()
         for interruption in interruptions:
             invocations.interrupt(interruption)
         invocations.finish()
         if sharing:
+            simulator.release()
             spared.finish(running)
         outcome = trial.judge(invocations.may_lose)
         outcome.add(invocations.outcome)

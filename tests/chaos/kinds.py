@@ -35,10 +35,10 @@ class Steps(Trial):
 
 # Each prompt names its job, and each reply is an echo, so a reply that is replayed to the wrong request shows.
 _AGENT = """
-    import subprocess
     from concurrent.futures import ThreadPoolExecutor
+    from subprocess import DEVNULL, Popen
 
-    stray = subprocess.Popen(["sleep", "900"], start_new_session=True, stdout=subprocess.DEVNULL)
+    stray = Popen(["sleep", "900"], start_new_session=True, stdout=DEVNULL, stderr=DEVNULL)
     with open("pids", "a") as pids:
         pids.write(f"{os.getppid()} {os.getpid()} {stray.pid}\\n")
 
@@ -58,6 +58,7 @@ class Agents(Trial):
     """A program makes one call, several at once, and one more. In every third case that is more than its `max_usd`."""
 
     calls_per_case, concurrency = 9, 4
+    seconds_to_end = 60  # for a program whose worker is dead
     _MAX_USD = Decimal("0.045")  # of the throttled model
 
     def _grid(self, entry):
@@ -108,8 +109,6 @@ class Agents(Trial):
                 found.append(process.cmdline())
                 process.kill()
         return found
-
-    seconds_to_end = 30
 
     def _processes(self):
         """Each supervisor, program and stray child that is alive. One in another folder has only been given its id."""

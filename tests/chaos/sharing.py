@@ -4,7 +4,7 @@ import time
 from decimal import Decimal
 from itertools import accumulate
 
-from chaos.trial import BESIDE, USD_PER_CALL, Outcome, Trial, billed, violations_in
+from chaos.trial import BESIDE, PATIENCE, USD_PER_CALL, Outcome, Trial, billed, violations_in
 
 from gridledger.ledger.shared.monthly_cap import month_of
 
@@ -23,8 +23,9 @@ class Sharing:
     def __init__(self, kind, projects, simulator, calls, *, tight, run="grid", **settings):
         provider = {"api": "openai", "base_url": simulator.url, "concurrency": _SLOTS}
         settings |= {"tight": False, "provider": provider}
+        patient = {"timeout": PATIENCE} if "timeout" in settings else {}
         self.trial = kind(projects[0], simulator, calls, run=run, **settings)
-        self.beside = _Beside(projects[1], simulator, calls // 4, run=f"beside-{run}", **settings)
+        self.beside = _Beside(projects[1], simulator, calls // 4, run=f"beside-{run}", **settings | patient)
         self._simulator, self._month = simulator, month_of(time.time())
         self._allowed = USD_PER_CALL * calls * Decimal("0.9" if tight else "3")
         for each in (self.trial, self.beside):

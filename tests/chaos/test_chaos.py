@@ -1,7 +1,7 @@
 """A few seeds of the chaos harness, and the proof that it can fail. `run.py` runs many more."""
 
 import pytest
-from chaos import batched, clustered, embedded
+from chaos import batched, clustered, embedded, kinds
 from chaos.trial import RATES
 
 pytestmark = pytest.mark.slow
@@ -15,8 +15,25 @@ def test_the_embedded_engine_keeps_its_promises_through_kills_and_signals(seed, 
     assert any(outcome.counts[fault] for fault in RATES)
 
 
-def test_the_embedded_engine_keeps_them_on_postgresql(tmp_path, postgres_url):
-    assert embedded.run_seed(3, tmp_path, kills=2, signals=0, db=postgres_url).violations == []
+def test_it_keeps_them_on_postgresql_for_agents_that_share_the_monthly_cap(tmp_path, postgres_url):
+    outcome = embedded.run_seed(3, tmp_path, kills=2, signals=0, db=postgres_url)
+    assert outcome.violations == []
+    assert outcome.counts["agents' jobs"] and outcome.counts["runs"] == 2
+
+
+def caught(outcome):
+    return {violation.partition(":")[0] for violation in outcome.violations}
+
+
+def test_bugs_in_running_agents_are_caught(tmp_path, monkeypatch):
+    monkeypatch.setattr(kinds.Agents, "seconds_to_end", 0.5)
+    outcome = embedded.run_seed(8, tmp_path, kills=1, signals=0, broken=["max_usd", "replay", "supervisor"])
+    assert {"a job's cap was broken", "a step was served twice", "a process was left behind"} <= caught(outcome)
+
+
+def test_a_monthly_cap_that_overlooks_another_run_is_caught(tmp_path):
+    outcome = embedded.run_seed(21, tmp_path, kills=0, signals=0, broken=["monthly cap"])
+    assert "the monthly cap was broken" in caught(outcome)
 
 
 def test_a_broken_admission_check_is_caught(tmp_path):

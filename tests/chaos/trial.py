@@ -84,7 +84,9 @@ class Trial:
         models = defaultdict(dict, cls._behaviours())
         models["steady"]["first"] = [cls.opening | {"hold": True}] * held
         models["throttled"]["rate_limit"] = {"per_second": 25, "burst": 6, "hint": "retry-after-ms"}
-        models[BESIDE]["latency"] = [0.2, 0.8]
+        # Two of its calls are held, so that the runs overlap. It waits for them, so it must meet no reply that stalls.
+        quick = {fault: rate for fault, rate in faults.items() if fault not in ("stall", "trickle")}
+        models[BESIDE] = {"latency": [0.2, 0.8], "first": [REPLY | {"hold": True}] * 2, "faults": quick}
         return {"seed": seed, "default": default, "models": models}
 
     @classmethod
@@ -142,7 +144,8 @@ class Trial:
     def _check_rows(self, report, rows):
         is_complete = report["state"] == "complete" or (report["reason"] == "ungraded" and report["judges"])
         outcomes = {row["outcome"] for row in rows}
-        is_complete = is_complete or (report["reason"] == "user_failed" and "pending" not in outcomes)
+        if report["reason"] == "user_failed":
+            is_complete = "user_failed" in outcomes and "pending" not in outcomes
         is_spent = report["reason"] in self.may_stop_for
         answered = [row for row in rows if row["outcome"] == "answered"]
         return {
