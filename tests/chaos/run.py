@@ -139,7 +139,7 @@ def _prepare_process():
 def _run_all(first_seed, counts, at_once):
     totals = {name: Outcome() for name in counts}
     plan = [(name, first_seed + n) for name, count in counts.items() for n in range(count)]
-    with Pool(at_once, _prepare_process) as pool:
+    with Pool(min(at_once, len(plan)), _prepare_process) as pool:
         for name, seed, outcome, seconds in pool.imap_unordered(_try, plan):
             totals[name].add(outcome)
             said = "\n".join(outcome.violations) or f"{name} seed {seed}: passed in {seconds:.0f} s"
