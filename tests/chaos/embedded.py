@@ -36,7 +36,7 @@ def run_seed(seed, folder, kills, signals, *, broken=(), db=None):
     interruptions = [*random.choices(KILLS, k=kills), *(SIGNALS[(seed + n) % len(SIGNALS)] for n in range(signals))]
     random.shuffle(interruptions)
     with ExitStack() as stack:
-        simulator = stack.enter_context(Simulator(kind.scenario(seed, _PROVIDER_FAULTS)))
+        simulator = stack.enter_context(Simulator(kind.scenario(seed, {} if broken else _PROVIDER_FAULTS)))
         project, sharing = stack.enter_context(closing(Project(folder, db))), None
         terms = {"calls": 40 + 30 * len(interruptions), "tight": seed % 2, "timeout": _TIMEOUT}
         if seed % 3 == 0:
