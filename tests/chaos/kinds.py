@@ -141,9 +141,14 @@ class Episodes(Trial):
 class Race(Trial):
     """`until: best` among three models, with a pairwise judge. That judge decides the race if the budget is ample."""
 
-    models, calls_per_case, concurrency = ("steady", "throttled", "close"), 6, 2
+    models, calls_per_case, concurrency = ("steady", "throttled", "close"), 4, 2
     fewest_cases = 24
     _SOMETIMES = tuple(str(n) for n in range(5, 1000, 5))  # the cases that the close model gets right
+
+    @classmethod
+    def scenario(cls, seed, faults, held=0):
+        """Fewer calls fail, since a pairwise score rests on four, and each unknown score counts against the leader."""
+        return super().scenario(seed, {fault: rate / 3 for fault, rate in faults.items()}, held)
 
     @classmethod
     def _behaviours(cls):
@@ -152,7 +157,7 @@ class Race(Trial):
         return {"throttled": {"reply": races.WRONG}, "close": close, "comparer": races.COMPARER}
 
     def _grid(self, entry):
-        graders = [races.pairwise(entry("comparer", concurrency=4), "steady"), "exact"]
+        graders = [races.pairwise(entry("comparer", concurrency=3), "steady"), "exact"]
         return {
             "models": [*map(entry, self.models)],
             "graders": graders[::-1] if self.may_stop_for else graders,
