@@ -5,7 +5,6 @@ import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from random import Random
 
-from chaos.kinds import KINDS
 from chaos.sharing import Sharing
 from chaos.trial import PATIENCE, injection
 
@@ -40,11 +39,8 @@ class Rig:
         self._new_relay, self._relays = new_relay, {}  # by service, and by the setting that names the server
         self.log = cluster.folder / "injected"
 
-    def suffer(self, fault):
-        """The kinds take turns, so that in five seeds each fault meets each."""
+    def suffer(self, fault, kind, *, is_shared=False):
         self._random, self._run = Random(f"{self._seed} {fault}"), fault.replace(" ", "-")
-        turn = self._seed + [*FAULTS].index(fault)
-        kind = KINDS[(turn + 1) % len(KINDS)]
         self._supervise()
         if fault == "two schedulers":  # from the start, as the run would be over before a new one was ready
             self._launch("scheduler").wait_for("Ready")
@@ -54,7 +50,7 @@ class Rig:
                 "calls": max(_CALLS, kind.fewest_cases * kind.calls_per_case),
                 "tight": self._random.random() < 0.4,
             }
-            if turn % 3 == 0:
+            if is_shared:
                 sharing = Sharing(kind, (project, self._cluster.project()), simulator, run=self._run, **terms)
             trial = sharing.trial if sharing else kind(project, simulator, run=self._run, **terms)
             self._trials = [trial, sharing.beside] if sharing else [trial]

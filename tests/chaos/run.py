@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from chaos import batched, clustered, embedded, simulated
 from chaos.episodic import Episodic
+from chaos.kinds import KINDS
 from chaos.raced import Raced
 from chaos.trial import RATES, Outcome, injected
 
@@ -65,7 +66,8 @@ def _cluster_seed(seed, folder):
             rig = stack.enter_context(clustered.rig(seed, folder / f"{len(faults)}-faults-to-go", *servers))
             while faults and len(total.violations) == failures:
                 with _noting_failure(total, fault := faults.pop(0)) as outcome:
-                    outcome.add(rig.suffer(fault))
+                    turn = seed + [*clustered.FAULTS].index(fault)  # so that in five seeds each fault meets each kind
+                    outcome.add(rig.suffer(fault, KINDS[(turn + 1) % len(KINDS)], is_shared=turn % 3 == 0))
         total.counts += injected(rig.log)
     return total
 

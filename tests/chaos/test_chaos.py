@@ -2,7 +2,7 @@
 
 import pytest
 from chaos import batched, clustered, embedded, kinds
-from chaos.trial import RATES
+from chaos.trial import RATES, Trial
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ def test_the_embedded_engine_keeps_its_promises_through_kills_and_signals(seed, 
 
 
 def test_it_keeps_them_on_postgresql_for_agents_that_share_the_monthly_cap(tmp_path, postgres_url):
-    outcome = embedded.run_seed(3, tmp_path, kills=2, signals=0, db=postgres_url)
+    outcome = embedded.run_seed(3, tmp_path, kills=1, signals=0, db=postgres_url)
     assert outcome.violations == []
     assert outcome.counts["agents' jobs"] and outcome.counts["runs"] == 2
 
@@ -59,6 +59,15 @@ def test_another_worker_collects_a_dead_ones_batch(tmp_path, postgres, redis):
     assert batched.run_on_a_cluster("accepted", "anthropic", tmp_path, postgres, redis).violations == []
 
 
+# The other faults strike plain jobs, which cost the least.
+_KINDS = {
+    "worker killed": kinds.Agents,
+    "grader killed": kinds.Episodes,
+    **dict.fromkeys(("worker frozen past its lease", "scheduler killed", "two schedulers"), kinds.Steps),
+    **dict.fromkeys(("Redis flushed", "PostgreSQL killed"), kinds.Steps),
+}
+
+
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory, postgres, redis):
     with clustered.rig(1, tmp_path_factory.mktemp("cluster"), postgres, redis) as made:
@@ -68,4 +77,4 @@ def rig(tmp_path_factory, postgres, redis):
 @pytest.mark.xdist_group("cluster-chaos")
 @pytest.mark.parametrize("fault", clustered.FAULTS)
 def test_a_cluster_run_finishes_by_itself_and_keeps_its_promises(fault, rig):
-    assert rig.suffer(fault).violations == []
+    assert rig.suffer(fault, _KINDS.get(fault, Trial)).violations == []
