@@ -1,6 +1,6 @@
 """A kill -9 right after each state of a batch is committed, embedded and on a cluster. Nothing may be lost."""
 
-from chaos.trial import REPLY, Trial, injected, injection
+from chaos.trial import PATIENCE, REPLY, Trial, injected, injection
 
 from gridledger.simulator.server import Simulator
 from support.cluster import Cluster
@@ -43,7 +43,7 @@ def _stop_looking(project, has_ended):
         batches = found["batches"]
         return {batch["state"] for batch in batches} == {"submitting"} and not found["jobs"]["outcomes"].get("pending")
 
-    wait_until(lambda: has_ended() or is_only_looking(), "the other batch to be collected")
+    wait_until(lambda: has_ended() or is_only_looking(), "the other batch to be collected", PATIENCE)
     project.cli("stop", "--cancel")
 
 
@@ -55,9 +55,9 @@ def run_embedded(instant, api, folder):
             project.cli("run", "grid.yaml", expect=None, env=injection(0, log, die_after=INSTANTS[instant]))
             resumed = project.start("resume")
             if instant == "submitting":
-                wait_until(lambda: len(project.entries("start")) == 2, "the resume")
+                wait_until(lambda: len(project.entries("start")) == 2, "the resume", PATIENCE)
                 _stop_looking(project, lambda: resumed.poll() is not None)
-            project.finish(resumed, None)
+            project.finish(resumed, None, PATIENCE)
             return _judged(trial, instant, log)
     finally:
         project.close()
@@ -73,9 +73,9 @@ def run_on_a_cluster(instant, api, folder, postgres, redis):
         for service in services:
             service.wait_for("Ready")
         trial.project.cli("submit", "grid.yaml")
-        services[0].wait()
+        services[0].process.wait(PATIENCE)
         cluster.start("worker")
         if instant == "submitting":
             _stop_looking(trial.project, lambda: False)
-        cluster.wait_for_end()
+        cluster.wait_for_end(timeout=PATIENCE)
         return _judged(trial, instant, log)
