@@ -148,11 +148,7 @@ class _Invocations:
             if interruption == "kill -9, every process":
                 os.killpg(command.pid, signal.SIGKILL)
             elif interruption == "kill -9, the engine":
-                wait_until(lambda: len(_family(process)) != 1, "the engine to start", PATIENCE)
-                if not (started := _family(process)[1:]):
-                    return False
-                family += started
-                started[0].kill()
+                return _kill_engine(process, family)
             elif interruption == "kill -9, the command":
                 command.kill()
             else:
@@ -162,6 +158,17 @@ class _Invocations:
                     os.killpg(command.pid, signal.SIGTERM)
             return True
         return False
+
+
+def _kill_engine(process, family):
+    """Once it has started, or else a child that the command plans with. False if the command ends first."""
+    while now := _family(process):
+        family += [each for each in now if each not in family]
+        with suppress(IndexError, psutil.NoSuchProcess):
+            now[1].kill()
+            return True
+        time.sleep(0.02)
+    return False
 
 
 def _family(process):
