@@ -175,7 +175,7 @@ class CaseReader:
                 for template in [prompt.user] if prompt.user else prompt.templates:
                     self._report_constant(template)
         if self._source.rows.entry.choices and not all(prompt.shows(CHOICES) for prompt in self._prompts):
-            fix = "{% for option in choices %}{{ 'ABCDEFGH'[loop.index0] }}. {{ option }} {% endfor %}"
+            fix = "{% for text in choices %}{{ 'ABCDEFGHIJKLMNOPQRSTUVWXYZ'[loop.index0] }}. {{ text }} {% endfor %}"
             message = f"a model would be graded on options that it is not shown. Add to its `prompt`: {fix}"
             self._problems.add(self._place("cases", "choices"), message)
 
