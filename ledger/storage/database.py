@@ -123,7 +123,8 @@ class Database:
         if self.path:
             with self._transaction(None) as connection:
                 driver: Any = connection.connection.driver_connection
-                self.wait_with(lambda: driver.execute("BEGIN IMMEDIATE"))
+                if not _began_at_once(driver):
+                    self.wait_with(lambda: driver.execute("BEGIN IMMEDIATE"))
                 yield Sql(connection)
                 self.wait_with(driver.commit)
             if gone := self.gone():
@@ -271,9 +272,9 @@ _OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": 
 
 
 def _sqlite(url: URL, scratch: bool) -> Engine:
-    engine = create_engine(
-        url, connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False}, max_overflow=-1, **_OPTIONS
-    )
+    """A connection loses its cache of pages when another one writes, so the latest is the first to be used again."""
+    arguments = {"timeout": _BUSY_SECONDS, "check_same_thread": False}
+    engine = create_engine(url, connect_args=arguments, max_overflow=-1, pool_use_lifo=True, **_OPTIONS)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
@@ -286,6 +287,15 @@ def _sqlite(url: URL, scratch: bool) -> Engine:
         connection.execute("PRAGMA journal_size_limit = 67108864")
 
     return engine
+
+
+def _began_at_once(connection: sqlite3.Connection) -> bool:
+    """With no hop to another thread, so that the work which is ready is left to be done during the commit's fsync."""
+    connection.execute("PRAGMA busy_timeout = 0")
+    with suppress(sqlite3.OperationalError):
+        connection.execute("BEGIN IMMEDIATE")
+    connection.execute(f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}")
+    return connection.in_transaction
 
 
 def _sqlite_for_reading(url: URL, path: Path) -> Engine:
