@@ -37,6 +37,8 @@ _CALLS_IN_A_MESSAGE = {"embedded": 64, "cluster": 1}
 _STEPS_IN_A_CLUSTERS_MESSAGE = 8
 # One job's step or grade costs less than a message and a commit do, so while calls are open they wait for company.
 _LINGER_SECONDS = 0.2
+# Where no call waits for them, this many grades may wait until a burst of replies has passed.
+_GRADES_LINGER_SECONDS, _MOST_GRADES_LINGERING = 1.0, 1000
 # A batch may take a day, so it is worth a wait to make it one and not many.
 _BATCH_LINGER_SECONDS = 60.0
 _POLL_SECONDS = 1.0, 60.0  # a batch is polled after a tenth of its age, within these
@@ -213,8 +215,10 @@ class Feeder:
         window, now = self._windows[action], state.now
         if not lanes:
             return []
-        if (state.live_calls() or feeding.messages) and now < window.looked_at + _LINGER_SECONDS:
-            feeding.wake_by(window.looked_at + _LINGER_SECONDS)
+        is_urgent = state.has_steps or self.race or state.answers_to_grade() > _MOST_GRADES_LINGERING
+        look_at = window.looked_at + (_LINGER_SECONDS if is_urgent else _GRADES_LINGER_SECONDS)
+        if (state.live_calls() or feeding.messages) and now < look_at:
+            feeding.wake_by(look_at)
             return []
         window.looked_at, share = now, math.ceil(2 * slots * _JOBS_IN_A_MESSAGE / len(lanes))
         steps = {job: step for lane in lanes for job, step in jobs_due(state, action, lane, share).items()}

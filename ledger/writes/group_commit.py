@@ -13,8 +13,8 @@ from ..store import Ledger
 
 T = TypeVar("T")
 
-_LARGEST_GROUP = 500
-_MOST_JOBS_CACHED = 1000
+_LARGEST_GROUP = 100  # a larger one would hold back its first calls until all of a burst of replies was recorded
+_MOST_JOBS_CACHED = 3000
 
 
 @dataclass(slots=True)

@@ -51,6 +51,20 @@ def test_the_tools_of_a_parked_model_wait_for_the_next_start(ledger, jobs):
         assert published(Feeder(), state, STEP) == [jobs[:2]]
 
 
+@pytest.mark.parametrize(("settings", "seconds"), [({}, 1), ({"tools": ["calculator"]}, 0.25)])
+def test_while_calls_are_open_grades_wait_for_company(ledger, settings, seconds):
+    jobs, feeder = plan_run(ledger, **settings), Feeder()
+    with ledger.write("run") as state:
+        admit(state, jobs[2], "open")
+        reply(state, jobs[:1])
+        assert published(feeder, state, GRADE) == [jobs[:1]]
+        reply(state, jobs[1:2])
+        state.now += seconds / 2
+        assert published(feeder, state, GRADE) == []
+        state.now += seconds / 2
+        assert published(feeder, state, GRADE) == [jobs[1:2]]
+
+
 def test_a_call_is_published_again_once_it_is_refused_or_has_long_been_unclaimed(ledger, jobs):
     feeder, first, second = Feeder(), (jobs[0], 0), (jobs[1], 0)
     with ledger.write("run") as state:

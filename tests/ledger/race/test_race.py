@@ -41,7 +41,7 @@ class Track:
         write_grid(self.ledger, grid, name, pilot)
         with self.ledger.write(name) as state:
             run_control.start(state, "embedded")
-            feeder, held = Feeder(), []
+            feeder, held, queued = Feeder(), [], []
             while True:
                 state.flush()
                 if decisions := feeder.follow_race(state):
@@ -49,9 +49,11 @@ class Track:
                     continue
                 shares = {number: 32 for number, lane in state.tested.items() if lane.parked is None}
                 messages = feeder.feed(state, shares, 0).messages
-                jobs = [job for task, _, calls in messages if task == CALL for job, _ in calls]
-                state.load(jobs)
-                held += [admit(state, job, f"attempt-{state.run.size}").reservation for job in jobs]
+                queued += [job for task, _, calls in messages if task == CALL for job, _ in calls]
+                state.load(queued)
+                for job in (job for job in [*queued] if state.lane(job).open < 32):  # the others were prefetched
+                    held.append(admit(state, job, f"attempt-{state.run.size}").reservation)
+                    queued.remove(job)
                 if not held:
                     break
                 held.sort(key=lambda each: first(each.job))
