@@ -10,8 +10,9 @@ from table import LIMIT, Row
 from support.project import model
 
 AFTER_A_RUN = (
-    *(f"plan {GRID}", "resume", "status", "spend", "verify", "regrade", "report", "report --cases --out report.html"),
-    *("compare a b", "export --format jsonl", "export --format bundle --out bundle", "export --out run.zip"),
+    *(f"plan {GRID}", "resume", "status", "spend", "verify", f"regrade {GRID}", "report"),
+    *("report --cases --out report.html", "compare a b"),
+    *("export --format jsonl", "export --format bundle --out bundle", "export --out run.zip"),
 )
 TWO_MODELS = {"a": OPEN // 2, "b": OPEN // 2}
 
