@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
@@ -49,6 +50,7 @@ _SECONDS_FOR_OTHER_BRANCHES = 3.0  # of a program with calls at once, to ask for
 _BASES_KEPT = 4  # an agent may take turns between a few conversations
 _LONGEST_CHAIN = 200  # of requests that are each stored as a change to another
 _MOST_KINDS_OF_REFUSAL = 20
+_SHORT_OF_MONEY = ("max_usd", "budget")
 _ANY_MODEL = "model-under-test"
 _REASK = "`resume --reask lost` pays for the rest"
 
@@ -114,7 +116,7 @@ class AgentJob:
         self._latest: dict[str, Reply] = {}  # by the request's identity
         self._replayed: set[str] = set()  # identities
         self._calls = Group()
-        self._held_up: set[Reply] = set()  # whose requests had to wait
+        self._held_up: dict[Reply, Request | None] = {}  # those that had to wait, with the request while it is unsent
         self._bases: deque[tuple[bytes, str, int]] = deque(maxlen=_BASES_KEPT)  # each with its hash and its depth
         self._carried_pico = self._reasoning_tokens = self._repeats = 0
         self._refused: Counter[str] = Counter()
@@ -149,13 +151,32 @@ class AgentJob:
             self._agents.note_movement()
             self._calls.join()  # a call goes on, and is recorded, without its program
         # It may have caught its client's timeout and answered, and the call may have been made since.
-        if self._ending is None and not all(each.was_begun for each in self._held_up):
-            why = "the agent gave up on a call that had to wait for money or a limit"
-            end = Exit(Result.INTERRUPTED, why, seconds=end.seconds)
+        if self._ending is None and (given_up := [each for each in self._held_up if not each.was_begun]):
+            end = replace(self._ending_for(given_up), seconds=end.seconds)
+        if end.result == Result.TRUNCATED:
+            end.text = self._program.stdout()
         end.scrubbed |= self._was_scrubbed
         end.used = frozenset(self._used)
         end.log = {"stderr": self._program.stderr(), "refused": dict(self._refused), "repeats": self._repeats}
         return end
+
+    def _ending_for(self, given_up: list[Reply]) -> Exit:
+        """A request that can never be sent ends it as if the program had waited, or it would be launched for ever."""
+        for request in filter(None, map(self._held_up.get, given_up)):
+            reason, may_pass, _, pico = self._worker.read(self._run, partial(_blocked, request), self._job)
+            if reason in _SHORT_OF_MONEY and not may_pass:
+                return self._short_of_money(request, reason, pico)
+        return Exit(Result.INTERRUPTED, "the agent gave up on a call that had to wait for money or a limit")
+
+    def _short_of_money(self, request: Request, reason: str, pico: int) -> Exit:
+        if reason == "budget":
+            short_of = request.call.input_bound, pico
+            return Exit(Result.INTERRUPTED, "no money is left for its next call", short_of=short_of)
+        cap = f"the agent's max_usd of US$ {self._agent.max_usd}"
+        why = f"its next call could cost US$ {usd_text(pico)}, and so pass {cap}"
+        if self._worker.read(self._run, partial(_has_made_no_call, self._job), self._job):
+            return Exit(Result.INTERRUPTED, why, "Raise `max_usd` or lower `max_tokens`, and run the grid again.")
+        return Exit(Result.TRUNCATED, why)
 
     def _watch(self, program: Program, started: float) -> Exit:
         timeout = self._launched.model.timeout
@@ -169,8 +190,6 @@ class AgentJob:
         end = self._ending or program.outcome()
         if self._ending is None and self._worker.is_draining and program.was_signalled():
             end = Exit(Result.INTERRUPTED, "the agent was stopped along with its worker")
-        if end.result == Result.TRUNCATED:
-            end.text = program.stdout()
         end.seconds, self._has_exited = awake_clock.now() - started, True
         return end
 
@@ -313,11 +332,13 @@ class AgentJob:
                         self._reasoning_tokens += usage.reasoning_tokens or usage.output_tokens
                     if self._worker.abandoned_at is not None:
                         self._end(Exit(Result.INTERRUPTED, "the agent was abandoned"))
+                    if reply in self._held_up:
+                        self._held_up[reply] = None
                     self._finish(reply, receipt, receipt.reply)
                     return
             else:
                 self._agents.wait(_POLL_SECONDS / 10)  # this worker's lease may be what holds it up
-            self._held_up.add(reply)
+            self._held_up[reply] = request
             request = self._wait_for_room(asked, request)
 
     def _wait_for_replay(self) -> None:
@@ -339,17 +360,8 @@ class AgentJob:
             elif reason == "amended":
                 self.targets = self._worker.read(self._run, self._read, self._job)[0]
                 return self._request(asked, request.call.step)
-            elif reason == "max_usd" and not may_pass:
-                cap = f"the agent's max_usd of US$ {self._agent.max_usd}"
-                why = f"its next call could cost US$ {usd_text(pico)}, and so pass {cap}"
-                if self._worker.read(self._run, partial(_has_made_no_call, self._job), self._job):
-                    fix = "Raise `max_usd` or lower `max_tokens`, and run the grid again."
-                    self._end(Exit(Result.INTERRUPTED, why, fix))
-                else:
-                    self._end(Exit(Result.TRUNCATED, why))
-            elif reason == "budget" and not may_pass:
-                short_of = request.call.input_bound, pico
-                self._end(Exit(Result.INTERRUPTED, "no money is left for its next call", short_of=short_of))
+            elif reason in _SHORT_OF_MONEY and not may_pass:
+                self._end(self._short_of_money(request, reason, pico))
             elif reason is None:
                 break
             else:

@@ -252,3 +252,16 @@ def test_a_max_usd_that_the_first_request_passes_parks_the_model_and_scores_no_j
     write(0.01)
     assert project.json("run", "grid.yaml")["jobs"]["outcomes"] == {"answered": 2}
     project.cli("verify")
+
+
+def test_a_program_that_ends_while_a_request_passes_its_max_usd_is_not_launched_again(project, sim):
+    source = """
+        ask("hello", max_tokens=10)
+        send(chat("too expensive", max_tokens=1000))
+        time.sleep(0.01)
+        os._exit(1)
+    """
+    project.write_grid(sim, 4, models=[model(max_tokens=1000, agent=write_agent(project, source, max_usd=0.001))])
+    project.cli("run", "grid.yaml", expect=None)
+    assert len(project.entries("launch")) == len(sim.calls) == 4
+    assert "pending" not in {row["outcome"] for row in rows(project)}
