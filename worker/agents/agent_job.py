@@ -244,6 +244,12 @@ class AgentJob:
             self._carried_pico += 0 if is_binding else call.cost_pico or call.elsewhere_pico or 0
             self._used.add(call.step)
             self._replayed.add(identity)
+            if call.result in (None, Result.LOST) or (call.result in STEP_ANSWERS and not call.reply_sha256):
+                # At once: a new request of another branch may be waiting only for this one to be taken.
+                why = f"the agent asked again for call {call.step}, whose reply was lost. {_REASK}"
+                self._end(Exit(Result.LOST, why))
+                reply.fail(503, "The job has ended.")
+                return reply
             due = awake_clock.now() + self._recording.seconds_open(call)
             self._calls.spawn(self._serve, reply, partial(self._replay, call, reply, due))
         else:
@@ -303,9 +309,6 @@ class AgentJob:
 
     def _replay(self, call: Attempt, reply: Reply, due: float) -> None:
         self._replayed_at = max(self._replayed_at, due)
-        if call.result in (None, Result.LOST) or (call.result in STEP_ANSWERS and not call.reply_sha256):
-            self._end(Exit(Result.LOST, f"the agent asked again for call {call.step}, whose reply was lost. {_REASK}"))
-            return
         while not self._is_over() and (left := due - awake_clock.now()) > 0:
             self._agents.wait(left)
         stored = self._worker.read(self._run, lambda state: state.read_blobs([call.reply_sha256]))
