@@ -72,6 +72,36 @@ def test_after_a_kill_recorded_replies_are_free_and_a_job_that_cannot_be_replaye
     assert project.json("verify")["ok"]
 
 
+def test_no_request_that_comes_together_with_a_lost_one_is_paid_for(project, sim):
+    sim.configure({"default": {"script": {"open": {"text": "OK", "hold": True}}}})
+    source = """
+        if not os.path.exists("again"):
+            ask("open")
+        open("ready", "w").close()
+        wait_for("frozen")
+        clients = [send(chat(text)) for text in ("new 1", "open", "new 2")]
+        open("sent", "w").close()
+        time.sleep(600)
+    """
+    project.write_grid(sim, 1, models=[model(agent=write_agent(project, source))])
+    running = project.start("run", "grid.yaml")
+    wait_until(lambda: sim.open_calls == 1)
+    psutil.Process(project.json("status")["workers"][0]["pid"]).kill()
+    project.finish(running, expect=None)
+
+    (project.folder / "again").touch()
+    resumed = project.start("resume")
+    wait_until((project.folder / "ready").exists)
+    (engine,) = (psutil.Process(each["pid"]) for each in project.json("status")["workers"])
+    engine.suspend()  # so that it reads all three in one turn
+    (project.folder / "frozen").touch()
+    wait_until((project.folder / "sent").exists)
+    engine.resume()
+    project.finish(resumed, expect=None)
+    assert asked(sim) == {"open": 1} and [row["outcome"] for row in rows(project)] == ["lost"]
+    project.cli("verify")
+
+
 def test_a_replay_tells_a_request_that_shared_a_call_from_one_that_wants_a_second_answer(project, sim):
     sim.configure({"default": ECHO | {"script": {"shared": {"echo": True, "hold": True}}}})
     source = """
